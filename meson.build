@@ -1,0 +1,53 @@
+project('berth', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DBERTH_VERSION="@0@"'.format(meson.project_version()),
+  '-Wformat=2', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla',
+  # Callbacks have fixed signatures, and designated initialisers leave fields out on purpose.
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  language: 'c')
+
+fs = import('fs')
+
+# A folder's sources are the files in it. The Makefile reconfigures when one comes or goes.
+list_sources = find_program('scripts/list-sources')
+
+# What a folder can use, by name: first the system's libraries, then our own folders.
+parts = {}
+foreach name : ['blkid', 'glib-2.0', 'jansson', 'libevent_core', 'libevent_extra',
+                'libevent_openssl', 'libnghttp2', 'libprotobuf-c', 'openssl', 'smartcols',
+                'sqlite3', 'threads', 'yaml-0.1']
+  parts += {name: dependency(name, include_type: 'system')}
+endforeach
+parts += {
+  'libmount': dependency('mount', include_type: 'system'),
+  'm': meson.get_compiler('c').find_library('m'),
+}
+
+subdir('proto')
+subdir('src')
+
+# berthd looks for its helpers beside itself, then in ../libexec/berth.
+helper_dir = 'libexec/berth'
+programs = {
+  'berth': ['cli', 'src/cli', 'bin'],
+  'berthd': ['daemon', 'src/daemon', 'bin'],
+  'berth-keeper': ['keeper', 'src/keeper', helper_dir],
+  'berth-csi-local': ['local', 'drivers/local', helper_dir],
+  'berth-dra-host': ['host', 'drivers/host', helper_dir],
+}
+foreach name, program : programs
+  if fs.exists(program[1] / 'main.c')
+    executable(name, program[1] / 'main.c',
+      dependencies: parts[program[0]], install: true, install_dir: program[2])
+  endif
+endforeach
+
+if get_option('tests')
+  subdir('tests')
+endif

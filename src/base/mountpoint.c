@@ -1,0 +1,27 @@
+#include "base/mountpoint.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/error.h"
+
+bool mountpoint_look(const char *path, struct mountpoint *found, GError **error)
+{
+	*found = (struct mountpoint){0};
+	struct statx about;
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT | AT_SYMLINK_NOFOLLOW, 0,
+		  &about) == 0) {
+		found->exists = true;
+		found->mounted = about.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+		found->device = makedev(about.stx_dev_major, about.stx_dev_minor);
+		return true;
+	}
+	/* These come only from a filesystem that is mounted there and broken. */
+	if (errno == ENOTCONN || errno == ESTALE || errno == EHOSTDOWN || errno == EIO) {
+		found->exists = found->mounted = true;
+		return true;
+	}
+	return errno == ENOENT || errno == ENOTDIR || error_from_errno(error, "look at %s", path);
+}

@@ -1,0 +1,16 @@
+/* Asks the kernel whether a path is a mount point, without asking the mounted filesystem. It sees
+ * binds within one filesystem, and answers even if a FUSE or NFS server is dead or hangs. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct mountpoint {
+	bool exists;
+	bool mounted;
+	dev_t device; /* of the filesystem that the path is on; 0 if it would not say */
+};
+
+/* A missing path is a success. The last component is not followed if it is a link. */
+bool mountpoint_look(const char *path, struct mountpoint *found, GError **error);

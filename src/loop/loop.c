@@ -1,0 +1,230 @@
+#include "loop/loop.h"
+
+#include <event2/event.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct loop {
+	struct event_base *base;
+	struct event *signals[2];
+	GThreadPool *workers;
+	unsigned int jobs_out;
+
+	/* Shared with other threads. The eventfd is readable whenever `posted` is not empty. */
+	GMutex lock;
+	GQueue posted;
+	struct fd_watch *doorbell;
+};
+
+struct call {
+	struct loop *loop;
+	loop_fn *job;
+	loop_fn *fn;
+	void *data;
+};
+
+struct timer {
+	struct event *event;
+	loop_fn *fn;
+	void *data;
+};
+
+struct fd_watch {
+	struct event *event;
+	loop_fn *fn;
+	void *data;
+};
+
+static void enqueue(struct call *call)
+{
+	struct loop *loop = call->loop;
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&loop->lock);
+	g_queue_push_tail(&loop->posted, call);
+	if (loop->posted.length == 1)
+		eventfd_write(fd_watch_fd(loop->doorbell), 1);
+}
+
+static void run_posted(void *data)
+{
+	struct loop *loop = data;
+	eventfd_t rings;
+	g_mutex_lock(&loop->lock);
+	eventfd_read(fd_watch_fd(loop->doorbell), &rings);
+	GQueue batch = loop->posted;
+	g_queue_init(&loop->posted);
+	g_mutex_unlock(&loop->lock);
+
+	for (struct call *call; (call = g_queue_pop_head(&batch)); g_free(call)) {
+		if (call->job)
+			loop->jobs_out--;
+		call->fn(call->data);
+	}
+}
+
+static void run_job(void *item, void *unused)
+{
+	struct call *call = item;
+	call->job(call->data);
+	enqueue(call);
+}
+
+struct loop *loop_new(void)
+{
+	struct loop *loop = g_new0(struct loop, 1);
+	/* The default clock is coarse: it would fire timers up to a tick early. */
+	struct event_config *config = event_config_new();
+	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
+	loop->base = event_base_new_with_config(config);
+	event_config_free(config);
+
+	int doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (!loop->base || doorbell_fd < 0)
+		g_error("cannot make an event loop: out of descriptors");
+	g_mutex_init(&loop->lock);
+	loop->doorbell = fd_watch_new(loop, doorbell_fd, run_posted, loop);
+	return loop;
+}
+
+void loop_free(struct loop *loop)
+{
+	if (!loop)
+		return;
+
+	loop_settle(loop);
+	if (loop->workers)
+		g_thread_pool_free(loop->workers, false, true);
+	for (size_t i = 0; i < G_N_ELEMENTS(loop->signals); i++)
+		g_clear_pointer(&loop->signals[i], event_free);
+	fd_watch_free(loop->doorbell);
+	event_base_free(loop->base);
+	g_mutex_clear(&loop->lock);
+	g_free(loop);
+}
+
+struct event_base *loop_base(struct loop *loop)
+{
+	return loop->base;
+}
+
+void loop_run(struct loop *loop)
+{
+	event_base_dispatch(loop->base);
+}
+
+void loop_stop(struct loop *loop)
+{
+	event_base_loopexit(loop->base, NULL);
+}
+
+void loop_turn(struct loop *loop)
+{
+	event_base_loop(loop->base, EVLOOP_ONCE);
+}
+
+void loop_settle(struct loop *loop)
+{
+	struct pollfd doorbell = {.fd = fd_watch_fd(loop->doorbell), .events = POLLIN};
+	while (poll(&doorbell, 1, loop->jobs_out > 0 ? -1 : 0) != 0)
+		run_posted(loop);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *loop)
+{
+	loop_stop(loop);
+}
+
+void loop_stop_on_signals(struct loop *loop)
+{
+	const int numbers[] = {SIGTERM, SIGINT};
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+		loop->signals[i] = evsignal_new(loop->base, numbers[i], on_signal, loop);
+		evsignal_add(loop->signals[i], NULL);
+	}
+	signal(SIGPIPE, SIG_IGN);
+}
+
+void loop_post(struct loop *loop, loop_fn *fn, void *data)
+{
+	struct call call = {.loop = loop, .fn = fn, .data = data};
+	enqueue(g_memdup2(&call, sizeof(call)));
+}
+
+void loop_offload(struct loop *loop, loop_fn *job, loop_fn *done, void *data)
+{
+	struct call call = {.loop = loop, .job = job, .fn = done, .data = data};
+	if (!loop->workers)
+		loop->workers = g_thread_pool_new(run_job, NULL, LOOP_MAX_WORKERS, false, NULL);
+	loop->jobs_out++;
+	g_thread_pool_push(loop->workers, g_memdup2(&call, sizeof(call)), NULL);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *data)
+{
+	struct timer *timer = data;
+	timer->fn(timer->data);
+}
+
+struct timer *timer_new(struct loop *loop, loop_fn *fn, void *data)
+{
+	struct timer *timer = g_new(struct timer, 1);
+	*timer = (struct timer){evtimer_new(loop->base, on_timer, timer), fn, data};
+	return timer;
+}
+
+void timer_start(struct timer *timer, int64_t delay_ms)
+{
+	delay_ms = MAX(delay_ms, 0);
+	/* Otherwise the delay would count from the start of this turn. */
+	event_base_update_cache_time(event_get_base(timer->event));
+	evtimer_add(timer->event, (&(struct timeval){delay_ms / 1000, delay_ms % 1000 * 1000}));
+}
+
+void timer_stop(struct timer *timer)
+{
+	evtimer_del(timer->event);
+}
+
+bool timer_is_running(const struct timer *timer)
+{
+	return evtimer_pending(timer->event, NULL);
+}
+
+void timer_free(struct timer *timer)
+{
+	if (timer)
+		event_free(timer->event);
+	g_free(timer);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *data)
+{
+	struct fd_watch *watch = data;
+	watch->fn(watch->data);
+}
+
+struct fd_watch *fd_watch_new(struct loop *loop, int fd, loop_fn *fn, void *data)
+{
+	struct fd_watch *watch = g_new(struct fd_watch, 1);
+	*watch = (struct fd_watch){
+		event_new(loop->base, fd, EV_READ | EV_PERSIST, on_readable, watch), fn, data};
+	event_add(watch->event, NULL);
+	return watch;
+}
+
+int fd_watch_fd(const struct fd_watch *watch)
+{
+	return event_get_fd(watch->event);
+}
+
+void fd_watch_free(struct fd_watch *watch)
+{
+	if (!watch)
+		return;
+
+	int fd = fd_watch_fd(watch);
+	event_free(watch->event);
+	close(fd);
+	g_free(watch);
+}

@@ -1,0 +1,445 @@
+#include "loop/workqueue.h"
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/log.h"
+#include "base/text.h"
+
+/* Keys run in one turn, so that a flood of them does not keep the loop from its sockets. */
+#define KEYS_PER_TURN 128
+
+struct workboard {
+	struct loop *loop;
+	GPtrArray *queues;
+};
+
+struct workqueue {
+	struct workboard *board;
+	const char *kind;
+	work_fn *run;
+	void *data;
+	bool stopped;
+	GHashTable *works;  /* by key */
+	GHashTable *topics; /* topic to a GQueue of works, oldest first */
+	GQueue ready;
+	struct timer *drain;
+	uint64_t next_serial;
+};
+
+enum work_state {
+	WORK_IDLE, /* new, or its step has just ended */
+	WORK_IN_FLIGHT,
+	WORK_BACKING_OFF,
+	WORK_WAITING,
+};
+
+/* The failures in a row of one step. */
+struct setback {
+	GError *error;
+	unsigned int count;
+	int64_t since_ms;
+	int64_t due_ms;
+};
+
+struct work {
+	struct workqueue *queue;
+	char *key;
+	char *label;
+	uint64_t serial;
+	enum work_state state;
+	bool answered; /* this run has called work_begin or work_wait */
+	int64_t since_ms;
+
+	char *step;
+	char *step_id;
+	int64_t longest_retry_ms;
+	/* By step, so that two steps that fail in turn both back off. NULL until one fails. */
+	GHashTable *setbacks;
+
+	char *reason;
+	bool routine;
+	char *plugin;
+	char *hint;
+	char *topic;
+
+	GList ready_link; /* its data is NULL while it is not linked */
+	GList topic_link;
+	struct timer *timer;
+};
+
+static void setback_free(void *data)
+{
+	struct setback *setback = data;
+	g_clear_error(&setback->error);
+	g_free(setback);
+}
+
+static struct setback *current_setback(const struct work *work)
+{
+	if (!work->setbacks || !work->step_id)
+		return NULL;
+	return g_hash_table_lookup(work->setbacks, work->step_id);
+}
+
+static void leave_topic(struct work *work)
+{
+	if (!work->topic_link.data)
+		return;
+
+	GQueue *members = g_hash_table_lookup(work->queue->topics, work->topic);
+	g_queue_unlink(members, &work->topic_link);
+	work->topic_link.data = NULL;
+	if (g_queue_is_empty(members))
+		g_hash_table_remove(work->queue->topics, work->topic);
+}
+
+static void join_topic(struct work *work)
+{
+	if (!work->topic)
+		return;
+
+	GQueue *members = g_hash_table_lookup(work->queue->topics, work->topic);
+	if (!members) {
+		members = g_new0(GQueue, 1);
+		g_hash_table_insert(work->queue->topics, g_strdup(work->topic), members);
+	}
+	GList *older = members->tail;
+	while (older && ((struct work *)older->data)->serial > work->serial)
+		older = older->prev;
+	work->topic_link.data = work;
+	g_queue_insert_after_link(members, older, &work->topic_link);
+}
+
+static void work_free(void *data)
+{
+	struct work *work = data;
+	g_assert(work->state != WORK_IN_FLIGHT);
+	leave_topic(work);
+	if (work->ready_link.data)
+		g_queue_unlink(&work->queue->ready, &work->ready_link);
+	timer_free(work->timer);
+	g_clear_pointer(&work->setbacks, g_hash_table_unref);
+	g_free(work->key);
+	g_free(work->label);
+	g_free(work->step);
+	g_free(work->step_id);
+	g_free(work->reason);
+	g_free(work->plugin);
+	g_free(work->hint);
+	g_free(work->topic);
+	g_free(work);
+}
+
+static void make_ready(void *data)
+{
+	struct work *work = data;
+	struct workqueue *queue = work->queue;
+	if (work->state == WORK_IN_FLIGHT || work->ready_link.data || queue->stopped)
+		return;
+
+	work->ready_link.data = work;
+	g_queue_push_tail_link(&queue->ready, &work->ready_link);
+	if (queue->ready.length == 1)
+		timer_start(queue->drain, 0);
+}
+
+static void run_work(struct work *work)
+{
+	struct workqueue *queue = work->queue;
+	leave_topic(work);
+	if (work->timer)
+		timer_stop(work->timer);
+
+	work->answered = false;
+	queue->run(work, queue->data);
+	if (work->answered)
+		return;
+	work->state = WORK_IDLE;
+	if (!work->ready_link.data)
+		g_hash_table_remove(queue->works, work->key);
+}
+
+static void drain(void *data)
+{
+	struct workqueue *queue = data;
+	for (int i = 0; i < KEYS_PER_TURN && !queue->stopped && queue->ready.head; i++) {
+		struct work *work = g_steal_pointer(&g_queue_pop_head_link(&queue->ready)->data);
+		/* Its own runner may have added it before it began a step. */
+		if (work->state != WORK_IN_FLIGHT)
+			run_work(work);
+	}
+	if (queue->ready.head && !queue->stopped)
+		timer_start(queue->drain, 0);
+}
+
+struct workqueue *workqueue_new(struct workboard *board, const char *kind, work_fn *run, void *data)
+{
+	struct workqueue *queue = g_new(struct workqueue, 1);
+	*queue = (struct workqueue){
+		.board = board,
+		.kind = kind,
+		.run = run,
+		.data = data,
+		.works = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, work_free),
+		.topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+		.drain = timer_new(board->loop, drain, queue),
+	};
+	g_ptr_array_add(board->queues, queue);
+	return queue;
+}
+
+void workqueue_stop(struct workqueue *queue)
+{
+	queue->stopped = true;
+}
+
+void workqueue_free(struct workqueue *queue)
+{
+	if (!queue)
+		return;
+
+	g_ptr_array_remove(queue->board->queues, queue);
+	g_hash_table_unref(queue->works);
+	g_hash_table_unref(queue->topics);
+	timer_free(queue->drain);
+	g_free(queue);
+}
+
+static struct work *work_for(struct workqueue *queue, const char *key)
+{
+	struct work *work = g_hash_table_lookup(queue->works, key);
+	if (work)
+		return work;
+
+	work = g_new0(struct work, 1);
+	work->queue = queue;
+	work->key = g_strdup(key);
+	work->serial = queue->next_serial++;
+	work->since_ms = clock_now_ms();
+	g_hash_table_insert(queue->works, work->key, work);
+	return work;
+}
+
+void workqueue_add(struct workqueue *queue, const char *key)
+{
+	make_ready(work_for(queue, key));
+}
+
+static void retry(struct work *work)
+{
+	HASH_FOR_EACH(struct setback, setback, work->setbacks)
+		setback->due_ms = 0;
+	leave_topic(work);
+	make_ready(work);
+}
+
+void workqueue_retry(struct workqueue *queue, const char *key)
+{
+	retry(work_for(queue, key));
+}
+
+bool workqueue_wake_one(struct workqueue *queue, const char *topic)
+{
+	GQueue *members = g_hash_table_lookup(queue->topics, topic);
+	if (!members)
+		return false;
+	retry(g_queue_peek_head(members));
+	return true;
+}
+
+void workqueue_wake(struct workqueue *queue, const char *topic)
+{
+	while (workqueue_wake_one(queue, topic))
+		continue;
+}
+
+void workqueue_drop(struct workqueue *queue, const char *key)
+{
+	const struct work *work = g_hash_table_lookup(queue->works, key);
+	if (work && work->state != WORK_IN_FLIGHT)
+		g_hash_table_remove(queue->works, key);
+}
+
+unsigned int workqueue_length(const struct workqueue *queue)
+{
+	return g_hash_table_size(queue->works);
+}
+
+const char *work_key(const struct work *work)
+{
+	return work->key;
+}
+
+void work_set_label(struct work *work, const char *label)
+{
+	text_set(&work->label, label);
+}
+
+void work_wake_after(struct work *work, int64_t delay_ms)
+{
+	if (!work->timer)
+		work->timer = timer_new(work->queue->board->loop, make_ready, work);
+	timer_start(work->timer, delay_ms);
+}
+
+static void answer(struct work *work, const char *plugin, const char *topic, const char *hint)
+{
+	leave_topic(work);
+	work->answered = true;
+	text_set(&work->plugin, plugin);
+	text_set(&work->topic, topic ?: plugin);
+	text_set(&work->hint, hint);
+}
+
+bool work_begin(struct work *work, const struct work_step *step)
+{
+	g_assert(work->state != WORK_IN_FLIGHT);
+	answer(work, step->plugin, step->topic, step->hint);
+	text_set(&work->step, step->name);
+	g_free(work->step_id);
+	work->step_id = g_strconcat(step->name, " ", step->subject, NULL);
+	work->longest_retry_ms = step->longest_retry_ms ?: WORK_LONGEST_RETRY_MS;
+
+	const struct setback *setback = current_setback(work);
+	work->since_ms = clock_now_ms();
+	if (setback && setback->due_ms > work->since_ms) {
+		work->state = WORK_BACKING_OFF;
+		join_topic(work);
+		work_wake_after(work, setback->due_ms - work->since_ms);
+		return false;
+	}
+	work->state = WORK_IN_FLIGHT;
+	return true;
+}
+
+static void record_failure(struct work *work, const GError *error)
+{
+	struct setback *setback = current_setback(work);
+	if (!setback) {
+		if (!work->setbacks)
+			work->setbacks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+							       setback_free);
+		setback = g_new0(struct setback, 1);
+		setback->since_ms = work->since_ms;
+		g_hash_table_insert(work->setbacks, g_strdup(work->step_id), setback);
+	}
+	if (!work->queue->stopped &&
+	    (!setback->error || !g_str_equal(setback->error->message, error->message)))
+		log_warning("step failed", work->queue->kind, work->label ?: work->key, "step",
+			    work->step, "plugin", work->plugin, "error", error->message);
+	g_clear_error(&setback->error);
+	setback->error = g_error_copy(error);
+
+	int64_t delay_ms = (int64_t)WORK_FIRST_RETRY_MS << MIN(setback->count, 20);
+	setback->due_ms = clock_now_ms() + MIN(delay_ms, work->longest_retry_ms);
+	setback->count++;
+}
+
+void work_end(struct work *work, const GError *error)
+{
+	g_assert(work->state == WORK_IN_FLIGHT);
+	if (error)
+		record_failure(work, error);
+	else if (work->setbacks)
+		g_hash_table_remove(work->setbacks, work->step_id);
+	work->state = error ? WORK_BACKING_OFF : WORK_IDLE;
+	make_ready(work);
+}
+
+void work_wait(struct work *work, const struct work_wait *wait)
+{
+	g_assert(work->state != WORK_IN_FLIGHT);
+	if (work->state != WORK_WAITING || work->routine != wait->routine)
+		work->since_ms = clock_now_ms();
+	answer(work, wait->plugin, wait->topic, wait->hint);
+	text_set(&work->reason, wait->reason);
+	work->routine = wait->routine;
+	work->state = WORK_WAITING;
+	join_topic(work);
+}
+
+static struct work_report report_of(const struct work *work, int64_t now_ms)
+{
+	struct work_report report = {
+		.kind = work->queue->kind,
+		.object = work->label ?: work->key,
+		.plugin = work->plugin,
+		.hint = work->hint,
+		.since_ms = work->since_ms,
+	};
+	bool overdue = now_ms - work->since_ms >= WORK_STALL_MS;
+	if (work->state == WORK_WAITING) {
+		report.waiting_for = work->reason;
+		report.stalled = overdue && !work->routine;
+	} else if (work->state != WORK_IDLE) {
+		const struct setback *setback = current_setback(work);
+		report.step = work->step;
+		report.stalled = overdue || setback;
+		if (setback) {
+			report.last_error = setback->error;
+			report.failures = setback->count;
+			report.since_ms = setback->since_ms;
+			if (work->state == WORK_BACKING_OFF)
+				report.next_retry_ms = MAX(setback->due_ms, now_ms);
+		}
+	}
+	return report;
+}
+
+bool workqueue_report(const struct workqueue *queue, const char *key, struct work_report *report)
+{
+	const struct work *work = g_hash_table_lookup(queue->works, key);
+	*report = work ? report_of(work, clock_now_ms()) : (struct work_report){0};
+	return work != NULL;
+}
+
+char *work_report_describe(const struct work_report *report)
+{
+	if (!report->step)
+		return g_strdup(report->waiting_for);
+
+	GString *line = g_string_new(report->step);
+	if (report->plugin)
+		g_string_append_printf(line, " of plugin %s", report->plugin);
+	if (report->last_error)
+		g_string_append_printf(line, " (last error: %s)", report->last_error->message);
+	return g_string_free(line, false);
+}
+
+struct workboard *workboard_new(struct loop *loop)
+{
+	struct workboard *board = g_new(struct workboard, 1);
+	*board = (struct workboard){loop, g_ptr_array_new()};
+	return board;
+}
+
+void workboard_free(struct workboard *board)
+{
+	if (board)
+		g_ptr_array_unref(board->queues);
+	g_free(board);
+}
+
+void workboard_report(struct workboard *board,
+		      void (*fn)(const struct work_report *report, void *data), void *data)
+{
+	int64_t now_ms = clock_now_ms();
+	ARRAY_FOR_EACH(struct workqueue, queue, board->queues) {
+		HASH_FOR_EACH(struct work, work, queue->works) {
+			struct work_report report = report_of(work, now_ms);
+			if (report.step || report.waiting_for)
+				fn(&report, data);
+		}
+	}
+}
+
+unsigned int workboard_retry(struct workboard *board)
+{
+	unsigned int count = 0;
+	ARRAY_FOR_EACH(struct workqueue, queue, board->queues) {
+		count += workqueue_length(queue);
+		HASH_FOR_EACH(struct work, work, queue->works)
+			retry(work);
+	}
+	return count;
+}
