@@ -1,0 +1,26 @@
+/* The devices of all the specs in some directories, as they were when the index was loaded. */
+#pragma once
+
+#include <glib.h>
+
+#include "cdi/spec.h"
+
+/* Where container engines look, in this order. */
+#define CDI_STATIC_DIRECTORY "/etc/cdi"
+#define CDI_DYNAMIC_DIRECTORY "/var/run/cdi"
+
+struct cdi_index;
+
+/* Reads the *.json and *.yaml files directly inside each of the NULL-terminated directories, and
+ * blocks meanwhile. A later directory overrides an earlier one; a device that one directory defines
+ * twice is unusable. What cannot be read is passed over, and is named if a device is missed. */
+struct cdi_index *cdi_index_load(const char *const *directories);
+void cdi_index_free(struct cdi_index *index);
+
+/* All that the named devices need, for cdi_edits_free: each spec's own edits once, ahead of its
+ * first device, and the devices in the order given. A later variable, device node or mount replaces
+ * an earlier one of the same name or path. Mounts come parents first; group 0 is left out.
+ *
+ * If any name does not resolve, the error is an ERROR_NOT_FOUND that lists each such name. */
+struct cdi_edits *cdi_index_resolve(const struct cdi_index *index, char *const *names,
+				    GError **error);
