@@ -1,0 +1,63 @@
+/* Typed calls to one CSI plugin process.
+ *
+ * The client keeps to what the plugin advertises, so callers need not: access modes 6 and 7 become
+ * 1, and read-only attaches, topology and the mount group are left out, where the capability is
+ * missing. It never sends an empty node ID, which would detach a volume from every node. */
+#pragma once
+
+#include "csi/call.h"
+#include "loop/loop.h"
+
+#define CSI_DEFAULT_TIMEOUT_MS 120000
+
+struct rpc_channel;
+struct csi_client;
+struct csi_call;
+
+typedef void csi_done_fn(const struct csi_result *result, void *data);
+typedef void csi_described_fn(const GError *error, void *data);
+typedef void csi_observer_fn(enum csi_method method, enum rpc_code code, int64_t duration_ms,
+			     void *data);
+
+/* The channel is borrowed, and is used only while a function here runs or a call is in flight. */
+struct csi_client *csi_client_new(struct loop *loop, struct rpc_channel *channel);
+/* Cancels the calls in flight; their callbacks still run. The hooks do not. Free the client before
+ * its channel. */
+void csi_client_free(struct csi_client *client);
+
+void csi_client_set_timeout(struct csi_client *client, int64_t timeout_ms);
+int64_t csi_client_timeout_ms(const struct csi_client *client);
+/* Hears of every call that was handed to the channel, when it ends. */
+void csi_client_set_observer(struct csi_client *client, csi_observer_fn *fn, void *data);
+
+/* A description counts as one call. */
+unsigned int csi_client_calls_in_flight(const struct csi_client *client);
+/* fn runs whenever that count has fallen to zero, after the last call's callback. It may free the
+ * client. */
+void csi_client_set_idle_hook(struct csi_client *client, loop_fn *fn, void *data);
+
+/* Never NULL, but empty until a description succeeds. The next one changes it in place. */
+const struct csi_info *csi_client_info(const struct csi_client *client);
+
+/* Which halves a description asks about. */
+enum csi_halves {
+	CSI_HALF_CONTROLLER = 1,
+	CSI_HALF_NODE = 2,
+	CSI_HALF_BOTH = 3,
+};
+
+/* Asks for the plugin's identity, health, capabilities and node information, each within
+ * timeout_ms (0 means the client's). A half that is asked about but not served is no error, unless
+ * none is served. A plugin that is still starting is ERROR_UNAVAILABLE. After an error the info is
+ * as it was. done runs exactly once, from a later turn of the loop. */
+void csi_client_describe(struct csi_client *client, enum csi_halves halves, int64_t timeout_ms,
+			 csi_described_fn *done, void *data);
+
+/* done runs exactly once, from a later turn of the loop, even if the call is cancelled or the
+ * client freed. The result is borrowed, and the call is valid, until done returns.
+ *
+ * A health probe is a call with the method CSI_PROBE: see `starting` in the reply. */
+struct csi_call *csi_call_start(struct csi_client *client, const struct csi_request *request,
+				csi_done_fn *done, void *data);
+/* Stops waiting. The plugin may go on, so the outcome is uncertain if the request had left. */
+void csi_call_cancel(struct csi_call *call);
