@@ -1,0 +1,22 @@
+/* The store of one host: a SQLite database. Commits are durable and run off the loop, and all that
+ * are queued in one turn of the loop, or during one commit, share the next. A commit that the disk
+ * refuses ends as failed, and the next one tries afresh. */
+#pragma once
+
+#include "loop/loop.h"
+#include "store/store.h"
+
+/* Under the root. */
+#define SQLITE_STORE_FILE "berth.db"
+#define SQLITE_STORE_FORMAT 1
+
+/* Whether opening would find a store, not make one. It changes nothing. */
+bool sqlite_store_exists(const char *path);
+
+/* Makes the store, with mode 0600, if there is none. One that is damaged, not berth's or of a newer
+ * format is ERROR_CORRUPT, and is left as it is. */
+struct store *sqlite_store_open(struct loop *loop, const char *path, GError **error);
+
+/* Calls fn on the loop after each durable commit, with how many transactions shared it. */
+typedef void sqlite_observer_fn(unsigned int transactions, int64_t duration_us, void *data);
+void sqlite_store_observe(struct store *store, sqlite_observer_fn *fn, void *data);

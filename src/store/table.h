@@ -1,0 +1,77 @@
+/* Typed records over a store. Reads are synchronous, from decoded structs that a watch keeps
+ * current; writes are transactions (store/txn.h, included here).
+ *
+ *	static const struct table_spec spec = {"volumes", &volume_schema, .version = 1};
+ *	struct table *volumes = table_new(tables, &spec, &error);
+ *
+ *	struct volume *changed = schema_copy(&volume_schema, table_get(volumes, key));
+ *	...
+ *	struct txn *txn = txn_new(tables);
+ *	txn_update(txn, volumes, key, changed);
+ *	txn_commit(txn, on_written, work);
+ */
+#pragma once
+
+#include "base/schema.h"
+#include "loop/broadcast.h"
+#include "store/store.h"
+#include "store/txn.h"
+
+/* One store under one key prefix, such as "node/", with a single watch: a transaction shows in all
+ * of its tables at once, before any subscriber hears of it. */
+struct tables;
+struct table;
+
+struct table_spec {
+	const char *name; /* part of every stored key, so it never changes */
+	const struct schema *schema;
+	/* Written into each record. Records of this or an earlier version are read with the schema,
+	 * and later ones are refused. */
+	unsigned int version;
+	enum store_privacy privacy;
+};
+
+/* Borrowed until the subscriber returns. */
+struct table_change {
+	const void *before; /* NULL if the record is new */
+	const void *after;  /* NULL if it was deleted */
+};
+
+typedef void table_each_fn(const char *key, const void *record, void *data);
+
+/* The store is borrowed. */
+struct tables *tables_new(struct store *store, const char *prefix);
+/* Stops the store too: every transaction ends by the time that the loop has settled. */
+void tables_stop(struct tables *tables);
+/* Frees its tables as well. No transaction may be under way. */
+void tables_free(struct tables *tables);
+
+/* Whether the tables are loaded, in touch with the store and able to read every record. On a store
+ * that is not shared they always are. If not, error (which may be NULL) says why, the tables show
+ * what was last known, and transactions fail. */
+bool tables_are_current(const struct tables *tables, GError **error);
+/* Tells of each change in that, with the key "" and no detail. */
+struct subscription *tables_subscribe(struct tables *tables, broadcast_fn *fn, void *data);
+
+/* The table belongs to `tables`; the spec is copied, but not what it points to. Unless the store is
+ * shared the table is loaded on return, and a record that is damaged or of a later version is
+ * ERROR_CORRUPT. On a shared store it is loaded later, and subscribers hear of each record then. */
+struct table *table_new(struct tables *tables, const struct table_spec *spec, GError **error);
+struct tables *table_owner(const struct table *table);
+
+/* Until it is loaded a table is empty, which says nothing about what exists. */
+bool table_is_loaded(const struct table *table);
+
+/* The record or NULL, borrowed until the loop turns. */
+const void *table_get(const struct table *table, const char *key);
+/* The revision that last wrote the record; 0 if there is none. */
+int64_t table_revision(const struct table *table, const char *key);
+unsigned int table_size(const struct table *table);
+/* In no order. */
+void table_each(const struct table *table, table_each_fn *fn, void *data);
+/* The keys that start with `prefix` (NULL for all), sorted and NULL-terminated. They are borrowed
+ * until the loop turns: free only the vector, with g_free. */
+const char **table_keys(const struct table *table, const char *prefix);
+
+/* The key is the record's, and the detail a struct table_change. */
+struct subscription *table_subscribe(struct table *table, broadcast_fn *fn, void *data);
