@@ -1,0 +1,87 @@
+/* Devices as workloads see them. Workloads are known by UID. Every call is idempotent and only
+ * states what is wanted; the manager gets there in its own time and tells its subscribers.
+ *
+ *	want ---> WAITING ---> ALLOCATED --- confirm ---> READY
+ *	unwant, from anywhere ---> RELEASING ---> GONE
+ */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "device/wants.h"
+#include "loop/host.h"
+
+struct device_manager;
+struct plugin_registry;
+struct tables;
+
+enum device_phase {
+	DEVICES_GONE,      /* nothing is wanted and nothing may be left to unprepare */
+	DEVICES_WAITING,   /* in the queue, holding nothing */
+	DEVICES_ALLOCATED, /* its own, on disk, but not certainly prepared */
+	DEVICES_READY,
+	DEVICES_RELEASING,
+};
+
+/* Borrowed until the loop turns or the next call to the manager. */
+struct device_progress {
+	enum device_phase phase;
+	const char *waiting_for; /* completes "waiting for ..."; or NULL */
+	const GError *refusal; /* why a waiting user should be told no; the manager keeps trying */
+};
+
+struct device_consumer {
+	const char *uid;
+	const char *namespace;
+	const char *name;
+	int64_t created_ms; /* wall time: its place in the queue */
+	const struct device_wants *wants;
+};
+
+/* `tables` is the node's state. CDI specs are written to cdi_dir, and read from /etc/cdi and there.
+ */
+struct device_manager *device_manager_new(struct host *host, struct tables *tables,
+					  struct plugin_registry *registry, const char *cdi_dir,
+					  GError **error);
+void device_manager_stop(struct device_manager *manager);
+void device_manager_free(struct device_manager *manager);
+
+/* Fails for what no waiting would mend: a malformed wish, or a class, claim or template never seen.
+ */
+bool device_manager_check(struct device_manager *manager, const char *namespace,
+			  const struct device_wants *wants, GError **error);
+
+/* Queues the workload for allocation, which is all or nothing. It copies its argument, whose wants
+ * must not be empty. After a start it announces a stored workload, which keeps what it had. A
+ * workload that is being released is queued once it has given everything back. */
+void device_manager_want(struct device_manager *manager, const struct device_consumer *consumer);
+/* The workload's record is stored: prepare its devices as soon as they are allocated. */
+void device_manager_confirm(struct device_manager *manager, const char *uid);
+/* Leaves the queue, unprepares and deallocates. With `force`, a driver that is away or fails is
+ * passed over. An unknown UID is fine. */
+void device_manager_unwant(struct device_manager *manager, const char *uid, bool force);
+/* Every stored workload has been announced. Only from now on is anything unprepared. */
+void device_manager_all_wants_loaded(struct device_manager *manager);
+
+struct device_progress device_manager_progress(struct device_manager *manager, const char *uid);
+
+/* Adds to the JSON form of a workload: "cdiDevices", always, and where they apply "cdiAlias",
+ * "cdiAliasFile", "resourceClaims" (each with its devices) and "containers". */
+void device_manager_describe(struct device_manager *manager, const char *uid, json_t *workload);
+
+/* The key is the UID of a workload whose progress may have changed. */
+struct subscription *device_manager_subscribe(struct device_manager *manager, broadcast_fn *fn,
+					      void *data);
+
+/* Why a plugin cannot be removed, or NULL if no allocation needs it. The caller frees it. */
+char *device_manager_plugin_use(struct device_manager *manager, const char *plugin);
+
+/* The inventory, as `berth device list` prints it. */
+json_t *device_manager_list_devices(struct device_manager *manager);
+
+/* See device/slices.h and device/resources.h. */
+struct slices *device_manager_slices(struct device_manager *manager);
+struct resources *device_manager_resources(struct device_manager *manager);
