@@ -1,0 +1,57 @@
+/* The stored record of one plugin name, and the rules for its instances. No I/O. */
+#pragma once
+
+#include "plugin/settings.h"
+
+/* Of one type and name. At the limit the oldest unhealthy one makes room, or else none is added. */
+#define PLUGIN_MAX_INSTANCES 16
+
+enum instance_origin {
+	INSTANCE_ADDED,      /* by `berth plugin add` */
+	INSTANCE_DISCOVERED, /* in plugins_registry */
+	INSTANCE_SUPERVISED,
+	INSTANCE_ANNOUNCED, /* it called berth, as a device plugin does */
+};
+
+extern const char *const instance_origin_names[];
+
+struct plugin_instance {
+	enum plugin_type type;
+	char *id;
+	char *socket;
+	enum instance_origin origin;
+	char *version; /* of the protocol, as chosen at registration; or NULL */
+	char *driver;  /* what a CSI driver calls itself, which need not be the plugin's name */
+	/* Of a discovered instance: its registration socket, and what tells that from a later one.
+	 */
+	char *source;
+	char *fingerprint;
+};
+
+struct roster {
+	char *name;
+	bool known;                       /* false while only settings have been given */
+	GPtrArray *instances;             /* of every type, newest first */
+	struct plugin_settings *settings; /* NULL means the defaults */
+};
+
+extern const struct schema plugin_instance_schema;
+extern const struct schema roster_schema;
+
+typedef bool instance_health_fn(const struct plugin_instance *instance, const void *data);
+
+/* These take a NULL roster as an empty one. */
+const struct plugin_instance *roster_find(const struct roster *roster, enum plugin_type type,
+					  const char *id);
+const struct plugin_instance *roster_find_socket(const struct roster *roster, unsigned int types,
+						 const char *socket);
+/* The newest healthy instance, or NULL. */
+const struct plugin_instance *roster_serving(const struct roster *roster, enum plugin_type type,
+					     instance_health_fn *is_healthy, const void *data);
+
+/* Copies the instance to the front. One that is there already, with the same socket, keeps its
+ * place. A socket that another instance has is ERROR_CONFLICT. */
+bool roster_add(struct roster *roster, const struct plugin_instance *instance,
+		instance_health_fn *is_healthy, const void *data, GError **error);
+/* A NULL id means every instance of those types. */
+void roster_remove(struct roster *roster, unsigned int types, const char *id);

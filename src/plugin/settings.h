@@ -1,0 +1,49 @@
+/* What no call reveals about a CSI driver, so that a person has to say it. No I/O. */
+#pragma once
+
+#include "base/schema.h"
+#include "plugin/types.h"
+
+#define DEFAULT_MAX_CONTROLLER_CALLS 10
+
+enum fs_group_policy {
+	FS_GROUP_READ_WRITE_ONCE_WITH_FS_TYPE,
+	FS_GROUP_FILE,
+	FS_GROUP_NONE,
+};
+
+enum plugin_halves {
+	PLUGIN_HALVES_BOTH,
+	PLUGIN_HALVES_CONTROLLER,
+	PLUGIN_HALVES_NODE,
+};
+
+struct plugin_settings {
+	/* As in a Kubernetes CSIDriver. */
+	bool attach_required; /* false: never attach, even if the driver has the capability */
+	bool pod_info_on_mount;
+	bool requires_republish;
+	enum fs_group_policy fs_group_policy;
+	char **volume_lifecycle_modes;
+
+	bool verify_mounts;
+	int64_t call_timeout_ms; /* as stored, 0 means the daemon's; the registry fills that in */
+	int64_t max_controller_calls;
+	enum plugin_halves halves;
+	bool host_local;             /* a volume exists only on the host that made it */
+	int64_t auto_fence_after_ms; /* 0 means never */
+	int64_t republish_interval_ms;
+};
+
+extern const struct schema plugin_settings_schema;
+
+/* Constant. */
+const struct plugin_settings *plugin_settings_default(const char *plugin);
+
+/* A copy of `settings` with the members of the JSON object `changes`; null restores a default. */
+struct plugin_settings *plugin_settings_merge(const char *plugin,
+					      const struct plugin_settings *settings,
+					      const json_t *changes, GError **error);
+
+/* The types that `halves` leaves in use. */
+unsigned int plugin_settings_types(const struct plugin_settings *settings);

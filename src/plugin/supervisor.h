@@ -1,0 +1,68 @@
+/* Runs drivers: starts them, restarts them with back-off, replaces them when their spec changes,
+ * and adopts those that an earlier run of the daemon left. Stopping the supervisor stops none. */
+#pragma once
+
+#include "plugin/registry.h"
+#include "plugin/spec.h"
+
+struct supervisor;
+
+/* The data of the secret "NAMESPACE/NAME", as a strmap that the caller frees. After an error the
+ * start is tried again, at once on supervisor_secrets_changed. */
+typedef bool secret_lookup_fn(const char *key, GHashTable **values, void *data, GError **error);
+
+/* What a type of plugin needs around it, beyond its spec. The supervisor frees it. */
+struct launch_extras {
+	GHashTable *env;   /* a strmap; these also expand as $(NAME) in arguments */
+	GPtrArray *mounts; /* of struct image_mount, through schema_list_add; used with an image */
+};
+
+/* Called before each start. After an error the start is tried again. */
+typedef bool launch_hook_fn(const struct process_spec *spec, struct launch_extras *extras,
+			    void *data, GError **error);
+
+/* Nothing is started before the loop turns, so set the hooks first. */
+struct supervisor *supervisor_new(struct host *host, struct tables *tables,
+				  struct registry *registry, const char *cdi_directory,
+				  GError **error);
+void supervisor_stop(struct supervisor *supervisor);
+void supervisor_free(struct supervisor *supervisor);
+
+void supervisor_set_secret_lookup(struct supervisor *supervisor, secret_lookup_fn *fn, void *data);
+void supervisor_secrets_changed(struct supervisor *supervisor);
+/* A role may have several hooks, which run in the order of adding. */
+void supervisor_add_launch_hook(struct supervisor *supervisor, enum plugin_role role,
+				launch_hook_fn *fn, void *data);
+
+/* The name of a plugin that uses the secret "NAMESPACE/NAME", borrowed, or NULL. */
+const char *supervisor_secret_user(const struct supervisor *supervisor, const char *key);
+
+enum apply_flags {
+	APPLY_EXCLUSIVE = 1 << 0, /* the plugin's processes in other roles go */
+	APPLY_BUILTIN = 1 << 1,   /* one of berth's own drivers, which only the daemon may change */
+};
+
+/* Stores that `name` is to run as `specs`, of struct process_spec, which it copies. done runs when
+ * that is stored; supervisor_progress tells the rest. */
+void supervisor_apply(struct supervisor *supervisor, const char *name, const GPtrArray *specs,
+		      unsigned int flags, plugin_done_fn *done, void *data);
+/* Replaces each process by a new one with the same spec. */
+void supervisor_restart(struct supervisor *supervisor, const char *name, plugin_done_fn *done,
+			void *data);
+/* Stops for good the process with this instance ID, or all of them if it is NULL. */
+void supervisor_remove(struct supervisor *supervisor, const char *name, const char *id,
+		       plugin_done_fn *done, void *data);
+
+bool supervisor_has(const struct supervisor *supervisor, const char *name);
+
+enum supervision_progress {
+	SUPERVISION_WORKING,
+	SUPERVISION_SETTLED, /* every process that should run is healthy, and no other is left */
+	SUPERVISION_FAILED,  /* a new process did not come up */
+};
+
+/* Unless settled, *why says what is awaited or what failed; the caller frees it. The host's waiters
+ * are notified of changes here and in the registry under plugin_waiter_key. */
+enum supervision_progress supervisor_progress(const struct supervisor *supervisor, const char *name,
+					      char **why);
+char *plugin_waiter_key(const char *name);
