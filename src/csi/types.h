@@ -64,6 +64,7 @@ enum csi_method {
 /* Constants: "NodeStageVolume" and "/csi.v1.Node/NodeStageVolume". */
 const char *csi_method_name(enum csi_method method);
 const char *csi_method_path(enum csi_method method);
+bool csi_method_is_controller(enum csi_method method);
 
 /* What a call did to the world. Whether a waiting user is told no is a separate question. */
 enum csi_outcome {

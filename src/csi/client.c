@@ -1,0 +1,252 @@
+#include "csi/client.h"
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/error.h"
+#include "csi/codec.h"
+#include "csi/describe.h"
+#include "csi/redact.h"
+#include "rpc/channel.h"
+
+struct csi_client {
+	struct loop *loop;
+	struct rpc_channel *channel; /* NULL once freed: the struct stays until its calls end */
+	struct csi_info info;
+	struct redactor *redactor;
+	int64_t timeout_ms;
+	GQueue calls;
+
+	csi_observer_fn *observer;
+	void *observer_data;
+	loop_fn *idle_hook;
+	void *idle_data;
+};
+
+struct csi_call {
+	GList link;
+	struct csi_client *client;
+	struct csi_question question;
+	char **sensitive;
+	int64_t started_ms;
+	struct rpc_call *rpc; /* NULL if it was never handed to the channel, or has ended */
+	GError *objection;    /* why it was not */
+	csi_done_fn *done;
+	void *data;
+};
+
+struct csi_client *csi_client_new(struct loop *loop, struct rpc_channel *channel)
+{
+	struct csi_client *client = g_new0(struct csi_client, 1);
+	client->loop = loop;
+	client->channel = channel;
+	client->redactor = redactor_new();
+	client->timeout_ms = CSI_DEFAULT_TIMEOUT_MS;
+	return client;
+}
+
+static void client_destroy(struct csi_client *client)
+{
+	schema_clear(&csi_info_schema, &client->info);
+	redactor_free(client->redactor);
+	g_free(client);
+}
+
+void csi_client_free(struct csi_client *client)
+{
+	if (!client)
+		return;
+
+	client->channel = NULL;
+	client->observer = NULL;
+	for (GList *link = client->calls.head; link; link = link->next)
+		csi_call_cancel(link->data);
+	if (client->calls.length == 0)
+		client_destroy(client);
+}
+
+void csi_client_set_timeout(struct csi_client *client, int64_t timeout_ms)
+{
+	client->timeout_ms = timeout_ms;
+}
+
+int64_t csi_client_timeout_ms(const struct csi_client *client)
+{
+	return client->timeout_ms;
+}
+
+void csi_client_set_observer(struct csi_client *client, csi_observer_fn *fn, void *data)
+{
+	client->observer = fn;
+	client->observer_data = data;
+}
+
+unsigned int csi_client_calls_in_flight(const struct csi_client *client)
+{
+	return client->calls.length;
+}
+
+void csi_client_set_idle_hook(struct csi_client *client, loop_fn *fn, void *data)
+{
+	client->idle_hook = fn;
+	client->idle_data = data;
+}
+
+const struct csi_info *csi_client_info(const struct csi_client *client)
+{
+	return &client->info;
+}
+
+void csi_client_set_info(struct csi_client *client, const struct csi_info *info)
+{
+	schema_assign(&csi_info_schema, &client->info, info);
+}
+
+static void call_finish(struct csi_call *call, const struct csi_result *result)
+{
+	struct csi_client *client = call->client;
+	call->done(result, call->data);
+
+	g_queue_unlink(&client->calls, &call->link);
+	g_clear_error(&call->objection);
+	g_strfreev(call->sensitive);
+	g_free(call);
+	if (client->calls.length > 0)
+		return;
+
+	if (!client->channel)
+		client_destroy(client);
+	else if (client->idle_hook)
+		client->idle_hook(client->idle_data);
+}
+
+/* `code_name` is NULL where the code is our own invention and would only mislead. */
+static void call_fail(struct csi_call *call, struct csi_result result, enum error_kind kind,
+		      const char *code_name, const char *message)
+{
+	g_autofree char *words = redactor_clean(call->client->redactor, call->sensitive, message);
+	g_autoptr(GError) error =
+		error_new(kind, "%s: %s%s%s", csi_method_name(call->question.method),
+			  code_name ?: "", code_name && *words ? ": " : "", words);
+	result.method = call->question.method;
+	result.error = error;
+	call_finish(call, &result);
+}
+
+static void report_objection(void *data)
+{
+	struct csi_call *call = data;
+	const GError *why = call->objection;
+	enum rpc_code code = error_is(why, ERROR_UNSUPPORTED) ? RPC_UNIMPLEMENTED
+			     : error_is(why, ERROR_INVALID)   ? RPC_INVALID_ARGUMENT
+							      : RPC_CANCELLED;
+	call_fail(call, (struct csi_result){.code = code, .outcome = CSI_OUTCOME_NOT_SENT},
+		  code == RPC_CANCELLED ? ERROR_UNAVAILABLE : ERROR_REFUSED, NULL, why->message);
+}
+
+static void report_status(struct csi_call *call, const struct rpc_result *status)
+{
+	struct csi_result result = {.code = status->code, .outcome = CSI_OUTCOME_UNCERTAIN};
+	if (status->from_peer)
+		result.outcome = csi_code_outcome(status->code);
+	else if (!status->sent)
+		result.outcome = CSI_OUTCOME_NOT_SENT;
+
+	enum error_kind kind = ERROR_FAILED;
+	if (status->from_peer && csi_code_is_refusal(status->code))
+		kind = ERROR_REFUSED;
+	else if (status->code == RPC_DEADLINE_EXCEEDED)
+		kind = ERROR_TIMEOUT;
+	else if (status->code == RPC_UNAVAILABLE || status->code == RPC_CANCELLED)
+		kind = ERROR_UNAVAILABLE;
+	call_fail(call, result, kind, rpc_code_name(status->code), status->message);
+}
+
+static void clean_condition(const struct csi_call *call, struct csi_condition *condition)
+{
+	g_autofree char *raw = condition->message;
+	if (raw)
+		condition->message = redactor_clean(call->client->redactor, call->sensitive, raw);
+}
+
+static void report_reply(struct csi_call *call, const void *message)
+{
+	struct csi_result result = {.method = call->question.method};
+	g_autoptr(GError) error = NULL;
+	if (csi_reply_decode(&call->question, message, &result.reply, &error)) {
+		clean_condition(call, &result.reply.volume.condition);
+		clean_condition(call, &result.reply.stats.condition);
+		ARRAY_FOR_EACH(struct csi_volume, volume, result.reply.volumes)
+			clean_condition(call, &volume->condition);
+		call_finish(call, &result);
+	} else if (error_is(error, ERROR_REFUSED)) {
+		call_fail(call,
+			  (struct csi_result){.code = RPC_INVALID_ARGUMENT,
+					      .outcome = CSI_OUTCOME_FINAL},
+			  ERROR_REFUSED, NULL, error->message);
+	} else {
+		call_fail(
+			call,
+			(struct csi_result){.code = RPC_INTERNAL, .outcome = CSI_OUTCOME_UNCERTAIN},
+			ERROR_FAILED, "unusable reply", error->message);
+	}
+	schema_clear(&csi_reply_schema, &result.reply);
+}
+
+static void on_rpc_done(const struct rpc_result *status, void *data)
+{
+	struct csi_call *call = data;
+	struct csi_client *client = call->client;
+	call->rpc = NULL;
+	if (client->observer)
+		client->observer(call->question.method, status->code,
+				 clock_now_ms() - call->started_ms, client->observer_data);
+	if (status->code == RPC_OK)
+		report_reply(call, status->reply);
+	else
+		report_status(call, status);
+}
+
+static struct rpc_call *call_send(struct csi_call *call, const struct csi_request *request)
+{
+	struct csi_client *client = call->client;
+	g_autoptr(wire_t) wire = wire_new();
+	struct rpc_request rpc = {
+		.path = csi_method_path(request->method),
+		.message = csi_request_encode(request, &client->info, wire),
+		.reply_type = csi_reply_type(request->method),
+		.timeout_ms = request->timeout_ms ?: client->timeout_ms,
+	};
+	return rpc_call_start(client->channel, &rpc, on_rpc_done, call);
+}
+
+struct csi_call *csi_call_start(struct csi_client *client, const struct csi_request *request,
+				csi_done_fn *done, void *data)
+{
+	struct csi_call *call = g_new(struct csi_call, 1);
+	*call = (struct csi_call){
+		.link.data = call,
+		.client = client,
+		.question = {request->method, csi_request_mode(request, &client->info),
+			     request->access.block},
+		.sensitive = redactor_learn(client->redactor, request),
+		.started_ms = clock_now_ms(),
+		.done = done,
+		.data = data,
+	};
+	g_queue_push_tail_link(&client->calls, &call->link);
+
+	/* The next step of a description can follow csi_client_free. */
+	if (!client->channel)
+		call->objection = error_new(ERROR_UNAVAILABLE, "the call was cancelled");
+	else if (csi_request_check(request, &client->info, &call->objection))
+		call->rpc = call_send(call, request);
+	if (!call->rpc)
+		loop_post(client->loop, report_objection, call);
+	return call;
+}
+
+void csi_call_cancel(struct csi_call *call)
+{
+	if (call)
+		rpc_call_cancel(call->rpc);
+}

@@ -1,0 +1,151 @@
+/* A quoted value may have been cut short, split into lines or escaped. So a long one is looked for
+ * piece by piece, and any piece of it is blanked. */
+#include "csi/redact.h"
+
+#include <string.h>
+
+#include "base/each.h"
+#include "base/text.h"
+
+/* Shorter pieces would match ordinary words. */
+#define PIECE_BYTES 10
+/* A value shorter than this is blanked only as a whole word: "ro" is also in "error". */
+#define WORD_BYTES 6
+/* The 0 of uid=0 is no secret, and would be missed in every later message. */
+#define MIN_FLAG_VALUE_BYTES 4
+/* Text past this is dropped unread. */
+#define MAX_TEXT_BYTES 8192
+
+struct redactor {
+	GHashTable *values; /* a set of strings */
+	size_t size_bytes;
+};
+
+struct redactor *redactor_new(void)
+{
+	struct redactor *redactor = g_new0(struct redactor, 1);
+	redactor->values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	return redactor;
+}
+
+void redactor_free(struct redactor *redactor)
+{
+	if (redactor)
+		g_hash_table_unref(redactor->values);
+	g_free(redactor);
+}
+
+/* Also as a driver would show it: trimmed, and between quotes. */
+static void add_value(GPtrArray *values, const char *value)
+{
+	char *trimmed = g_strstrip(g_strdup(value));
+	g_ptr_array_add(values, trimmed);
+	g_autofree char *quoted = g_strescape(trimmed, NULL);
+	if (!g_str_equal(quoted, trimmed))
+		g_ptr_array_add(values, g_steal_pointer(&quoted));
+}
+
+static void add_mount_flags(GPtrArray *values, const char *flags)
+{
+	add_value(values, flags);
+	g_auto(GStrv) parts = g_strsplit(flags, ",", -1);
+	STRV_FOR_EACH(flag, parts) {
+		const char *equals = strchr(flag, '=');
+		if (parts[1])
+			add_value(values, flag);
+		if (equals && strlen(equals + 1) >= MIN_FLAG_VALUE_BYTES)
+			add_value(values, equals + 1);
+	}
+}
+
+char **redactor_learn(struct redactor *redactor, const struct csi_request *request)
+{
+	GPtrArray *values = g_ptr_array_new();
+	HASH_FOR_EACH(const char, value, request->secrets)
+		add_value(values, value);
+	STRV_FOR_EACH(flags, request->access.mount_flags)
+		add_mount_flags(values, flags);
+
+	if (redactor->size_bytes > REDACTOR_MAX_BYTES) {
+		g_hash_table_remove_all(redactor->values);
+		redactor->size_bytes = 0;
+	}
+	ARRAY_FOR_EACH(const char, value, values)
+		if (g_hash_table_add(redactor->values, g_strdup(value)))
+			redactor->size_bytes += strlen(value);
+	g_ptr_array_add(values, NULL);
+	return (char **)g_ptr_array_free(values, false);
+}
+
+struct search {
+	const char *text;
+	size_t length;
+	bool *hidden;       /* for each byte of the text */
+	GHashTable *pieces; /* the set of the text's pieces, as pointers into it */
+	GHashTable *found;  /* those of them that some value holds */
+};
+
+static guint piece_hash(const void *piece)
+{
+	guint hash = 0;
+	for (size_t i = 0; i < PIECE_BYTES; i++)
+		hash = hash * 31 + ((const unsigned char *)piece)[i];
+	return hash;
+}
+
+static gboolean piece_equal(const void *a, const void *b)
+{
+	return memcmp(a, b, PIECE_BYTES) == 0;
+}
+
+static void look_for(const struct search *search, const char *value)
+{
+	size_t length = strlen(value);
+	for (size_t i = 0; i + PIECE_BYTES <= length; i++)
+		if (g_hash_table_contains(search->pieces, value + i))
+			g_hash_table_add(search->found, (char *)value + i);
+	if (length == 0 || length >= PIECE_BYTES)
+		return;
+
+	for (const char *at = search->text; (at = strstr(at, value)); at++) {
+		bool inside_word = (at > search->text && g_ascii_isalnum(at[-1])) ||
+				   g_ascii_isalnum(at[length]);
+		if (length >= WORD_BYTES || !inside_word)
+			memset(search->hidden + (at - search->text), true, length);
+	}
+}
+
+static void find_values(struct search *search, const struct redactor *redactor, char *const *values)
+{
+	g_autoptr(GHashTable) pieces = search->pieces = g_hash_table_new(piece_hash, piece_equal);
+	g_autoptr(GHashTable) found = search->found = g_hash_table_new(piece_hash, piece_equal);
+	for (size_t i = 0; i + PIECE_BYTES <= search->length; i++)
+		g_hash_table_add(pieces, (char *)search->text + i);
+
+	STRV_FOR_EACH(value, values)
+		look_for(search, value);
+	HASH_FOR_EACH(const char, value, redactor->values)
+		look_for(search, value);
+
+	for (size_t i = 0; i + PIECE_BYTES <= search->length; i++)
+		if (g_hash_table_contains(found, search->text + i))
+			memset(search->hidden + i, true, PIECE_BYTES);
+}
+
+char *redactor_clean(const struct redactor *redactor, char *const *values, const char *text)
+{
+	g_autofree char *head = g_strndup(text, strnlen(text, MAX_TEXT_BYTES));
+	size_t length = strlen(head);
+	g_autofree bool *hidden = g_new0(bool, length + 1);
+	find_values(&(struct search){head, length, hidden}, redactor, values);
+
+	g_autoptr(GString) blanked = g_string_sized_new(length);
+	for (size_t i = 0; i < length; i++) {
+		if (!hidden[i])
+			g_string_append_c(blanked, head[i]);
+		else if (!hidden[i + 1])
+			g_string_append(blanked, "***");
+	}
+	g_autofree char *escaped = text_escape(blanked->str);
+	return text_shorten(escaped, CSI_MAX_MESSAGE_BYTES);
+}

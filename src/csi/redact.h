@@ -1,0 +1,21 @@
+/* Drivers quote their requests in their errors. This takes secrets and mount flags, which may hold
+ * passwords, out of such text. Private to csi/. */
+#pragma once
+
+#include "csi/call.h"
+
+/* Past this much, a redactor forgets what earlier requests held and starts again. */
+#define REDACTOR_MAX_BYTES (256 * 1024)
+
+/* Remembers what was sent to one plugin, which may quote it in the answer to a later call. */
+struct redactor;
+
+struct redactor *redactor_new(void);
+void redactor_free(struct redactor *redactor);
+
+/* Remembers what must not be shown of this request, and returns it too. Free with g_strfreev. */
+char **redactor_learn(struct redactor *redactor, const struct csi_request *request);
+
+/* The text with "***" for the values given and the ones remembered, escaped and cut to
+ * CSI_MAX_MESSAGE_BYTES. */
+char *redactor_clean(const struct redactor *redactor, char *const *values, const char *text);
