@@ -47,11 +47,23 @@ struct store_request {
 	GArray *writes;   /* of struct store_write; no key twice */
 };
 
+/* clang-format off */
+#define STORE_FOR_EACH(type, item, array) \
+	for (type *item = (type *)(array)->data; \
+	     item && item < (type *)(array)->data + (array)->len; item++)
+#define STORE_FOR_EACH_COMPARE(item, request) \
+	STORE_FOR_EACH(struct store_compare, item, (request)->compares)
+#define STORE_FOR_EACH_WRITE(item, request) \
+	STORE_FOR_EACH(struct store_write, item, (request)->writes)
+/* clang-format on */
+
 struct store_result {
 	enum txn_outcome outcome;
-	/* Committed: the revision made, or 0 if nothing changed. Conflict: the newest revision
-	 * among the keys that failed their compares, or 0 if those are all absent. */
+	/* A watch shows the outcome once it has reached this revision, and has reported the
+	 * deletion of absent_keys. Those are keys of the request that were found gone, since some
+	 * revision that the store cannot tell. They may be 0 and NULL. */
 	int64_t revision;
+	char **absent_keys;
 	const GError *error; /* NULL only if committed */
 };
 
@@ -59,7 +71,7 @@ struct store_entry {
 	const char *key;
 	const char *value; /* NULL if the key was deleted, or with an error */
 	int64_t revision;
-	const GError *error; /* why the value cannot be read, or NULL */
+	const GError *error; /* completes "the record ...", if the value cannot be read */
 };
 
 typedef void store_done_fn(const struct store_result *result, void *data);
@@ -90,7 +102,7 @@ struct store_type {
 	struct store_watch *(*watch)(struct store *store, const char *prefix,
 				     const struct store_watcher *watcher, void *data);
 	void (*unwatch)(struct store *store, struct store_watch *watch);
-	void (*stop)(struct store *store);
+	void (*stop)(struct store *store); /* may be NULL */
 	void (*free)(struct store *store);
 };
 
@@ -99,6 +111,7 @@ struct store {
 	struct loop *loop;
 	bool shared; /* other hosts write to it too */
 	bool stopped;
+	size_t max_request_bytes; /* 0 means STORE_MAX_REQUEST_BYTES */
 };
 
 struct store_request *store_request_new(void);
@@ -128,6 +141,13 @@ void store_stop(struct store *store);
 /* No commit may be under way, and no watch may remain. */
 void store_free(struct store *store);
 
-/* For those who implement a store: ends a commit from a later turn. Takes the error. */
+/*
+ * For those who implement a store
+ */
+
+/* Ends a commit from a later turn. Takes the error. */
 void store_finish_later(struct store *store, enum txn_outcome outcome, GError *error,
 			store_done_fn *done, void *data);
+GError *store_conflict_error(void);
+/* The first key past all that start with the prefix, which ends in ASCII. The caller frees it. */
+char *store_prefix_end(const char *prefix);

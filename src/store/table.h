@@ -50,7 +50,7 @@ void tables_free(struct tables *tables);
  * that is not shared they always are. If not, error (which may be NULL) says why, the tables show
  * what was last known, and transactions fail. */
 bool tables_are_current(const struct tables *tables, GError **error);
-/* Tells of each change in that, with the key "" and no detail. */
+/* Tells of each change in that or in the reason, with the key "" and no detail. */
 struct subscription *tables_subscribe(struct tables *tables, broadcast_fn *fn, void *data);
 
 /* The table belongs to `tables`; the spec is copied, but not what it points to. Unless the store is

@@ -1,0 +1,40 @@
+/* What table.c and txn.c share. */
+#pragma once
+
+#include "store/table.h"
+
+struct tables {
+	struct store *store;
+	char *prefix;
+	GHashTable *by_name;
+	struct store_watch *watch;
+	struct broadcast *broadcast;
+
+	int64_t revision;       /* all up to here is shown */
+	GError *out_of_touch;   /* why, or NULL */
+	GHashTable *unreadable; /* from stored key to GError */
+	char *announced_problem;
+
+	GArray *batch;    /* changes that wait for the end of their batch */
+	uint32_t listing; /* counts listings; a row that the latest did not mark is gone */
+	bool in_listing;
+
+	unsigned int txns_out;
+	GQueue held; /* transactions that have ended, but whose outcome is not shown yet */
+};
+
+struct table {
+	struct tables *tables;
+	struct table_spec spec;
+	GHashTable *rows;
+	struct broadcast *broadcast;
+	bool loaded;
+	int64_t read_revision; /* a delayed watch may still report what that read saw */
+};
+
+/* The caller frees it. */
+char *table_stored_key(const struct table *table, const char *key);
+int64_t tables_revision_of(const struct tables *tables, const char *stored_key);
+
+/* Ends the held transactions whose outcome is now shown, or cannot be expected to show. */
+void txn_release_held(struct tables *tables);

@@ -1,0 +1,158 @@
+#include "store/txn.h"
+
+#include "base/each.h"
+#include "base/error.h"
+#include "store/record.h"
+#include "store/table_private.h"
+
+struct txn {
+	struct tables *tables;
+	struct store_request *request; /* until it is committed */
+	int64_t built_at_revision;
+	txn_done_fn *done;
+	void *data;
+
+	/* The store's result, or before that a refusal. */
+	enum txn_outcome outcome;
+	GError *error;
+	int64_t revision;
+	char **absent_keys;
+};
+
+struct txn *txn_new(struct tables *tables)
+{
+	struct txn *txn = g_new0(struct txn, 1);
+	txn->tables = tables;
+	txn->request = store_request_new();
+	txn->built_at_revision = tables->revision;
+	return txn;
+}
+
+void txn_free(struct txn *txn)
+{
+	if (!txn)
+		return;
+
+	store_request_free(txn->request);
+	g_clear_error(&txn->error);
+	g_strfreev(txn->absent_keys);
+	g_free(txn);
+}
+
+void txn_guard(struct txn *txn, const struct table *table, const char *key)
+{
+	g_assert(table->tables == txn->tables);
+	g_autofree char *stored_key = table_stored_key(table, key);
+	store_request_compare(txn->request, stored_key, table_revision(table, key));
+}
+
+void txn_put_leased(struct txn *txn, const struct table *table, const char *key, const void *record,
+		    int64_t lease)
+{
+	g_assert(table->tables == txn->tables);
+	g_autofree char *stored_key = table_stored_key(table, key);
+	g_autofree char *value = record ? record_encode(&table->spec, record) : NULL;
+	g_assert(value || !record);
+	store_request_write(txn->request,
+			    &(struct store_write){stored_key, value, lease, table->spec.privacy});
+}
+
+void txn_put(struct txn *txn, const struct table *table, const char *key, const void *record)
+{
+	txn_put_leased(txn, table, key, record, 0);
+}
+
+void txn_delete(struct txn *txn, const struct table *table, const char *key)
+{
+	txn_put(txn, table, key, NULL);
+}
+
+void txn_update(struct txn *txn, const struct table *table, const char *key, const void *record)
+{
+	txn_guard(txn, table, key);
+	txn_put(txn, table, key, record);
+}
+
+void txn_refuse(struct txn *txn, GError *error)
+{
+	if (txn->error)
+		g_error_free(error);
+	else
+		txn->error = error;
+}
+
+bool txn_has_writes(const struct txn *txn)
+{
+	return txn->request->writes->len > 0;
+}
+
+static bool outcome_is_shown(const struct txn *txn)
+{
+	STRV_FOR_EACH(key, txn->absent_keys) {
+		int64_t shown = tables_revision_of(txn->tables, key);
+		if (shown != 0 && shown <= txn->built_at_revision)
+			return false;
+	}
+	return txn->tables->revision >= txn->revision;
+}
+
+/* For an outcome that the tables may not show for a long time. */
+static void give_up_showing(struct txn *txn, const char *why)
+{
+	g_clear_error(&txn->error);
+	txn->outcome = txn->outcome == TXN_CONFLICT ? TXN_FAILED : TXN_UNKNOWN;
+	txn->error = error_new(ERROR_UNAVAILABLE, "%s", why);
+}
+
+static bool try_to_finish(struct txn *txn)
+{
+	struct tables *tables = txn->tables;
+	if (!outcome_is_shown(txn)) {
+		if (tables->store->stopped)
+			give_up_showing(txn, "the daemon is stopping");
+		else if (tables->out_of_touch)
+			give_up_showing(txn, tables->out_of_touch->message);
+		else
+			return false;
+	}
+
+	tables->txns_out--;
+	if (txn->done)
+		txn->done(txn->outcome, txn->error, txn->data);
+	txn_free(txn);
+	return true;
+}
+
+void txn_release_held(struct tables *tables)
+{
+	for (guint left = tables->held.length; left > 0; left--) {
+		struct txn *txn = g_queue_pop_head(&tables->held);
+		if (txn && !try_to_finish(txn))
+			g_queue_push_tail(&tables->held, txn);
+	}
+}
+
+static void on_result(const struct store_result *result, void *data)
+{
+	struct txn *txn = data;
+	txn->outcome = result->outcome;
+	txn->error = result->error ? g_error_copy(result->error) : NULL;
+	txn->revision = result->revision;
+	txn->absent_keys = g_strdupv(result->absent_keys);
+	if (!try_to_finish(txn))
+		g_queue_push_tail(&txn->tables->held, txn);
+}
+
+void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
+{
+	struct tables *tables = txn->tables;
+	txn->done = done;
+	txn->data = data;
+	tables->txns_out++;
+
+	if (!txn->error && tables_are_current(tables, &txn->error))
+		store_commit(tables->store, g_steal_pointer(&txn->request), on_result, txn);
+	else
+		store_finish_later(tables->store, TXN_FAILED, g_steal_pointer(&txn->error),
+				   on_result, txn);
+}
