@@ -21,7 +21,7 @@
 #define DOCUMENT_MAX_EXPANDED_BYTES (16 << 20)
 
 enum document_format {
-	DOCUMENT_ANY, /* told from the text */
+	DOCUMENT_ANY, /* told from the file's name and text */
 	DOCUMENT_YAML,
 	DOCUMENT_JSON,
 	DOCUMENT_HCL,

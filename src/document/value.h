@@ -28,7 +28,6 @@ struct value {
 	 * NULL for a null, a list or a map. */
 	char *text;
 	GPtrArray *children; /* of a list or a map, in order */
-	bool is_blocks;      /* a list made by giving one HCL block several times */
 };
 
 void value_free(struct value *value);

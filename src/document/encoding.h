@@ -1,0 +1,7 @@
+/* Text as editors and shells save it, made uniform. */
+#pragma once
+
+#include <glib.h>
+
+/* UTF-8 with "\n" line ends, and with no NUL or byte order mark. The caller frees it. */
+char *encoding_normalise(const char *file, const char *bytes, size_t size_bytes, GError **error);
