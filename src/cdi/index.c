@@ -1,0 +1,211 @@
+#include "cdi/index.h"
+
+#include <string.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#define PROBLEMS_MAX_SHOWN 3
+#define NAME_MAX_SHOWN_BYTES 400
+
+struct entry {
+	const struct cdi_spec *spec;
+	const struct cdi_device *device;
+	size_t directory; /* its place in the list */
+	char *file;
+	char *rival; /* another file of that directory which defines the device, or NULL */
+};
+
+struct cdi_index {
+	GPtrArray *specs;
+	GHashTable *entries; /* by "vendor/class=name" */
+	char **directories;
+	char **problems;
+};
+
+static void entry_free(void *data)
+{
+	struct entry *entry = data;
+	g_free(entry->file);
+	g_free(entry->rival);
+	g_free(entry);
+}
+
+static void add_spec(struct cdi_index *index, struct cdi_spec *spec, size_t directory,
+		     const char *file)
+{
+	g_ptr_array_add(index->specs, spec);
+	ARRAY_FOR_EACH(struct cdi_device, device, spec->devices) {
+		char *name = g_strconcat(spec->kind, "=", device->name, NULL);
+		const struct entry *earlier = g_hash_table_lookup(index->entries, name);
+		struct entry *entry = g_new0(struct entry, 1);
+		*entry = (struct entry){spec, device, directory, g_strdup(file)};
+		if (earlier && earlier->directory == directory)
+			entry->rival = g_strdup(earlier->file);
+		g_hash_table_replace(index->entries, name, entry);
+	}
+}
+
+static void load_file(struct cdi_index *index, size_t directory, const char *name)
+{
+	g_autofree char *path = g_build_filename(index->directories[directory], name, NULL);
+	/* Opening a FIFO would block for good. */
+	if (!(g_str_has_suffix(name, ".json") || g_str_has_suffix(name, ".yaml")) ||
+	    !g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		return;
+
+	g_autoptr(GError) error = NULL;
+	struct cdi_spec *spec = cdi_spec_read(path, &error);
+	if (spec)
+		add_spec(index, spec, directory, path);
+	else if (!error_is(error, ERROR_NOT_FOUND))
+		strv_append(&index->problems, error->message);
+}
+
+struct cdi_index *cdi_index_load(const char *const *directories)
+{
+	struct cdi_index *index = g_new0(struct cdi_index, 1);
+	index->specs = g_ptr_array_new_with_free_func((GDestroyNotify)cdi_spec_free);
+	index->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
+	index->directories = g_strdupv((char **)directories);
+	for (size_t i = 0; directories[i]; i++) {
+		g_autoptr(GError) error = NULL;
+		g_auto(GStrv) names = directory_list(directories[i], &error);
+		if (error)
+			strv_append(&index->problems, error->message);
+		STRV_FOR_EACH(name, names)
+			load_file(index, i, name);
+	}
+	return index;
+}
+
+void cdi_index_free(struct cdi_index *index)
+{
+	if (!index)
+		return;
+	g_hash_table_unref(index->entries);
+	g_ptr_array_unref(index->specs);
+	g_strfreev(index->directories);
+	g_strfreev(index->problems);
+	g_free(index);
+}
+
+static bool check_names(const struct cdi_index *index, char *const *names, GError **error)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	STRV_FOR_EACH(name, names) {
+		const struct entry *entry = g_hash_table_lookup(index->entries, name);
+		if (entry && !entry->rival)
+			continue;
+		g_autofree char *shown = text_shorten(name, NAME_MAX_SHOWN_BYTES);
+		g_string_append_printf(text, "%s%s", text->len > 0 ? ", " : "", shown);
+		if (entry)
+			g_string_append_printf(text, " (defined by both %s and %s)", entry->rival,
+					       entry->file);
+	}
+	if (text->len == 0)
+		return true;
+
+	for (size_t i = 0; i < MIN(strv_length(index->problems), PROBLEMS_MAX_SHOWN); i++)
+		g_string_append_printf(text, "; passed over %s", index->problems[i]);
+	g_autofree char *directories = g_strjoinv(", ", index->directories);
+	return error_set(error, ERROR_NOT_FOUND, "the CDI specs in %s do not resolve %s",
+			 directories, text->str);
+}
+
+static void set_variable(char ***env, const char *assignment)
+{
+	size_t name_bytes = strcspn(assignment, "=") + 1;
+	for (char **old = *env; old && *old; old++) {
+		if (strncmp(*old, assignment, name_bytes) == 0) {
+			text_set(old, assignment);
+			return;
+		}
+	}
+	strv_append(env, assignment);
+}
+
+/* Adds copies of the items. Each replaces an earlier one with the same string at key_offset. */
+static void merge_list(const struct schema *schema, size_t key_offset, GPtrArray **list,
+		       const GPtrArray *items)
+{
+	ARRAY_FOR_EACH(void, item, items) {
+		const char *key = G_STRUCT_MEMBER(char *, item, key_offset);
+		ARRAY_FOR_EACH(void, old, *list) {
+			if (g_str_equal(G_STRUCT_MEMBER(char *, old, key_offset), key)) {
+				schema_list_remove(schema, *list, old);
+				break;
+			}
+		}
+		schema_list_add(list, schema_copy(schema, item));
+	}
+}
+
+static void add_gid(json_t **gids, json_t *gid)
+{
+	if (json_integer_value(gid) == 0)
+		return;
+	for (size_t i = 0; i < json_array_size(*gids); i++)
+		if (json_equal(json_array_get(*gids, i), gid))
+			return;
+	if (!*gids)
+		*gids = json_array();
+	json_array_append(*gids, gid);
+}
+
+static void merge_edits(struct cdi_edits *to, const struct cdi_edits *from)
+{
+	STRV_FOR_EACH(assignment, from->env)
+		set_variable(&to->env, assignment);
+	merge_list(&cdi_device_node_schema, offsetof(struct cdi_device_node, path),
+		   &to->device_nodes, from->device_nodes);
+	merge_list(&cdi_mount_schema, offsetof(struct cdi_mount, container_path), &to->mounts,
+		   from->mounts);
+	merge_list(&cdi_net_device_schema, offsetof(struct cdi_net_device, host_interface),
+		   &to->net_devices, from->net_devices);
+	ARRAY_FOR_EACH(struct cdi_hook, hook, from->hooks)
+		schema_list_add(&to->hooks, schema_copy(&cdi_hook_schema, hook));
+	for (size_t i = 0; i < json_array_size(from->additional_gids); i++)
+		add_gid(&to->additional_gids, json_array_get(from->additional_gids, i));
+	if (from->intel_rdt) {
+		json_decref(to->intel_rdt);
+		to->intel_rdt = json_incref(from->intel_rdt);
+	}
+}
+
+static int mount_depth(const struct cdi_mount *mount)
+{
+	g_autofree char *path = g_canonicalize_filename(mount->container_path, "/");
+	int depth = 0;
+	for (const char *at = path; *at; at++)
+		depth += *at == '/' && at[1];
+	return depth;
+}
+
+static int compare_mounts(const void *a, const void *b)
+{
+	return mount_depth(*(struct cdi_mount *const *)a) -
+	       mount_depth(*(struct cdi_mount *const *)b);
+}
+
+struct cdi_edits *cdi_index_resolve(const struct cdi_index *index, char *const *names,
+				    GError **error)
+{
+	if (!check_names(index, names, error))
+		return NULL;
+
+	struct cdi_edits *edits = g_new0(struct cdi_edits, 1);
+	g_autoptr(GHashTable) merged = g_hash_table_new(NULL, NULL);
+	STRV_FOR_EACH(name, names) {
+		const struct entry *entry = g_hash_table_lookup(index->entries, name);
+		if (g_hash_table_add(merged, (void *)entry->spec))
+			merge_edits(edits, &entry->spec->edits);
+		if (g_hash_table_add(merged, (void *)entry->device))
+			merge_edits(edits, &entry->device->edits);
+	}
+	if (edits->mounts)
+		g_ptr_array_sort(edits->mounts, compare_mounts);
+	return edits;
+}
