@@ -1,0 +1,30 @@
+"""Waiting for conditions. Limits are generous, since they only decide how soon a test fails."""
+
+import os
+import time
+
+PATIENCE_S = float(os.environ.get("BERTH_TEST_PATIENCE", 40))
+
+
+def wait_until(condition, what=None, timeout_s=PATIENCE_S):
+    """Calls condition until it returns something true, and returns that."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout_s
+    pause_s = 0.002
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout_s:g} s for {what or 'a condition'}")
+        time.sleep(pause_s)
+        pause_s = min(pause_s * 1.5, 0.05)
+    return value
+
+
+def stays(condition, what=None, duration_s=0.3):
+    """Checks that something does not happen. A slow machine can make this pass, but never fail."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + duration_s
+    while True:
+        assert condition(), f"no longer true: {what or 'a condition'}"
+        if time.monotonic() > deadline:
+            return
+        time.sleep(0.02)
