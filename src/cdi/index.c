@@ -1,7 +1,9 @@
 #include "cdi/index.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -10,74 +12,129 @@
 #define PROBLEMS_MAX_SHOWN 3
 #define NAME_MAX_SHOWN_BYTES 400
 
+/* File times are coarse, so a file that is this fresh could change again and keep its stamp. */
+#define STAMP_SETTLES_MS 2000
+
+struct spec_file {
+	char *path;
+	struct stat stamp;
+	bool settled;
+	struct cdi_spec *spec;
+};
+
 struct entry {
-	const struct cdi_spec *spec;
+	const struct spec_file *file;
 	const struct cdi_device *device;
-	size_t directory; /* its place in the list */
-	char *file;
-	char *rival; /* another file of that directory which defines the device, or NULL */
+	size_t directory;              /* its place in the list */
+	const struct spec_file *rival; /* in that directory, defining the device too; or NULL */
 };
 
 struct cdi_index {
-	GPtrArray *specs;
-	GHashTable *entries; /* by "vendor/class=name" */
 	char **directories;
+	GHashTable *files;   /* by path */
+	GHashTable *entries; /* by "vendor/class=name" */
 	char **problems;
 };
 
-static void entry_free(void *data)
+static void spec_file_free(void *data)
 {
-	struct entry *entry = data;
-	g_free(entry->file);
-	g_free(entry->rival);
-	g_free(entry);
+	struct spec_file *file = data;
+	if (!file)
+		return;
+	cdi_spec_free(file->spec);
+	g_free(file->path);
+	g_free(file);
 }
 
-static void add_spec(struct cdi_index *index, struct cdi_spec *spec, size_t directory,
-		     const char *file)
+static void add_entries(struct cdi_index *index, const struct spec_file *file, size_t directory)
 {
-	g_ptr_array_add(index->specs, spec);
-	ARRAY_FOR_EACH(struct cdi_device, device, spec->devices) {
-		char *name = g_strconcat(spec->kind, "=", device->name, NULL);
+	ARRAY_FOR_EACH(struct cdi_device, device, file->spec->devices) {
+		char *name = g_strconcat(file->spec->kind, "=", device->name, NULL);
 		const struct entry *earlier = g_hash_table_lookup(index->entries, name);
 		struct entry *entry = g_new0(struct entry, 1);
-		*entry = (struct entry){spec, device, directory, g_strdup(file)};
+		*entry = (struct entry){file, device, directory};
 		if (earlier && earlier->directory == directory)
-			entry->rival = g_strdup(earlier->file);
+			entry->rival = earlier->file;
 		g_hash_table_replace(index->entries, name, entry);
 	}
 }
 
-static void load_file(struct cdi_index *index, size_t directory, const char *name)
+static bool is_current(const struct spec_file *file, const struct stat *now)
 {
-	g_autofree char *path = g_build_filename(index->directories[directory], name, NULL);
-	/* Opening a FIFO would block for good. */
-	if (!(g_str_has_suffix(name, ".json") || g_str_has_suffix(name, ".yaml")) ||
-	    !g_file_test(path, G_FILE_TEST_IS_REGULAR))
-		return;
+	return file->settled && file->stamp.st_dev == now->st_dev &&
+	       file->stamp.st_ino == now->st_ino &&
+	       file->stamp.st_ctim.tv_sec == now->st_ctim.tv_sec &&
+	       file->stamp.st_ctim.tv_nsec == now->st_ctim.tv_nsec;
+}
 
-	g_autoptr(GError) error = NULL;
-	struct cdi_spec *spec = cdi_spec_read(path, &error);
-	if (spec)
-		add_spec(index, spec, directory, path);
-	else if (!error_is(error, ERROR_NOT_FOUND))
-		strv_append(&index->problems, error->message);
+/* Takes the file out of `known` if it has not changed. NULL with no error if it is no spec. */
+static struct spec_file *load_file(const char *path, GHashTable *known, GError **error)
+{
+	struct stat stamp;
+	/* Opening a FIFO would block for good. */
+	if (!(g_str_has_suffix(path, ".json") || g_str_has_suffix(path, ".yaml")) ||
+	    stat(path, &stamp) < 0 || !S_ISREG(stamp.st_mode))
+		return NULL;
+
+	struct spec_file *file = g_hash_table_lookup(known, path);
+	if (file && is_current(file, &stamp)) {
+		g_hash_table_steal(known, path);
+		return file;
+	}
+	bool settled = clock_wall_ms() - stamp.st_ctim.tv_sec * 1000 > STAMP_SETTLES_MS;
+	struct cdi_spec *spec = cdi_spec_read(path, error);
+	if (!spec)
+		return NULL;
+	file = g_new0(struct spec_file, 1);
+	*file = (struct spec_file){g_strdup(path), stamp, settled, spec};
+	return file;
+}
+
+static void load_directory(struct cdi_index *index, size_t directory, GHashTable *known)
+{
+	g_autoptr(GError) list_error = NULL;
+	g_auto(GStrv) names = directory_list(index->directories[directory], &list_error);
+	if (list_error)
+		strv_append(&index->problems, list_error->message);
+
+	STRV_FOR_EACH(name, names) {
+		g_autofree char *path = g_build_filename(index->directories[directory], name, NULL);
+		g_autoptr(GError) error = NULL;
+		/* It is there already if its directory is listed twice. */
+		struct spec_file *file =
+			g_hash_table_lookup(index->files, path) ?: load_file(path, known, &error);
+		if (error && !error_is(error, ERROR_NOT_FOUND))
+			strv_append(&index->problems, error->message);
+		if (!file)
+			continue;
+		if (!g_hash_table_contains(index->files, path))
+			g_hash_table_insert(index->files, file->path, file);
+		add_entries(index, file, directory);
+	}
+}
+
+static GHashTable *file_table_new(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, NULL, spec_file_free);
+}
+
+void cdi_index_refresh(struct cdi_index *index)
+{
+	g_autoptr(GHashTable) known = index->files;
+	index->files = file_table_new();
+	g_hash_table_remove_all(index->entries);
+	g_clear_pointer(&index->problems, g_strfreev);
+	for (size_t i = 0; index->directories[i]; i++)
+		load_directory(index, i, known);
 }
 
 struct cdi_index *cdi_index_load(const char *const *directories)
 {
 	struct cdi_index *index = g_new0(struct cdi_index, 1);
-	index->specs = g_ptr_array_new_with_free_func((GDestroyNotify)cdi_spec_free);
-	index->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
 	index->directories = g_strdupv((char **)directories);
-	for (size_t i = 0; directories[i]; i++) {
-		g_autoptr(GError) error = NULL;
-		g_auto(GStrv) names = directory_list(directories[i], &error);
-		if (error)
-			strv_append(&index->problems, error->message);
-		STRV_FOR_EACH(name, names)
-			load_file(index, i, name);
-	}
+	index->files = file_table_new();
+	index->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	cdi_index_refresh(index);
 	return index;
 }
 
@@ -86,7 +143,7 @@ void cdi_index_free(struct cdi_index *index)
 	if (!index)
 		return;
 	g_hash_table_unref(index->entries);
-	g_ptr_array_unref(index->specs);
+	g_hash_table_unref(index->files);
 	g_strfreev(index->directories);
 	g_strfreev(index->problems);
 	g_free(index);
@@ -102,8 +159,8 @@ static bool check_names(const struct cdi_index *index, char *const *names, GErro
 		g_autofree char *shown = text_shorten(name, NAME_MAX_SHOWN_BYTES);
 		g_string_append_printf(text, "%s%s", text->len > 0 ? ", " : "", shown);
 		if (entry)
-			g_string_append_printf(text, " (defined by both %s and %s)", entry->rival,
-					       entry->file);
+			g_string_append_printf(text, " (defined by both %s and %s)",
+					       entry->rival->path, entry->file->path);
 	}
 	if (text->len == 0)
 		return true;
@@ -200,8 +257,8 @@ struct cdi_edits *cdi_index_resolve(const struct cdi_index *index, char *const *
 	g_autoptr(GHashTable) merged = g_hash_table_new(NULL, NULL);
 	STRV_FOR_EACH(name, names) {
 		const struct entry *entry = g_hash_table_lookup(index->entries, name);
-		if (g_hash_table_add(merged, (void *)entry->spec))
-			merge_edits(edits, &entry->spec->edits);
+		if (g_hash_table_add(merged, (void *)entry->file->spec))
+			merge_edits(edits, &entry->file->spec->edits);
 		if (g_hash_table_add(merged, (void *)entry->device))
 			merge_edits(edits, &entry->device->edits);
 	}

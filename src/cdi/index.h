@@ -1,4 +1,5 @@
-/* The devices of all the specs in some directories, as they were when the index was loaded. */
+/* The devices of all the specs in some directories, as they were when the index was loaded.
+ * One thread at a time may use an index. */
 #pragma once
 
 #include <glib.h>
@@ -15,6 +16,8 @@ struct cdi_index;
  * blocks meanwhile. A later directory overrides an earlier one; a device that one directory defines
  * twice is unusable. What cannot be read is passed over, and is named if a device is missed. */
 struct cdi_index *cdi_index_load(const char *const *directories);
+/* Loads it afresh, but parses only the files that have changed. */
+void cdi_index_refresh(struct cdi_index *index);
 void cdi_index_free(struct cdi_index *index);
 
 /* All that the named devices need, for cdi_edits_free: each spec's own edits once, ahead of its

@@ -145,6 +145,25 @@ static void a_later_directory_wins_and_a_clash_within_one_is_explained(void **st
 	scratch_free(late);
 }
 
+static void a_refresh_sees_changed_and_removed_files(void **state)
+{
+	char *scratch = scratch_new();
+	char *names[] = {"acme.test/gpu=a", NULL};
+	put(scratch, "a.yaml", HEAD DEVICE("env: [V=1]"));
+	struct cdi_index *index = cdi_index_load((const char *[]){scratch, scratch, NULL});
+
+	put(scratch, "a.yaml", HEAD DEVICE("env: [V=2]"));
+	cdi_index_refresh(index);
+	struct cdi_edits *edits = cdi_index_resolve(index, names, NULL);
+	assert_string_equal(edits->env[0], "V=2");
+	cdi_edits_free(edits);
+
+	scratch_free(scratch);
+	cdi_index_refresh(index);
+	assert_null(cdi_index_resolve(index, names, NULL));
+	cdi_index_free(index);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -153,6 +172,7 @@ int main(void)
 		cmocka_unit_test(a_written_spec_declares_the_lowest_version_and_reads_back),
 		cmocka_unit_test(edits_are_merged_in_order_with_the_common_ones_once),
 		cmocka_unit_test(a_later_directory_wins_and_a_clash_within_one_is_explained),
+		cmocka_unit_test(a_refresh_sees_changed_and_removed_files),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
