@@ -1,0 +1,6 @@
+#include "documents.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
+{
+	return check_documents(data, size_bytes, DOCUMENT_JSON);
+}
