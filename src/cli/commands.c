@@ -1,0 +1,30 @@
+/* Every command of berth, in the order of the help. */
+#include "cli/command.h"
+#include "cli/parse.h"
+
+extern const struct command_group workload_commands;
+extern const struct command_group volume_commands;
+extern const struct command_group secret_commands;
+extern const struct command_group status_commands;
+
+/* clang-format off */
+const struct command_group *const command_groups[] = {
+	&workload_commands,
+	&volume_commands,
+	&secret_commands,
+	&status_commands,
+	NULL,
+};
+/* clang-format on */
+
+static const char *const output_formats[] = {"text", "json", NULL};
+
+const struct flag global_flags[] = {
+	{"root", "DIR", "the daemon's directory (default $BERTH_ROOT, or " DEFAULT_ROOT ")"},
+	{"namespace", "NAMESPACE", "the namespace (default \"default\")", 'n'},
+	{"output", "FORMAT", "what to print", 'o', .choices = output_formats},
+	{"timeout", "DURATION", "how long to wait (default 5m)", .type = FLAG_DURATION},
+	{"help", NULL, "show this help", 'h'},
+	{"version", NULL, "show berth's version"},
+	{0},
+};

@@ -1,0 +1,59 @@
+/* berth: the command line, a client of the daemon's API. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/help.h"
+#include "cli/output.h"
+#include "cli/parse.h"
+
+static bool perform(struct cli *cli, char **arguments, const char **topic, GError **error)
+{
+	g_autofree char *help = NULL;
+	switch (cli_parse(cli, arguments, topic, error)) {
+	case PARSE_RUN:
+		return cli->command->run(cli, error);
+	case PARSE_HELP:
+		help = cli->command ? help_for_command(cli->command) : help_for_topic(*topic);
+		fputs(help, stdout);
+		return true;
+	case PARSE_VERSION:
+		output_line("berth %s", BERTH_VERSION);
+		return true;
+	case PARSE_FAILED:
+		break;
+	}
+	cli->exit_status = EXIT_USAGE;
+	return false;
+}
+
+static int report_failure(const struct cli *cli, const char *topic, const GError *error)
+{
+	output_warning("%s", error->message);
+	const char *subject = cli->command ? cli->command->name : topic;
+	if (cli->exit_status == EXIT_USAGE)
+		fprintf(stderr, "See \"berth %s%s--help\".\n", subject ?: "", subject ? " " : "");
+
+	int status = cli->exit_status ?: EXIT_FAILURE;
+	if (status <= EXIT_USAGE && cli->command && cli->command->failure_status)
+		return cli->command->failure_status;
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	struct cli cli = {0};
+	const char *topic = NULL;
+	g_autoptr(GError) error = NULL;
+	bool done = perform(&cli, argv + (argc > 0), &topic, &error);
+	if ((fflush(stdout) != 0 || ferror(stdout)) && done)
+		done = error_from_errno(&error, "write to standard output");
+
+	int status = done ? EXIT_SUCCESS : report_failure(&cli, topic, error);
+	cli_clear(&cli);
+	/* A shell stops a script only if its child died of the interrupt. */
+	if (cli.signal)
+		raise(cli.signal);
+	return status;
+}
