@@ -258,3 +258,12 @@ json_t *client_call_patiently(struct cli *cli, struct request *request, GError *
 			request->timeout_ms = left_ms - pause_ms;
 	}
 }
+
+bool client_check_daemon(const struct cli *cli, GError **error)
+{
+	struct connection connection;
+	if (!connect_to_daemon(cli, &connection, error))
+		return false;
+	connection_clear(&connection);
+	return true;
+}

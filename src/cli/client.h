@@ -45,5 +45,8 @@ json_t *client_call_patiently(struct cli *cli, struct request *request, GError *
 typedef bool client_line_fn(struct cli *cli, const char *line, GError **error);
 bool client_stream(struct cli *cli, const char *path, client_line_fn *fn, GError **error);
 
+/* Whether the daemon is there to be called. */
+bool client_check_daemon(const struct cli *cli, GError **error);
+
 /* The value of --timeout, or the default. */
 int64_t client_timeout_ms(const struct cli *cli);

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/parse.h"
 
+extern const struct command_group run_commands;
 extern const struct command_group workload_commands;
 extern const struct command_group volume_commands;
 extern const struct command_group secret_commands;
@@ -9,6 +10,7 @@ extern const struct command_group status_commands;
 
 /* clang-format off */
 const struct command_group *const command_groups[] = {
+	&run_commands,
 	&workload_commands,
 	&volume_commands,
 	&secret_commands,

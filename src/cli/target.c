@@ -1,0 +1,103 @@
+/* A user who is not root cannot make /data, even in a user namespace. So the nearest directory that
+ * exists is covered by a stand-in: a tmpfs with a bind of each of its entries, and room for ours.
+ */
+#include "cli/target.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "cli/tree.h"
+
+static bool make_entry(const char *path, bool is_file, GError **error)
+{
+	g_autofree char *parent = g_path_get_dirname(path);
+	if (!is_file)
+		return directory_make(path, 0755, error);
+	return directory_make(parent, 0755, error) &&
+	       (mknod(path, S_IFREG | 0644, 0) == 0 || error_from_errno(error, "create %s", path));
+}
+
+static bool mirror_entry(int original_fd, int stand_in_fd, const char *name, GError **error)
+{
+	/* Neither call asks a filesystem that is mounted on the entry, which might hang. */
+	char link[PATH_MAX] = "";
+	if (readlinkat(original_fd, name, link, sizeof(link) - 1) > 0)
+		return symlinkat(link, stand_in_fd, name) == 0 ||
+		       error_from_errno(error, "copy the link %s", name);
+	struct statx about;
+	if (statx(original_fd, name, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_TYPE, &about) < 0)
+		return true; /* The command could not have used it either. */
+
+	if ((S_ISDIR(about.stx_mode) ? mkdirat(stand_in_fd, name, 0755)
+				     : mknodat(stand_in_fd, name, S_IFREG | 0644, 0)) < 0)
+		return error_from_errno(error, "make room for %s", name);
+	g_autofd int tree = tree_copy(original_fd, name, error);
+	return tree >= 0 && tree_attach(tree, stand_in_fd, name, error);
+}
+
+/* A mount on "/" does not by itself become the root of any process. */
+static bool become_root(int stand_in_fd, GError **error)
+{
+	return (fchdir(stand_in_fd) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
+		umount2(".", MNT_DETACH) == 0 && chdir("/") == 0) ||
+	       error_from_errno(error, "change the root directory");
+}
+
+static bool cover_with_stand_in(const char *directory, GError **error)
+{
+	g_auto(GStrv) names = directory_list(directory, error);
+	if (!names)
+		return false;
+	g_autofd int original = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (original < 0)
+		return error_from_errno(error, "open %s", directory);
+	g_autofd int stand_in = tree_new_tmpfs(0755, error);
+	if (stand_in < 0 || !tree_attach(stand_in, AT_FDCWD, directory, error))
+		return false;
+
+	STRV_FOR_EACH(name, names)
+		if (!mirror_entry(original, stand_in, name, error))
+			return false;
+	return strcmp(directory, "/") != 0 || become_root(stand_in, error);
+}
+
+static char *nearest_directory(const char *path)
+{
+	char *directory = g_path_get_dirname(path);
+	while (!g_file_test(directory, G_FILE_TEST_IS_DIR) && strcmp(directory, "/") != 0) {
+		g_autofree char *child = directory;
+		directory = g_path_get_dirname(child);
+	}
+	return directory;
+}
+
+bool target_make(const char *path, bool is_file, GError **error)
+{
+	struct stat about;
+	if (stat(path, &about) == 0)
+		return S_ISDIR(about.st_mode) != is_file ||
+		       error_set(
+			       error, ERROR_INVALID,
+			       is_file ? "%s is a directory, and a block volume needs a file's path"
+				       : "%s is not a directory",
+			       path);
+	if (errno != ENOENT)
+		return error_from_errno(error, "look at %s", path);
+
+	g_autofree char *directory = nearest_directory(path);
+	if (access(directory, W_OK) == 0)
+		return make_entry(path, is_file, error);
+
+	/* Read-only, or what the command wrote beside our entry would vanish without a word. */
+	if (!cover_with_stand_in(directory, error) || !make_entry(path, is_file, error) ||
+	    !mount_make_read_only(directory, false, error))
+		return error_prefix(error, "create %s", path);
+	return true;
+}
