@@ -31,7 +31,8 @@ typedef json_t *http_error_fn(int status, const char *message, void *data);
 struct http_server_options {
 	size_t max_body_bytes; /* more is 413 */
 	/* A connection beyond this many takes the place of the one that has gone longest without
-	 * a request being handled. If all are being handled, it gets 503. */
+	 * a request being handled. If all are being handled, it gets 503. The limit is lowered to
+	 * half of the descriptors that the process may have. */
 	unsigned int max_connections;
 	/* A client has this long to send a whole request, and may stop reading a reply for this
 	 * long. Handlers may take any time. */

@@ -1,0 +1,273 @@
+#include "http/connection.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/listener.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/units.h"
+#include "http/drain.h"
+
+static GQueue *queue_of(struct http_connection *connection)
+{
+	struct http_server *server = connection->server;
+	return connection->phase == CONNECTION_HANDLING ? &server->handled : &server->unhandled;
+}
+
+static void enter_phase(struct http_connection *connection, enum connection_phase phase)
+{
+	g_queue_unlink(queue_of(connection), &connection->link);
+	connection->phase = phase;
+	g_queue_push_tail_link(queue_of(connection), &connection->link);
+
+	connection->heard = false;
+	if (phase == CONNECTION_READING)
+		timer_start(connection->patience, connection->server->options.patience_ms);
+	else
+		timer_stop(connection->patience);
+}
+
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *data)
+{
+	struct http_connection *connection = data;
+	connection->heard |= change->n_added > 0;
+	/* evhttp bounds neither a chunk's size line nor what is sent ahead of a reply. */
+	if (evbuffer_get_length(input) >
+	    connection->server->options.max_body_bytes + 2 * HTTP_MAX_HEADER_BYTES)
+		connection_doom(connection);
+}
+
+/* A status line that is queued while we are not answering is evhttp's own. */
+static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *data)
+{
+	struct http_connection *connection = data;
+	char line[sizeof("HTTP/1.1 400")] = "";
+	struct evbuffer_ptr added;
+	if (connection->phase != CONNECTION_READING || connection->needs_draining ||
+	    change->n_added < sizeof(line))
+		return;
+
+	evbuffer_ptr_set(output, &added, change->orig_size, EVBUFFER_PTR_SET);
+	evbuffer_unfreeze(output, true);
+	evbuffer_copyout_from(output, &added, line, sizeof(line) - 1);
+	int status = strtol(line + strlen("HTTP/1.1"), NULL, 10);
+	if (status >= HTTP_BADREQUEST) {
+		connection->own_error = status;
+		connection->needs_draining = true;
+		event_active(connection->chores, 0, 0);
+	}
+}
+
+static void connection_free(struct http_connection *connection)
+{
+	struct bufferevent *stream = connection->stream;
+	g_hash_table_remove(connection->server->connections, stream);
+	g_queue_unlink(queue_of(connection), &connection->link);
+	evbuffer_remove_cb(bufferevent_get_input(stream), on_input, connection);
+	evbuffer_remove_cb(bufferevent_get_output(stream), on_output, connection);
+	bufferevent_decref(stream);
+	event_free(connection->chores);
+	timer_free(connection->patience);
+	g_free(connection);
+}
+
+static void on_closed(struct evhttp_connection *evhttp, void *data)
+{
+	struct http_connection *connection = data;
+	struct http_server *server = connection->server;
+	if (connection->request)
+		request_lose_connection(connection->request);
+	if (connection->needs_draining)
+		drain_start(server->loop, &server->drains, bufferevent_getfd(connection->stream));
+	connection_free(connection);
+}
+
+/* evhttp has made itself the bufferevent's user by now, and nothing has been read yet. If it failed
+ * to, this frees the connection. */
+static bool adopt(struct http_connection *connection)
+{
+	int64_t patience_ms = connection->server->options.patience_ms;
+	bufferevent_getcb(connection->stream, NULL, NULL, NULL, (void **)&connection->evhttp);
+	if (!connection->evhttp) {
+		connection_free(connection);
+		return false;
+	}
+	evhttp_connection_set_closecb(connection->evhttp, on_closed, connection);
+	/* A timeout on reading would end idle streams and slow handlers. */
+	bufferevent_set_timeouts(connection->stream, NULL,
+				 &(struct timeval){patience_ms / 1000, patience_ms % 1000 * 1000});
+	enter_phase(connection, CONNECTION_READING);
+	return true;
+}
+
+/* Without waiting: the socket takes what it can of the output. Under TLS that is nothing. */
+static void close_now(struct http_connection *connection)
+{
+	struct evbuffer *output = bufferevent_get_output(connection->stream);
+	if (connection->phase == CONNECTION_NEW && !adopt(connection))
+		return;
+
+	if (!connection->server->options.tls && evbuffer_get_length(output) > 0) {
+		evbuffer_unfreeze(output, true);
+		evbuffer_write(output, bufferevent_getfd(connection->stream));
+	}
+	evhttp_connection_free(connection->evhttp);
+}
+
+static void replace_output_by_error(struct http_connection *connection, int status,
+				    const char *message)
+{
+	json_auto_t *json = server_shape_error(connection->server, status, message);
+	g_autofree char *body = json_print(json);
+	struct evbuffer *output = bufferevent_get_output(connection->stream);
+	connection->needs_draining = true;
+	evbuffer_unfreeze(output, true);
+	evbuffer_drain(output, evbuffer_get_length(output));
+	evbuffer_add_printf(output,
+			    "HTTP/1.1 %d Error\r\nContent-Type: application/json\r\n"
+			    "Content-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
+			    status, strlen(body) + 1, body);
+}
+
+static char *describe_own_error(const struct http_connection *connection, int status)
+{
+	g_autofree char *limit = size_format(connection->server->options.max_body_bytes);
+	if (status == HTTP_ENTITYTOOLARGE)
+		return g_strdup_printf("the request's body is over the limit of %sB", limit);
+	if (status == HTTP_NOTIMPLEMENTED)
+		return g_strdup("the request's method is not supported");
+	return g_strdup_printf("the request is not valid HTTP/1.1, or its headers are over the "
+			       "limit of %dKiB",
+			       HTTP_MAX_HEADER_BYTES >> 10);
+}
+
+static void on_patience_ended(void *data)
+{
+	struct http_connection *connection = data;
+	g_autofree char *limit = duration_format(connection->server->options.patience_ms);
+	g_autofree char *message = g_strdup_printf("the request did not arrive within %s", limit);
+	if (connection->heard)
+		replace_output_by_error(connection, 408, message);
+	close_now(connection);
+}
+
+void connections_evict_one(struct http_server *server)
+{
+	struct http_connection *oldest = g_queue_peek_head(&server->unhandled);
+	if (!oldest)
+		return;
+
+	g_autofree char *message = g_strdup_printf("too many connections: the limit is %u",
+						   server->options.max_connections);
+	if (oldest->phase != CONNECTION_REPLYING)
+		replace_output_by_error(oldest, HTTP_SERVUNAVAIL, message);
+	close_now(oldest);
+}
+
+static bool is_overfull(const struct http_server *server)
+{
+	return g_hash_table_size(server->connections) > server->options.max_connections;
+}
+
+static void welcome(struct http_connection *connection)
+{
+	struct http_server *server = connection->server;
+	adopt(connection);
+	if (is_overfull(server))
+		connections_evict_one(server);
+}
+
+static void do_chores(evutil_socket_t fd, short what, void *data)
+{
+	struct http_connection *connection = data;
+	if (connection->phase == CONNECTION_NEW) {
+		welcome(connection);
+	} else if (connection->doomed) {
+		close_now(connection);
+	} else {
+		g_autofree char *message = describe_own_error(connection, connection->own_error);
+		replace_output_by_error(connection, connection->own_error, message);
+	}
+}
+
+struct bufferevent *connection_new_stream(struct event_base *base, void *data)
+{
+	struct http_server *server = data;
+	const struct http_tls *tls = server->options.tls;
+	struct bufferevent *stream = tls ? tls->new_stream(tls, base)
+					 : bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+	struct http_connection *connection = g_new(struct http_connection, 1);
+	*connection = (struct http_connection){
+		.server = server,
+		.link.data = connection,
+		.stream = stream,
+		.patience = timer_new(server->loop, on_patience_ended, connection),
+		.chores = event_new(base, -1, 0, do_chores, connection),
+	};
+	bufferevent_incref(stream);
+	evbuffer_add_cb(bufferevent_get_input(stream), on_input, connection);
+	evbuffer_add_cb(bufferevent_get_output(stream), on_output, connection);
+	g_hash_table_insert(server->connections, stream, connection);
+	g_queue_push_tail_link(&server->unhandled, &connection->link);
+	event_active(connection->chores, 0, 0);
+
+	/* The listener would go on through its whole backlog before anyone made room. */
+	if (is_overfull(server)) {
+		evconnlistener_disable(server->listener);
+		timer_start(server->pause, 0);
+	}
+	return stream;
+}
+
+struct http_connection *connection_find(struct http_server *server, struct evhttp_request *incoming)
+{
+	return g_hash_table_lookup(
+		server->connections,
+		evhttp_connection_get_bufferevent(evhttp_request_get_connection(incoming)));
+}
+
+void connection_begin_handling(struct http_connection *connection, struct http_request *request)
+{
+	connection->request = request;
+	enter_phase(connection, CONNECTION_HANDLING);
+
+	/* Only by reading do we see a hang-up, but evhttp's reader ends the process if bytes arrive
+	 * while a reply is owed. evhttp puts it back for the next request. */
+	bufferevent_data_cb on_written;
+	bufferevent_event_cb on_event;
+	bufferevent_getcb(connection->stream, NULL, &on_written, &on_event, NULL);
+	bufferevent_setcb(connection->stream, NULL, on_written, on_event, connection->evhttp);
+	bufferevent_enable(connection->stream, EV_READ);
+}
+
+static void on_reply_written(struct evhttp_request *incoming, void *connection)
+{
+	enter_phase(connection, CONNECTION_READING);
+}
+
+void connection_end_handling(struct http_connection *connection, struct evhttp_request *incoming)
+{
+	connection->request = NULL;
+	enter_phase(connection, CONNECTION_REPLYING);
+	evhttp_request_set_on_complete_cb(incoming, on_reply_written, connection);
+	/* A client that has closed only its sending half still gets the reply. */
+	bufferevent_disable(connection->stream, EV_READ);
+}
+
+void connection_doom(struct http_connection *connection)
+{
+	connection->doomed = true;
+	event_active(connection->chores, 0, 0);
+}
+
+void connections_close_all(struct http_server *server)
+{
+	while (server->handled.head)
+		close_now(server->handled.head->data);
+	while (server->unhandled.head)
+		close_now(server->unhandled.head->data);
+	drains_clear(&server->drains);
+}

@@ -1,0 +1,78 @@
+/* Private to http/: one client's connection, and everything that evhttp 2.1 leaves undone for it.
+ *
+ * evhttp has no hook for a new connection or for its own errors, no limit on connections or on the
+ * time that a request takes to arrive, and no back-pressure. It does let us make each connection's
+ * bufferevent, and connection.c gets all of those by watching that. */
+#pragma once
+
+#include <event2/http.h>
+
+#include "http/server.h"
+
+enum connection_phase {
+	CONNECTION_NEW, /* evhttp is still setting it up */
+	CONNECTION_READING,
+	CONNECTION_HANDLING,
+	CONNECTION_REPLYING,
+};
+
+struct http_server {
+	struct loop *loop;
+	struct http_server_options options;
+	struct evhttp *evhttp;
+	struct evconnlistener *listener;
+	struct timer *pause;
+	GPtrArray *routes;
+	GHashTable *connections; /* by bufferevent */
+
+	GQueue handled;   /* connections whose request is with a handler */
+	GQueue unhandled; /* the rest, the longest there first */
+	GQueue drains;    /* closed connections whose clients may still be sending */
+};
+
+struct http_connection {
+	struct http_server *server;
+	enum connection_phase phase;
+	GList link;
+	struct bufferevent *stream;
+	struct evhttp_connection *evhttp;
+	struct http_request *request; /* while handling */
+
+	struct timer *patience;
+	bool heard; /* some of the next request has come */
+	/* Does, before the loop next polls, what cannot be done from inside evhttp. */
+	struct event *chores;
+	int own_error; /* the status of an error page that evhttp has queued */
+	bool doomed;
+	bool needs_draining;
+};
+
+/* What connection.c needs of tls.c. It is a table so that linking one does not link the other. */
+struct http_tls {
+	struct bufferevent *(*new_stream)(const struct http_tls *tls, struct event_base *base);
+	void *context;
+};
+
+/* connection.c */
+/* evhttp's hook for making a bufferevent. */
+struct bufferevent *connection_new_stream(struct event_base *base, void *server);
+struct http_connection *connection_find(struct http_server *server,
+					struct evhttp_request *incoming);
+void connection_begin_handling(struct http_connection *connection, struct http_request *request);
+void connection_end_handling(struct http_connection *connection, struct evhttp_request *incoming);
+/* Closes it soon. */
+void connection_doom(struct http_connection *connection);
+/* Closes the connection that has gone longest without a handler, if there is one. */
+void connections_evict_one(struct http_server *server);
+void connections_close_all(struct http_server *server);
+
+/* request.c */
+/* The request is usable, for a refusal, even if this sets the error. */
+struct http_request *request_new(struct http_connection *connection,
+				 struct evhttp_request *incoming, GError **error);
+/* On a match, fills in the request's parameters if `bind` is set. */
+bool request_matches(struct http_request *request, const char *pattern, bool bind);
+void request_lose_connection(struct http_request *request);
+
+/* server.c */
+json_t *server_shape_error(const struct http_server *server, int status, const char *message);

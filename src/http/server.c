@@ -1,0 +1,160 @@
+#include "http/server.h"
+
+#include <event2/listener.h>
+#include <sys/resource.h>
+
+#include "base/each.h"
+#include "base/text.h"
+#include "http/connection.h"
+
+/* After a failure to accept, which is nearly always a lack of descriptors. */
+#define ACCEPT_PAUSE_MS 100
+#define MAX_QUOTED_PATH_BYTES 200
+
+json_t *server_shape_error(const struct http_server *server, int status, const char *message)
+{
+	g_autofree char *valid = g_utf8_make_valid(message, -1);
+	if (server->options.shape_error)
+		return server->options.shape_error(status, valid, server->options.data);
+	return json_pack("{s:s}", "error", valid);
+}
+
+static void refuse_unrouted(struct http_server *server, struct http_request *request)
+{
+	g_autofree char *path = text_shorten(http_path(request), MAX_QUOTED_PATH_BYTES);
+	g_autoptr(GString) allowed = g_string_new(NULL);
+	ARRAY_FOR_EACH(struct http_route, route, server->routes)
+		if (request_matches(request, route->pattern, false))
+			g_string_append_printf(allowed, "%s%s", allowed->len ? ", " : "",
+					       route->method);
+
+	if (allowed->len == 0) {
+		http_refuse(request, HTTP_NOTFOUND, "there is nothing at %s", path);
+		return;
+	}
+	http_add_header(request, "Allow", allowed->str);
+	http_refuse(request, HTTP_BADMETHOD, "%s takes %s, not %s", path, allowed->str,
+		    http_method(request));
+}
+
+static void dispatch(struct http_server *server, struct http_request *request)
+{
+	ARRAY_FOR_EACH(struct http_route, route, server->routes) {
+		if (g_str_equal(route->method, http_method(request)) &&
+		    request_matches(request, route->pattern, false)) {
+			request_matches(request, route->pattern, true);
+			route->handler(request, route->data);
+			return;
+		}
+	}
+	if (server->options.fallback)
+		server->options.fallback(request, server->options.data);
+	else
+		refuse_unrouted(server, request);
+}
+
+static void on_request(struct evhttp_request *incoming, void *data)
+{
+	struct http_server *server = data;
+	g_autoptr(GError) error = NULL;
+	struct http_request *request =
+		request_new(connection_find(server, incoming), incoming, &error);
+	if (server->options.admit && !server->options.admit(request, server->options.data))
+		return;
+
+	if (error)
+		http_refuse(request, HTTP_BADREQUEST, "%s", error->message);
+	else
+		dispatch(server, request);
+}
+
+static void resume_accepting(void *data)
+{
+	struct http_server *server = data;
+	evconnlistener_enable(server->listener);
+}
+
+/* evhttp takes the listener's user data for itself and has no way back to us, so this one callback
+ * finds its server here. Each thread runs its own loop. */
+static _Thread_local GSList *servers;
+
+static void on_accept_failed(struct evconnlistener *listener, void *evhttp)
+{
+	GSList *each = servers;
+	while (((struct http_server *)each->data)->listener != listener)
+		each = each->next;
+
+	struct http_server *server = each->data;
+	evconnlistener_disable(listener);
+	timer_start(server->pause, ACCEPT_PAUSE_MS);
+	connections_evict_one(server);
+}
+
+/* Clients get at most half of the process's descriptors: the store and the plugins need some. */
+static unsigned int affordable_connections(unsigned int wanted)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+		return wanted;
+	return MIN(wanted, limit.rlim_cur / 2);
+}
+
+struct http_server *http_server_new(struct loop *loop, int listen_fd,
+				    const struct http_server_options *options)
+{
+	struct http_server *server = g_new(struct http_server, 1);
+	*server = (struct http_server){
+		.loop = loop,
+		.options = *options,
+		.evhttp = evhttp_new(loop_base(loop)),
+		.listener = evconnlistener_new(loop_base(loop), NULL, NULL,
+					       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
+					       listen_fd),
+		.pause = timer_new(loop, resume_accepting, server),
+		.routes = g_ptr_array_new_with_free_func(g_free),
+		.connections = g_hash_table_new(NULL, NULL),
+	};
+	server->options.max_body_bytes = options->max_body_bytes ?: HTTP_MAX_BODY_BYTES;
+	server->options.patience_ms = options->patience_ms ?: HTTP_PATIENCE_MS;
+	server->options.max_connections =
+		affordable_connections(options->max_connections ?: HTTP_MAX_CONNECTIONS);
+
+	struct evhttp *evhttp = server->evhttp;
+	evhttp_set_max_headers_size(evhttp, HTTP_MAX_HEADER_BYTES);
+	evhttp_set_max_body_size(evhttp, server->options.max_body_bytes);
+	evhttp_set_allowed_methods(evhttp, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST |
+						   EVHTTP_REQ_PUT | EVHTTP_REQ_PATCH |
+						   EVHTTP_REQ_DELETE | EVHTTP_REQ_OPTIONS);
+	evhttp_set_bevcb(evhttp, connection_new_stream, server);
+	evhttp_set_gencb(evhttp, on_request, server);
+	evhttp_bind_listener(evhttp, server->listener);
+	evconnlistener_set_error_cb(server->listener, on_accept_failed);
+	servers = g_slist_prepend(servers, server);
+	return server;
+}
+
+void http_server_free(struct http_server *server)
+{
+	if (!server)
+		return;
+
+	servers = g_slist_remove(servers, server);
+	connections_close_all(server);
+	evhttp_free(server->evhttp);
+	timer_free(server->pause);
+	g_hash_table_unref(server->connections);
+	g_ptr_array_unref(server->routes);
+	g_free(server);
+}
+
+void http_server_route(struct http_server *server, const char *method, const char *pattern,
+		       http_handler_fn *handler, void *data)
+{
+	struct http_route route = {method, pattern, handler, data};
+	g_ptr_array_add(server->routes, g_memdup2(&route, sizeof(route)));
+}
+
+const GPtrArray *http_server_routes(const struct http_server *server)
+{
+	return server->routes;
+}
