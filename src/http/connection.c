@@ -157,7 +157,7 @@ static void on_patience_ended(void *data)
 void connections_evict_one(struct http_server *server)
 {
 	struct http_connection *oldest = g_queue_peek_head(&server->unhandled);
-	if (!oldest)
+	if (!oldest || oldest->phase == CONNECTION_NEW)
 		return;
 
 	g_autofree char *message = g_strdup_printf("too many connections: the limit is %u",

@@ -62,7 +62,8 @@ void connection_begin_handling(struct http_connection *connection, struct http_r
 void connection_end_handling(struct http_connection *connection, struct evhttp_request *incoming);
 /* Closes it soon. */
 void connection_doom(struct http_connection *connection);
-/* Closes the connection that has gone longest without a handler, if there is one. */
+/* Closes the connection that has gone longest without a handler, if there is one that has had its
+ * chance to send a request. */
 void connections_evict_one(struct http_server *server);
 void connections_close_all(struct http_server *server);
 

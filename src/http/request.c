@@ -345,12 +345,19 @@ void http_stream_json(struct http_request *request, json_t *value)
 	evhttp_send_reply_chunk(request->incoming, chunk);
 }
 
+static void end_unheard(void *request)
+{
+	end(request);
+}
+
 void http_stream_end(struct http_request *request)
 {
 	/* A stream that has lost a line must not look complete. */
-	struct http_connection *connection = request->connection;
-	bool is_whole = connection && !connection->doomed;
+	if (request->connection && request->connection->doomed) {
+		http_on_hangup(request, end_unheard, request);
+		return;
+	}
 	struct evhttp_request *incoming = end(request);
-	if (is_whole)
+	if (incoming)
 		evhttp_send_reply_end(incoming);
 }

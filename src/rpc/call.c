@@ -45,6 +45,7 @@ static void post_delivery(struct rpc_call *call)
 /* Takes the message. */
 static void end(struct rpc_call *call, enum rpc_code code, char *message)
 {
+	call->channel->unary_calls -= !call->on_message;
 	channel_remove_call(g_steal_pointer(&call->channel), call, true);
 	g_clear_pointer(&call->deadline, timer_free);
 	wire_outbox_clear(&call->outbox);
@@ -252,6 +253,7 @@ struct rpc_call *rpc_stream_start(struct rpc_channel *channel, const struct rpc_
 		.request_complete = !request->keep_sending,
 		.channel = channel,
 	};
+	channel->unary_calls += !on_message;
 	if (call->timeout_ms > 0) {
 		call->deadline_ms = clock_now_ms() + call->timeout_ms;
 		call->deadline = timer_new(call->loop, on_deadline, call);

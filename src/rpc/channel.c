@@ -359,6 +359,11 @@ bool rpc_channel_is_up(const struct rpc_channel *channel)
 	return channel->up;
 }
 
+unsigned int rpc_channel_unary_calls(const struct rpc_channel *channel)
+{
+	return channel->unary_calls;
+}
+
 void rpc_channel_connect_now(struct rpc_channel *channel)
 {
 	channel->backoff_ms = RPC_FIRST_RECONNECT_MS;

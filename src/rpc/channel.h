@@ -47,6 +47,8 @@ struct rpc_channel *rpc_channel_new(struct loop *loop, const struct rpc_channel_
 /* Cancels the calls that remain, whose done still runs. on_state is not called again. */
 void rpc_channel_free(struct rpc_channel *channel);
 bool rpc_channel_is_up(const struct rpc_channel *channel);
+/* How many calls from rpc_call_start still wait for their result. Streams do not count. */
+unsigned int rpc_channel_unary_calls(const struct rpc_channel *channel);
 /* Forgets the back-off and connects, unless there is a connection or an attempt under way. */
 void rpc_channel_connect_now(struct rpc_channel *channel);
 

@@ -27,6 +27,7 @@ struct rpc_channel {
 	char *path;
 	char *address;
 	GQueue waiting; /* of calls */
+	unsigned int unary_calls;
 
 	struct dial *dial;
 	struct rpc_connection *current; /* takes new calls once the channel is up */
