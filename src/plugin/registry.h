@@ -73,11 +73,15 @@ const char *registry_ailment(const struct registry *registry, const char *name,
 /* What a CSI instance last said about itself, or NULL. */
 const struct csi_info *registry_csi_info(const struct registry *registry, const char *name,
 					 const struct plugin_instance *instance);
-/* True until a socket has no instance and its last call has ended. */
-bool registry_is_connected(const struct registry *registry, const char *name, const char *socket);
+/* Whether calls are in flight on a socket, whose instance may be gone. Streams do not count. */
+bool registry_has_calls(const struct registry *registry, const char *name, const char *socket);
 /* The key is a plugin's name: one of its instances came, went, drained or changed in health. */
 struct subscription *registry_subscribe_instances(struct registry *registry, broadcast_fn *fn,
 						  void *data);
+
+/* The host's waiters are notified under this key of those changes, and of the supervisor's. The
+ * caller frees it. */
+char *plugin_waiter_key(const char *name);
 
 /* Changes to one name take effect in the order of these calls, which copy their arguments. */
 
@@ -99,5 +103,5 @@ void registry_expect(struct registry *registry, const char *name, const char *wh
 
 /* Hears of every CSI call: `code` is an enum rpc_code. */
 typedef void plugin_observer_fn(const char *plugin, const char *method, int code,
-				int64_t duration_us, void *data);
+				int64_t duration_ms, void *data);
 void registry_observe(struct registry *registry, plugin_observer_fn *fn, void *data);

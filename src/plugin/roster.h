@@ -38,6 +38,9 @@ struct roster {
 extern const struct schema plugin_instance_schema;
 extern const struct schema roster_schema;
 
+/* The ID of an instance that nobody named. The caller frees it. */
+char *instance_default_id(const char *socket);
+
 typedef bool instance_health_fn(const struct plugin_instance *instance, const void *data);
 
 /* These take a NULL roster as an empty one. */

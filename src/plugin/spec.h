@@ -5,8 +5,11 @@
 #include "plugin/types.h"
 
 #define DEFAULT_START_TIMEOUT_MS 120000
+#define DEFAULT_IMAGE_START_TIMEOUT_MS 600000 /* it may have to be pulled */
 
 enum update_strategy {
+	/* Rolling for CSI. Other plugins choose their own socket paths, so two would collide. */
+	UPDATE_DEFAULT,
 	UPDATE_ROLLING,
 	UPDATE_STOP_FIRST, /* for a driver that cannot run twice */
 };
@@ -31,14 +34,21 @@ struct process_spec {
 	GPtrArray *file_secrets; /* of struct secret_files */
 	GPtrArray *mounts;       /* of struct image_mount */
 	enum update_strategy update;
-	int64_t start_timeout_ms; /* 0 means DEFAULT_START_TIMEOUT_MS */
+	int64_t start_timeout_ms; /* 0 means the default */
 };
 
 extern const struct schema image_mount_schema;
 extern const struct schema process_spec_schema;
 
-bool process_spec_check(const struct process_spec *spec, GError **error);
-/* `key` is "NAMESPACE/NAME". */
-bool process_spec_uses_secret(const struct process_spec *spec, const char *key);
-/* A reference to a secret as such a key. The caller frees it. */
+/* Of struct process_spec: all the processes of one plugin. */
+bool process_specs_check(const GPtrArray *specs, GError **error);
+bool process_spec_is_csi(const struct process_spec *spec);
+bool process_specs_overlap(const struct process_spec *a, const struct process_spec *b);
+bool process_spec_stops_first(const struct process_spec *spec);
+int64_t process_spec_start_timeout_ms(const struct process_spec *spec);
+/* Whether the name can be that of an environment variable. */
+bool variable_name_is_valid(const char *name);
+
+/* A reference to a secret as "NAMESPACE/NAME", and all those of a spec. The caller frees them. */
 char *secret_reference_key(const char *reference);
+char **process_spec_secret_keys(const struct process_spec *spec);

@@ -2,8 +2,8 @@
  * and adopts those that an earlier run of the daemon left. Stopping the supervisor stops none. */
 #pragma once
 
+#include "plugin/lineup.h"
 #include "plugin/registry.h"
-#include "plugin/spec.h"
 
 struct supervisor;
 
@@ -53,7 +53,22 @@ void supervisor_restart(struct supervisor *supervisor, const char *name, plugin_
 void supervisor_remove(struct supervisor *supervisor, const char *name, const char *id,
 		       plugin_done_fn *done, void *data);
 
-bool supervisor_has(const struct supervisor *supervisor, const char *name);
+/* NULL if the plugin is not supervised. */
+const struct lineup *supervisor_lineup(const struct supervisor *supervisor, const char *name);
+
+/* Borrowed until the loop turns. */
+struct process_report {
+	int64_t pid; /* 0 if it is not running */
+	int64_t restarts;
+	const char *last_exit;
+	/* The name that it is registered under, or NULL. Any plugin but a CSI driver picks its own.
+	 */
+	const char *serves_as;
+};
+
+struct process_report supervisor_report(const struct supervisor *supervisor, const char *id);
+/* The end of that process's output, as lines of raw bytes. The caller frees them. */
+char **supervisor_log(const struct supervisor *supervisor, const char *id, size_t max_lines);
 
 enum supervision_progress {
 	SUPERVISION_WORKING,
@@ -61,8 +76,6 @@ enum supervision_progress {
 	SUPERVISION_FAILED,  /* a new process did not come up */
 };
 
-/* Unless settled, *why says what is awaited or what failed; the caller frees it. The host's waiters
- * are notified of changes here and in the registry under plugin_waiter_key. */
+/* Unless settled, *why says what is awaited or what failed; the caller frees it. */
 enum supervision_progress supervisor_progress(const struct supervisor *supervisor, const char *name,
 					      char **why);
-char *plugin_waiter_key(const char *name);

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 #define LOCAL_PLUGIN_NAME "local"
+/* Where stock images expect the root. */
+#define KUBELET_ROOT "/var/lib/kubelet"
 /* A device plugin is named after its resource: a DNS name, a slash and up to 63 bytes. */
 #define PLUGIN_NAME_MAX_BYTES 317
 

@@ -1,0 +1,223 @@
+#include "plugin/child.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/process.h"
+#include "base/socket.h"
+#include "base/text.h"
+
+/* How long the news of an exit waits for the log. A grandchild may keep that open for good. */
+#define LOG_GRACE_MS 1000
+#define MAX_RECORD_BYTES 4096
+#define MAX_ENVIRONMENT_BYTES (4 << 20)
+
+struct child {
+	pid_t pid;
+	struct fd_watch *process; /* NULL once it has ended */
+	struct fd_watch *logger;  /* NULL once that has, or if the process was adopted */
+	struct timer *report;
+	char *how;
+	child_ended_fn *ended;
+	void *data;
+};
+
+static char *reap(int pidfd)
+{
+	siginfo_t info = {0};
+	/* Only a parent learns the status, and an adopted process has another. */
+	if (waitid(P_PIDFD, pidfd, &info, WEXITED | WNOHANG) < 0 || !info.si_pid)
+		return g_strdup("ended");
+	if (info.si_code == CLD_EXITED)
+		return g_strdup_printf("exited with status %d", info.si_status);
+	return g_strdup_printf("was killed by signal %d (%s)", info.si_status,
+			       g_strsignal(info.si_status));
+}
+
+static void report(void *data)
+{
+	struct child *child = data;
+	g_autofree char *how = g_steal_pointer(&child->how);
+	child->ended(how, child->data);
+}
+
+static void on_process_ended(void *data)
+{
+	struct child *child = data;
+	child->how = reap(fd_watch_fd(child->process));
+	g_clear_pointer(&child->process, fd_watch_free);
+	timer_start(child->report, child->logger ? LOG_GRACE_MS : 0);
+}
+
+static void on_logger_ended(void *data)
+{
+	struct child *child = data;
+	g_clear_pointer(&child->logger, fd_watch_free);
+	if (child->how)
+		timer_start(child->report, 0);
+}
+
+static struct child *child_new(struct loop *loop, const struct process_id *id,
+			       child_ended_fn *ended, void *data, GError **error)
+{
+	int pidfd = process_open(id, error);
+	if (pidfd < 0)
+		return NULL;
+
+	struct child *child = g_new(struct child, 1);
+	*child = (struct child){
+		.pid = (pid_t)id->pid,
+		.process = fd_watch_new(loop, pidfd, on_process_ended, child),
+		.report = timer_new(loop, report, child),
+		.ended = ended,
+		.data = data,
+	};
+	return child;
+}
+
+/* Returns 0 or an errno. */
+static int spawn_detached(pid_t *pid, char **arguments, char **environment, int input)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+	posix_spawn_file_actions_addchdir_np(&actions, "/");
+
+	posix_spawnattr_t attributes;
+	sigset_t signals;
+	posix_spawnattr_init(&attributes);
+	sigemptyset(&signals);
+	posix_spawnattr_setsigmask(&attributes, &signals);
+	sigfillset(&signals);
+	posix_spawnattr_setsigdefault(&attributes, &signals);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
+						      POSIX_SPAWN_SETSIGDEF);
+
+	int result = posix_spawn(pid, arguments[0], &actions, &attributes, arguments, environment);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return result;
+}
+
+/* The launcher does nothing until a byte is sent on *gate. */
+static bool spawn_launcher(const struct invocation *invocation, const char *log, pid_t *pid,
+			   int *gate, GError **error)
+{
+	g_autofree char *launcher = program_find("berth-launch", error);
+	if (!launcher)
+		return false;
+	g_auto(GStrv) arguments = g_strdupv((char *[]){launcher, (char *)log, NULL});
+	STRV_FOR_EACH(argument, invocation->arguments)
+		strv_append(&arguments, argument);
+
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_from_errno(error, "make a socket pair");
+	*gate = ends[0];
+	errno = spawn_detached(pid, arguments, invocation->environment, ends[1]);
+	fd_clear(&ends[1]);
+	return errno == 0 || error_from_errno(error, "start %s", launcher);
+}
+
+/* It need not survive the host, which the process does not either. */
+static bool write_record(const char *path, const struct process_id *id, GError **error)
+{
+	json_auto_t *json = schema_encode(&process_id_schema, id);
+	g_autofree char *text = json_print(json);
+	return file_write(path, text, 0600, FILE_VOLATILE, error);
+}
+
+struct child *child_spawn(struct loop *loop, const struct invocation *invocation, const char *log,
+			  const char *record, child_ended_fn *ended, void *data, GError **error)
+{
+	pid_t pid = 0;
+	g_autofd int gate = -1;
+	if (!spawn_launcher(invocation, log, &pid, &gate, error))
+		return NULL;
+
+	struct child *child = NULL;
+	struct process_id id;
+	if (process_identify(pid, &id, error) && (!record || write_record(record, &id, error)))
+		child = child_new(loop, &id, ended, data, error);
+	schema_clear(&process_id_schema, &id);
+	if (!child) {
+		kill(pid, SIGKILL);
+		waitpid(pid, NULL, 0);
+		return NULL;
+	}
+
+	/* This fails only if the launcher has died, which is then reported like any exit. */
+	send(gate, "", 1, MSG_NOSIGNAL);
+	child->logger = fd_watch_new(loop, g_steal_fd(&gate), on_logger_ended, child);
+	return child;
+}
+
+struct child *child_adopt(struct loop *loop, const char *record, child_ended_fn *ended, void *data,
+			  GError **error)
+{
+	size_t size_bytes = 0;
+	g_autofree char *text = file_read(record, MAX_RECORD_BYTES, &size_bytes, error);
+	if (!text)
+		return NULL;
+
+	/* The file is replaced atomically, so only a loss of power leaves it torn. */
+	json_auto_t *json = json_parse(text, size_bytes, NULL);
+	struct process_id *id = json ? schema_decode(&process_id_schema, json, NULL) : NULL;
+	if (!id)
+		return error_set(error, ERROR_NOT_FOUND, "%s names no process", record);
+	struct child *child = child_new(loop, id, ended, data, error);
+	schema_free(&process_id_schema, id);
+	return child;
+}
+
+void child_free(struct child *child)
+{
+	if (!child)
+		return;
+	fd_watch_free(child->process);
+	fd_watch_free(child->logger);
+	timer_free(child->report);
+	g_free(child->how);
+	g_free(child);
+}
+
+pid_t child_pid(const struct child *child)
+{
+	return child->pid;
+}
+
+void child_signal(const struct child *child, int signal)
+{
+	/* A session's leader cannot leave its group, so the number is ours while it lives. */
+	if (child->process && !pidfd_has_ended(fd_watch_fd(child->process)))
+		killpg(child->pid, signal);
+}
+
+bool listener_has_variable(const char *socket, const char *assignment)
+{
+	g_autofd int fd = socket_connect(socket, SOCK_NONBLOCK, NULL);
+	struct ucred peer;
+	if (fd < 0 ||
+	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+		return false;
+
+	size_t size_bytes = 0;
+	g_autofree char *path = g_strdup_printf("/proc/%d/environ", peer.pid);
+	g_autofree char *entries = file_read(path, MAX_ENVIRONMENT_BYTES, &size_bytes, NULL);
+	for (size_t at = 0; entries && at < size_bytes; at += strlen(entries + at) + 1) {
+		if (g_str_equal(entries + at, assignment))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,95 @@
+#include "plugin/settings.h"
+
+#include "base/each.h"
+#include "base/error.h"
+
+#define DEFAULT_REPUBLISH_INTERVAL_MS 60000
+#define SHORTEST_REPUBLISH_INTERVAL_MS 100
+
+static const char *const fs_group_policy_names[] = {"ReadWriteOnceWithFSType", "File", "None",
+						    NULL};
+static const char *const halves_names[] = {"both", "controller", "node", NULL};
+static const char *const lifecycle_mode_names[] = {"Persistent", "Ephemeral", NULL};
+
+#define SCHEMA_TYPE struct plugin_settings
+const struct schema plugin_settings_schema = SCHEMA({
+	FIELD_BOOL("attachRequired", attach_required, .required = true),
+	FIELD_BOOL("podInfoOnMount", pod_info_on_mount, .required = true),
+	FIELD_BOOL("requiresRepublish", requires_republish, .required = true),
+	FIELD_ENUM("fsGroupPolicy", fs_group_policy, fs_group_policy_names, .required = true),
+	FIELD_STRV("volumeLifecycleModes", volume_lifecycle_modes),
+	FIELD_BOOL("verifyMounts", verify_mounts, .required = true),
+	FIELD_DURATION("callTimeout", call_timeout_ms),
+	FIELD_INT("maxControllerCalls", max_controller_calls, .required = true),
+	FIELD_ENUM("halves", halves, halves_names, .required = true),
+	FIELD_BOOL("hostLocal", host_local, .required = true),
+	FIELD_DURATION("autoFenceAfter", auto_fence_after_ms),
+	FIELD_DURATION("republishInterval", republish_interval_ms, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define COMMON_DEFAULTS                                                                            \
+	.attach_required = true, .volume_lifecycle_modes = persistent, .verify_mounts = true,      \
+	.max_controller_calls = DEFAULT_MAX_CONTROLLER_CALLS,                                      \
+	.republish_interval_ms = DEFAULT_REPUBLISH_INTERVAL_MS
+
+const struct plugin_settings *plugin_settings_default(const char *plugin)
+{
+	static char *persistent[] = {"Persistent", NULL};
+	static const struct plugin_settings any = {COMMON_DEFAULTS};
+	static const struct plugin_settings local = {COMMON_DEFAULTS, .host_local = true};
+	return g_str_equal(plugin, LOCAL_PLUGIN_NAME) ? &local : &any;
+}
+
+static bool check(const struct plugin_settings *settings, GError **error)
+{
+	if (settings->max_controller_calls < 1)
+		return error_set(error, ERROR_INVALID, "maxControllerCalls: must be at least 1");
+	if (settings->republish_interval_ms < SHORTEST_REPUBLISH_INTERVAL_MS)
+		return error_set(error, ERROR_INVALID, "republishInterval: must be at least %dms",
+				 SHORTEST_REPUBLISH_INTERVAL_MS);
+	STRV_FOR_EACH(mode, settings->volume_lifecycle_modes) {
+		unsigned int index;
+		if (!schema_parse_enum(lifecycle_mode_names, mode, &index, error))
+			return error_prefix(error, "volumeLifecycleModes");
+	}
+	return true;
+}
+
+struct plugin_settings *plugin_settings_merge(const char *plugin,
+					      const struct plugin_settings *settings,
+					      const json_t *changes, GError **error)
+{
+	if (!json_is_object(changes))
+		return error_set(error, ERROR_INVALID, "the settings must be an object");
+
+	const struct schema *schema = &plugin_settings_schema;
+	json_auto_t *defaults = schema_encode(schema, plugin_settings_default(plugin));
+	json_auto_t *json = schema_encode(schema, settings ?: plugin_settings_default(plugin));
+	const char *key;
+	json_t *value;
+	json_object_foreach((json_t *)changes, key, value) {
+		json_t *fallback = json_is_null(value) ? json_object_get(defaults, key) : NULL;
+		json_object_set(json, key, fallback ?: value);
+	}
+
+	struct plugin_settings *merged = schema_decode(schema, json, error);
+	if (merged && !check(merged, error)) {
+		schema_free(schema, merged);
+		return NULL;
+	}
+	return merged;
+}
+
+unsigned int plugin_settings_types(const struct plugin_settings *settings)
+{
+	switch (settings->halves) {
+	case PLUGIN_HALVES_CONTROLLER:
+		return PLUGIN_ALL_TYPES & ~PLUGIN_BIT(PLUGIN_CSI_NODE);
+	case PLUGIN_HALVES_NODE:
+		return PLUGIN_ALL_TYPES & ~PLUGIN_BIT(PLUGIN_CSI_CONTROLLER);
+	default:
+		return PLUGIN_ALL_TYPES;
+	}
+}

@@ -1,0 +1,79 @@
+/* The inside of the supervisor, for its own files: supervisor.c follows the store and answers
+ * questions, supervisor_edit.c changes the store, supervisor_run.c is the runner, and
+ * supervisor_launch.c gathers what a start needs. */
+#pragma once
+
+#include "plugin/child.h"
+#include "plugin/editor.h"
+#include "plugin/examine.h"
+#include "plugin/quarters.h"
+#include "plugin/supervision.h"
+#include "plugin/supervisor.h"
+
+#define SECRETS_TOPIC "secrets/"
+
+/* One for each member of each lineup. */
+struct process {
+	struct supervisor *supervisor;
+	char *plugin;
+	char *id;
+	struct quarters quarters;
+	struct process_facts facts;
+	struct child *child;
+
+	struct work *work; /* while a step is in flight */
+	struct examination *examination;
+	struct child *cleaner;
+
+	unsigned int found_types; /* by the examination */
+	char *found_driver;
+	char *serves_as; /* the name and socket with which a DRA or device plugin registered itself
+			  */
+	char *serves_at;
+
+	char *last_exit; /* completes "it ...", with the last lines of the log */
+	char *silence;   /* why the last examination failed */
+	int64_t restarts;
+};
+
+struct launch_hook {
+	enum plugin_role role;
+	launch_hook_fn *fn;
+	void *data;
+};
+
+struct supervisor {
+	struct host *host;
+	struct registry *registry;
+	char *cdi_directory;
+	struct table *lineups;
+	struct editor *editor;
+	struct workqueue *queue;
+	struct subscription *subscriptions[2];
+	GHashTable *processes; /* by ID */
+	GHashTable *abandoned; /* a strmap: why each plugin's last upgrade was given up */
+
+	secret_lookup_fn *lookup_secret;
+	void *lookup_data;
+	GPtrArray *hooks;
+};
+
+void supervisor_run(struct work *work, void *data);
+/* Queues every member of the plugin, and notifies its waiters. */
+void supervisor_look_again(struct supervisor *supervisor, const char *name);
+struct process_scene process_scene_of(const struct process *process);
+/* Why a process has not come up, with the last lines of its log. The caller frees it. */
+char *process_describe_failure(const struct process *process);
+
+typedef void lineup_edit_fn(struct lineup *lineup, const char *id);
+/* A lineup that is left without members is deleted. */
+void supervisor_edit(struct supervisor *supervisor, const char *name, lineup_edit_fn *fn,
+		     const char *id, plugin_done_fn *done, void *data);
+
+/* Refuses a spec that certainly cannot be started. */
+bool supervisor_check_launch(const struct supervisor *supervisor, const struct member *member,
+			     bool builtin, GError **error);
+struct child *process_launch(struct process *process, const struct process_spec *spec,
+			     child_ended_fn *ended, GError **error);
+struct child *process_launch_cleaner(struct process *process, child_ended_fn *ended,
+				     GError **error);
