@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import socket
 from dataclasses import dataclass
 
@@ -17,6 +18,9 @@ class Connection(http.client.HTTPConnection):
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.connect(self.path)
         self.sock.settimeout(PATIENCE_S)
+
+    def is_answered(self):
+        return bool(select.select([self.sock], [], [], 0)[0])
 
 
 @dataclass

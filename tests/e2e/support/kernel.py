@@ -156,5 +156,11 @@ def rss_kib(pid):
     return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
+def wake_ups(pid):
+    """How often the process's threads have gone to sleep, and so been woken."""
+    return sum(int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", file.read_text(), re.M)[1])
+               for file in Path(f"/proc/{pid}/task").glob("*/status"))
+
+
 def descriptor_count(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))

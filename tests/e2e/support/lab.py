@@ -23,6 +23,7 @@ from support.wait import wait_until
 
 REPOSITORY = Path(__file__).resolve().parents[3]
 PROGRAMS = Path(os.environ.get("BERTH_TEST_PROGRAMS", REPOSITORY / "build/debug")).resolve()
+RELEASE_PROGRAMS = REPOSITORY / "build/release"
 
 SANITIZER_STATUS = 86
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: |-CRITICAL \*\*|ERROR:\S+\.c:")

@@ -30,8 +30,12 @@ def need_root():
     need(is_real_root(), "root")
 
 
+def has_loop_devices():
+    return is_real_root() and os.access("/dev/loop-control", os.W_OK)
+
+
 def need_loop_devices():
-    need(is_real_root() and os.access("/dev/loop-control", os.W_OK), "root and loop devices")
+    need(has_loop_devices(), "root and loop devices")
 
 
 def need_fuse():

@@ -1,5 +1,6 @@
 """One host: a berthd with its root, and the commands that its users run."""
 
+import hashlib
 import signal
 import uuid
 from pathlib import Path
@@ -194,6 +195,11 @@ class Node:
         """Where a workload's volume is on the host."""
         return Path(self.workload(workload)["volumes"][index]["path"])
 
+    def staging_path(self, plugin, handle):
+        """Where a kubelet stages a filesystem."""
+        digest = hashlib.sha256(handle.encode()).hexdigest()
+        return self.root / "plugins/kubernetes.io/csi" / plugin / digest / "globalmount"
+
     def mounts(self):
         return kernel.mounts_below(self.root)
 
@@ -214,6 +220,22 @@ class Node:
     def wait_settled(self):
         __tracebackhide__ = True
         wait_until(lambda: self.status()["unsettledCount"] == 0, f"{self.name} to settle")
+
+    def wait_unsettled(self, text):
+        """Waits for an entry of the status that has this text in any field, and returns it."""
+        __tracebackhide__ = True
+        return wait_until(lambda: [entry for entry in self.status()["unsettled"]
+                                   if any(text in str(value) for value in entry.values())],
+                          f"the status to show {text!r}")[0]
+
+    def wait_free(self, volume):
+        __tracebackhide__ = True
+        wait_until(lambda: not self.claims(volume), f"the claims on {volume} to go")
+
+    def retry_until(self, condition, what=None):
+        """Like wait_until, but cuts every back-off short."""
+        __tracebackhide__ = True
+        return wait_until(lambda: condition() or self.api.post("/v1/retry") is None, what)
 
     def leftovers(self):
         """Mounts under the root, and the files and directories that are made for mounts."""

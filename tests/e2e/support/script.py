@@ -141,7 +141,7 @@ class Script:
 
     def heal(self):
         """Ends every rule. Held calls are lost."""
-        for rule in self.rules:
+        for rule in list(self.rules):
             rule.discard()
 
     def rule_for(self, call):
@@ -172,3 +172,4 @@ class Script:
     def forget_calls(self):
         with self.lock:
             self.history = []
+            self.rules = [rule for rule in self.rules if not rule.released.is_set()]
