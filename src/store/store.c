@@ -46,7 +46,8 @@ void store_request_free(struct store_request *request)
 
 void store_request_compare(struct store_request *request, const char *key, int64_t revision)
 {
-	STORE_FOR_EACH_COMPARE(earlier, request) {
+	STORE_FOR_EACH_COMPARE(earlier, request)
+	{
 		if (earlier->revision == revision && g_str_equal(earlier->key, key))
 			return;
 	}
@@ -59,7 +60,8 @@ void store_request_write(struct store_request *request, const struct store_write
 	struct store_write copy = *write;
 	copy.key = g_strdup(write->key);
 	copy.value = g_strdup(write->value);
-	STORE_FOR_EACH_WRITE(earlier, request) {
+	STORE_FOR_EACH_WRITE(earlier, request)
+	{
 		if (g_str_equal(earlier->key, copy.key)) {
 			write_clear(earlier);
 			*earlier = copy;
@@ -74,41 +76,37 @@ static size_t request_size_bytes(const struct store_request *request)
 	size_t size_bytes = 0;
 	/* etcd is sent each compared key twice: to compare it, and to read it if that fails. */
 	STORE_FOR_EACH_COMPARE(compare, request)
-		size_bytes += 2 * strlen(compare->key);
+	size_bytes += 2 * strlen(compare->key);
 	STORE_FOR_EACH_WRITE(write, request)
-		size_bytes += strlen(write->key) + strlen(write->value ?: "");
+	size_bytes += strlen(write->key) + strlen(write->value ?: "");
 	return size_bytes;
 }
 
-static bool request_check(const struct store *store, const struct store_request *request,
-			  GError **error)
+bool store_request_check(const struct store_request *request, GError **error)
 {
-	if (store->stopped)
-		return error_set(error, ERROR_UNAVAILABLE, "the daemon is stopping");
 	if (MAX(request->compares->len, request->writes->len) > STORE_MAX_OPERATIONS)
 		return error_set(error, ERROR_TOO_LARGE,
 				 "one change can involve at most %d stored records",
 				 STORE_MAX_OPERATIONS);
 
 	size_t size_bytes = request_size_bytes(request);
-	size_t limit_bytes = store->max_request_bytes ?: STORE_MAX_REQUEST_BYTES;
-	if (size_bytes > limit_bytes)
+	if (size_bytes > STORE_MAX_REQUEST_BYTES)
 		return error_set(error, ERROR_TOO_LARGE,
-				 "the change would store %zu bytes, and the limit is %zu",
-				 size_bytes, limit_bytes);
+				 "the change would store %zu bytes, and the limit is %d",
+				 size_bytes, STORE_MAX_REQUEST_BYTES);
 	return true;
 }
 
 void store_commit(struct store *store, struct store_request *request, store_done_fn *done,
 		  void *data)
 {
-	GError *error = NULL;
-	if (request_check(store, request, &error)) {
+	if (!store->stopped) {
 		store->type->commit(store, request, done, data);
 		return;
 	}
 	store_request_free(request);
-	store_finish_later(store, TXN_FAILED, error, done, data);
+	store_finish_later(store, TXN_FAILED,
+			   error_new(ERROR_UNAVAILABLE, "the daemon is stopping"), done, data);
 }
 
 bool store_read(struct store *store, const char *prefix, store_entry_fn *fn, void *data,

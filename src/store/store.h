@@ -11,7 +11,8 @@
 
 #include "loop/loop.h"
 
-/* etcd's default limits. Every store enforces them, so what works on one host works on many. */
+/* Within etcd's default limits, even once encrypted. They hold for transactions on every store, so
+ * what works on one host works on many. */
 #define STORE_MAX_OPERATIONS 128 /* compares, and apart from them writes, in one transaction */
 #define STORE_MAX_REQUEST_BYTES (1024 * 1024)
 
@@ -111,7 +112,6 @@ struct store {
 	struct loop *loop;
 	bool shared; /* other hosts write to it too */
 	bool stopped;
-	size_t max_request_bytes; /* 0 means STORE_MAX_REQUEST_BYTES */
 };
 
 struct store_request *store_request_new(void);
@@ -119,6 +119,9 @@ void store_request_free(struct store_request *request);
 /* These copy their strings. A second write of a key replaces the first. */
 void store_request_compare(struct store_request *request, const char *key, int64_t revision);
 void store_request_write(struct store_request *request, const struct store_write *write);
+
+/* ERROR_TOO_LARGE past the limits above. */
+bool store_request_check(const struct store_request *request, GError **error);
 
 /* Takes the request. done runs exactly once, from a later turn of the loop, before or after watches
  * show the outcome. The result is borrowed until done returns. */

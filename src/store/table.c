@@ -120,14 +120,14 @@ static void batch_add_unlisted(struct tables *tables)
 static void batch_apply(GArray *batch)
 {
 	STORE_FOR_EACH(struct change, change, batch)
-		change->before =
-			table_replace(change->table, change->key, change->after, change->revision);
+	change->before = table_replace(change->table, change->key, change->after, change->revision);
 }
 
 /* Each `after` now belongs to its table or, as `before`, to a later change of the batch. */
 static void batch_announce(GArray *batch)
 {
-	STORE_FOR_EACH(struct change, change, batch) {
+	STORE_FOR_EACH(struct change, change, batch)
+	{
 		struct table_change detail = {change->before, g_steal_pointer(&change->after)};
 		if (detail.before || detail.after)
 			broadcast_send(change->table->broadcast, change->key, &detail);
@@ -135,7 +135,7 @@ static void batch_announce(GArray *batch)
 }
 
 /* Tells subscribers if being current, or the reason for not being so, has changed. */
-static void announce_state(struct tables *tables)
+static void announce_problem(struct tables *tables)
 {
 	g_autoptr(GError) error = NULL;
 	const char *problem = tables_are_current(tables, &error) ? NULL : error->message;
@@ -143,6 +143,11 @@ static void announce_state(struct tables *tables)
 		text_set(&tables->announced_problem, problem);
 		broadcast_send(tables->broadcast, "", NULL);
 	}
+}
+
+static void announce_state(struct tables *tables)
+{
+	announce_problem(tables);
 	txn_release_held(tables);
 }
 
@@ -281,13 +286,30 @@ void tables_free(struct tables *tables)
 	g_free(tables);
 }
 
-bool tables_are_current(const struct tables *tables, GError **error)
+bool tables_are_readable(const struct tables *tables, GError **error)
 {
 	if (tables->out_of_touch)
 		return error_set(error, ERROR_UNAVAILABLE, "%s", tables->out_of_touch->message);
 	HASH_FOR_EACH(const GError, unreadable, tables->unreadable)
 		return error_set(error, ERROR_UNAVAILABLE, "%s", unreadable->message);
 	return true;
+}
+
+bool tables_are_current(const struct tables *tables, GError **error)
+{
+	return tables_are_readable(tables, error) &&
+	       (!tables->gate || tables->gate(tables->gate_data, error));
+}
+
+void tables_set_gate(struct tables *tables, tables_gate_fn *gate, void *data)
+{
+	tables->gate = gate;
+	tables->gate_data = data;
+}
+
+void tables_gate_changed(struct tables *tables)
+{
+	announce_problem(tables);
 }
 
 struct subscription *tables_subscribe(struct tables *tables, broadcast_fn *fn, void *data)

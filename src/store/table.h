@@ -53,6 +53,16 @@ bool tables_are_current(const struct tables *tables, GError **error);
 /* Tells of each change in that or in the reason, with the key "" and no detail. */
 struct subscription *tables_subscribe(struct tables *tables, broadcast_fn *fn, void *data);
 
+/* For cluster/, which keeps the catalog from counting as current until this daemon has the right to
+ * act under its node's name. `gate` (NULL for none) is asked whenever the tables are readable, and
+ * its owner calls tables_gate_changed when the answer may have changed. */
+typedef bool tables_gate_fn(void *data, GError **error);
+void tables_set_gate(struct tables *tables, tables_gate_fn *gate, void *data);
+void tables_gate_changed(struct tables *tables);
+/* Like tables_are_current and txn_new, but without asking the gate. */
+bool tables_are_readable(const struct tables *tables, GError **error);
+struct txn *txn_new_ungated(struct tables *tables);
+
 /* The table belongs to `tables`; the spec is copied, but not what it points to. Unless the store is
  * shared the table is loaded on return, and a record that is damaged or of a later version is
  * ERROR_CORRUPT. On a shared store it is loaded later, and subscribers hear of each record then. */

@@ -14,6 +14,8 @@ struct tables {
 	GError *out_of_touch;   /* why, or NULL */
 	GHashTable *unreadable; /* from stored key to GError */
 	char *announced_problem;
+	tables_gate_fn *gate;
+	void *gate_data;
 
 	GArray *batch;    /* changes that wait for the end of their batch */
 	uint32_t listing; /* counts listings; a row that the latest did not mark is gone */

@@ -9,6 +9,7 @@ struct txn {
 	struct tables *tables;
 	struct store_request *request; /* until it is committed */
 	int64_t built_at_revision;
+	bool ungated;
 	txn_done_fn *done;
 	void *data;
 
@@ -25,6 +26,13 @@ struct txn *txn_new(struct tables *tables)
 	txn->tables = tables;
 	txn->request = store_request_new();
 	txn->built_at_revision = tables->revision;
+	return txn;
+}
+
+struct txn *txn_new_ungated(struct tables *tables)
+{
+	struct txn *txn = txn_new(tables);
+	txn->ungated = true;
 	return txn;
 }
 
@@ -143,6 +151,14 @@ static void on_result(const struct store_result *result, void *data)
 		g_queue_push_tail(&txn->tables->held, txn);
 }
 
+static bool txn_check(const struct txn *txn, GError **error)
+{
+	if (!store_request_check(txn->request, error))
+		return false;
+	return txn->ungated ? tables_are_readable(txn->tables, error)
+			    : tables_are_current(txn->tables, error);
+}
+
 void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
 {
 	struct tables *tables = txn->tables;
@@ -150,7 +166,7 @@ void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
 	txn->data = data;
 	tables->txns_out++;
 
-	if (!txn->error && tables_are_current(tables, &txn->error))
+	if (!txn->error && txn_check(txn, &txn->error))
 		store_commit(tables->store, g_steal_pointer(&txn->request), on_result, txn);
 	else
 		store_finish_later(tables->store, TXN_FAILED, g_steal_pointer(&txn->error),
