@@ -1,0 +1,67 @@
+/* DeviceClass, ResourceClaim and ResourceClaimTemplate. The daemon takes their specs as written and
+ * does all the checking, CEL included, so they are put to it in a dry run first. */
+#include "manifest/kinds.h"
+
+#define API_VERSIONS "resource.k8s.io/v1 resource.k8s.io/v1beta2 resource.k8s.io/v1beta1"
+
+static const struct rule rules[] = {
+	{HEADER_KEYS},
+	{"spec", "spec", as_is},
+	{0},
+};
+
+/* Before v1beta2, the fields of `exactly` were the request's own. */
+static void lift_request(json_t *request)
+{
+	if (!json_is_object(request) || json_object_get(request, "firstAvailable") ||
+	    json_object_get(request, "exactly"))
+		return;
+
+	json_t *exactly = json_copy(request);
+	json_object_del(exactly, "name");
+	json_auto_t *name = json_incref(json_object_get(request, "name"));
+	json_object_clear(request);
+	json_object_set(request, "name", name);
+	json_object_set_new(request, "exactly", exactly);
+}
+
+static void lift_requests(json_t *claim_spec)
+{
+	json_t *requests = json_object_get(json_object_get(claim_spec, "devices"), "requests");
+	for (size_t i = 0; i < json_array_size(requests); i++)
+		lift_request(json_array_get(requests, i));
+}
+
+static json_t *text_map_at(const struct value *source, const char *path)
+{
+	const struct value *map = value_get(source, path);
+	return map ? as_text_map(map, NULL, NULL) : NULL;
+}
+
+static bool finish(struct manifest_object *object, GError **error)
+{
+	json_t *annotations = text_map_at(object->source, "metadata.annotations");
+	json_object_del(annotations, "kubectl.kubernetes.io/last-applied-configuration");
+	json_object_set_new(object->body, "metadata",
+			    json_pack("{s:o*, s:o*}", "labels",
+				      text_map_at(object->source, "metadata.labels"), "annotations",
+				      annotations));
+
+	json_t *spec = json_object_get(object->body, "spec");
+	if (g_str_has_suffix(value_get_text(object->source, "apiVersion"), "/v1beta1"))
+		lift_requests(object->kind == KIND_RESOURCE_CLAIM ? spec
+								  : json_object_get(spec, "spec"));
+	return true;
+}
+
+/* clang-format off */
+#define DEVICE_KIND(kind_name, path, is_namespaced) { \
+	.name = kind_name, .api_versions = API_VERSIONS, .collection = path, \
+	.namespaced = is_namespaced, .has_dry_run = true, .sends_spec = true, .rules = rules, \
+	.finish = finish}
+/* clang-format on */
+
+const struct kind device_class_kind = DEVICE_KIND("DeviceClass", "device-classes", false);
+const struct kind resource_claim_kind = DEVICE_KIND("ResourceClaim", "resource-claims", true);
+const struct kind resource_claim_template_kind =
+	DEVICE_KIND("ResourceClaimTemplate", "resource-claim-templates", true);

@@ -1,0 +1,34 @@
+/* Documents to requests for berth's API. It does no I/O.
+ *
+ * A manifest gathers the objects of any number of files: Kubernetes objects, berth's own Plugin,
+ * and Nomad volume specifications. It goes on after a mistake, so that one run shows them all. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "manifest/object.h"
+
+#define MANIFEST_MAX_OBJECTS 5000
+
+struct manifest {
+	GPtrArray *objects; /* struct manifest_object */
+	GPtrArray *errors;  /* GError, each starting with a file and line */
+
+	char *namespace;
+	bool namespace_is_forced;
+	GPtrArray *files; /* the documents of each, which the objects point into */
+};
+
+/* Objects that name no namespace go into `namespace`. If that is forced, naming another one is a
+ * mistake. */
+struct manifest *manifest_new(const char *namespace, bool forced);
+void manifest_free(struct manifest *manifest);
+
+/* `file` names the text in messages. */
+void manifest_add(struct manifest *manifest, const char *file, const char *bytes,
+		  size_t size_bytes);
+
+/* After the last file: binds claims to volumes, and sorts the objects so that each comes after
+ * those that it needs. False if there are errors. */
+bool manifest_finish(struct manifest *manifest);

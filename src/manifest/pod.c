@@ -1,0 +1,298 @@
+/* A Pod as the body of an acquire. berth runs no container, so it takes only what the Pod asks of
+ * volumes and devices. A mountPath is a place in a container and is never passed on: for an acquire
+ * it would mean a place on the host. */
+#include <string.h>
+
+#include "base/each.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "manifest/kinds.h"
+
+static const struct rule claim_source_rules[] = {
+	{"resourceClaimName", "resourceClaimName", as_name},
+	{"resourceClaimTemplateName", "resourceClaimTemplateName", as_name},
+	{0},
+};
+
+static const struct rule resource_claim_rules[] = {
+	{"name", "name", as_name, .required = true},
+	{"resourceClaimName", "resourceClaimName", as_name},
+	{"resourceClaimTemplateName", "resourceClaimTemplateName", as_name},
+	{"source", INLINE, as_object, claim_source_rules},
+	{0},
+};
+
+/* Those with a vendor's domain, such as "example.com/gpu", as {class, count}. */
+static json_t *as_devices(const struct value *value, const struct rule *rule, GError **error)
+{
+	json_auto_t *checked = as_text_map(value, rule, error);
+	if (!checked)
+		return NULL;
+
+	json_auto_t *devices = json_array();
+	ARRAY_FOR_EACH(struct value, limit, value->children) {
+		if (!strchr(limit->key, '/') || strstr(limit->key, "kubernetes.io/"))
+			continue;
+		json_auto_t *count = as_count(limit, rule, error);
+		if (!count)
+			return NULL;
+		if (json_integer_value(count) > 0)
+			json_array_append_new(devices, json_pack("{s:s, s:O}", "class", limit->key,
+								 "count", count));
+	}
+	return json_incref(devices);
+}
+
+static const struct rule claim_use_rules[] = {
+	{"name", "name", as_name, .required = true},
+	{"request", "request", as_text},
+	{0},
+};
+
+static const struct rule resources_rules[] = {
+	{"claims", "claims", as_object_list, claim_use_rules},
+	{"limits", "devices", as_devices},
+	{"requests", "requestedDevices", as_devices},
+	{0},
+};
+
+static const struct rule mount_rules[] = {
+	{"name", "name", as_text, .required = true},
+	{"readOnly", "readOnly", as_bool},
+	{"subPath", "subPath", as_text},
+	{"subPathExpr", "subPathExpr", as_text},
+	{"mountPath mountPropagation recursiveReadOnly"},
+	{0},
+};
+
+static const struct rule container_rules[] = {
+	{"name", "name", as_name, .required = true},
+	{"resources", INLINE, as_object, resources_rules},
+	{"volumeMounts", "mounts", as_object_list, mount_rules},
+	{"args command env envFrom image imagePullPolicy lifecycle livenessProbe ports "
+	 "readinessProbe resizePolicy restartPolicy restartPolicyRules securityContext "
+	 "startupProbe "
+	 "stdin stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices "
+	 "workingDir"},
+	{0},
+};
+
+static const struct rule claim_volume_rules[] = {
+	{"claimName", "name", as_name, .required = true},
+	{"readOnly", "readOnly", as_bool},
+	{0},
+};
+
+static const struct rule inline_secret_rules[] = {
+	{"name", "inline.secret", as_name, .required = true},
+	{0},
+};
+
+static const struct rule inline_volume_rules[] = {
+	{"driver", "inline.plugin", as_name, .required = true},
+	{"volumeAttributes", "inline.attributes", as_text_map},
+	{"fsType", "inline.fsType", as_text},
+	{"nodePublishSecretRef", INLINE, as_object, inline_secret_rules},
+	{"readOnly", "readOnly", as_bool},
+	{0},
+};
+
+static const struct rule volume_rules[] = {
+	{"name", "name", as_name, .required = true},
+	{"persistentVolumeClaim", "entry", as_object, claim_volume_rules},
+	{"csi", "entry", as_object, inline_volume_rules},
+	{"ephemeral", .refusal = "write a PersistentVolumeClaim for it instead"},
+	{"awsElasticBlockStore azureDisk azureFile cephfs cinder configMap downwardAPI emptyDir fc "
+	 "flexVolume flocker gcePersistentDisk gitRepo glusterfs hostPath image iscsi nfs "
+	 "photonPersistentDisk portworxVolume projected quobyte rbd scaleIO secret storageos "
+	 "vsphereVolume"},
+	{0},
+};
+
+static const struct rule security_rules[] = {
+	{"fsGroup", "fsGroup", as_count},
+	{"appArmorProfile fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser "
+	 "seLinuxChangePolicy "
+	 "seLinuxOptions seccompProfile supplementalGroups supplementalGroupsPolicy sysctls "
+	 "windowsOptions"},
+	{0},
+};
+
+static const struct rule spec_rules[] = {
+	{"containers", "containers", as_object_list, container_rules, .required = true},
+	{"initContainers", "initContainers", as_object_list, container_rules},
+	{"resourceClaims", "resourceClaims", as_object_list, resource_claim_rules},
+	{"volumes", "volumes", as_object_list, volume_rules},
+	{"securityContext", INLINE, as_object, security_rules},
+	{"activeDeadlineSeconds affinity automountServiceAccountToken dnsConfig dnsPolicy "
+	 "enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers "
+	 "hostname hostnameOverride imagePullSecrets nodeName nodeSelector os overhead "
+	 "preemptionPolicy priority priorityClassName readinessGates resources restartPolicy "
+	 "runtimeClassName schedulerName schedulingGates schedulingGroup serviceAccount "
+	 "serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain "
+	 "terminationGracePeriodSeconds tolerations topologySpreadConstraints workloadRef"},
+	{0},
+};
+
+static const struct rule pod_rules[] = {
+	{HEADER_KEYS},
+	{"spec", INLINE, as_object, spec_rules, .required = true},
+	{0},
+};
+
+static json_t *find_named(const json_t *list, const char *name)
+{
+	size_t i;
+	json_t *item;
+	json_array_foreach(list, i, item)
+		if (text_equal(json_get_string(item, "name"), name))
+			return item;
+	return NULL;
+}
+
+static const struct value *item_at(const struct manifest_object *object, const char *list,
+				   size_t index)
+{
+	return value_member(value_member(object->source, "spec"), list)->children->pdata[index];
+}
+
+static bool check_resource_claims(struct manifest_object *object, const json_t *claims,
+				  GError **error)
+{
+	size_t i;
+	json_t *claim;
+	json_array_foreach(claims, i, claim)
+		if (text_is_empty(json_get_string(claim, "resourceClaimName")) ==
+		    text_is_empty(json_get_string(claim, "resourceClaimTemplateName")))
+			return value_error(
+				item_at(object, "resourceClaims", i), error,
+				"give either resourceClaimName or resourceClaimTemplateName");
+	return true;
+}
+
+/* Each item of the container's list must name one of the Pod's. */
+static bool check_uses(const struct value *container, const char *path, const json_t *spec,
+		       const char *list, GError **error)
+{
+	const struct value *uses = value_get(container, path);
+	ARRAY_FOR_EACH(struct value, use, (uses ? uses->children : NULL))
+		if (!find_named(json_object_get(spec, list), value_get_text(use, "name")))
+			return value_error(value_member(use, "name"), error,
+					   "nothing in spec.%s has this name", list);
+	return true;
+}
+
+/* Adds the containers of one of the spec's lists to `containers`, and their mounts to `mounts`. */
+static bool take_containers(struct manifest_object *object, const json_t *spec, const char *list,
+			    json_t *containers, json_t *mounts, GError **error)
+{
+	size_t i;
+	json_t *container;
+	json_array_foreach(json_object_get(spec, list), i, container) {
+		const struct value *source = item_at(object, list, i);
+		if (!check_uses(source, "resources.claims", spec, "resourceClaims", error) ||
+		    !check_uses(source, "volumeMounts", spec, "volumes", error))
+			return false;
+
+		json_t *devices = json_object_get(container, "devices");
+		if (json_array_size(devices) == 0)
+			devices = json_object_get(container, "requestedDevices");
+		json_array_append_new(containers,
+				      json_pack("{s:O, s:O*, s:O*}", "name",
+						json_object_get(container, "name"), "claims",
+						json_object_get(container, "claims"), "devices",
+						json_array_size(devices) > 0 ? devices : NULL));
+		json_array_extend(mounts, json_object_get(container, "mounts"));
+	}
+	return true;
+}
+
+/* What all the mounts of one volume agree on. */
+struct usage {
+	unsigned int mounts;
+	bool writes;
+	const char *sub_path;
+	bool sub_paths_differ;
+};
+
+static struct usage usage_of(const char *volume, const json_t *mounts)
+{
+	struct usage usage = {0};
+	size_t i;
+	json_t *mount;
+	json_array_foreach(mounts, i, mount) {
+		if (!text_equal(json_get_string(mount, "name"), volume))
+			continue;
+		const char *sub_path = json_get_string(mount, "subPath");
+		usage.writes |= !json_is_true(json_object_get(mount, "readOnly"));
+		usage.sub_paths_differ |=
+			!text_is_empty(json_get_string(mount, "subPathExpr")) ||
+			(usage.mounts > 0 && !text_equal(sub_path, usage.sub_path));
+		usage.sub_path = sub_path;
+		usage.mounts++;
+	}
+	return usage;
+}
+
+static bool take_volume(struct manifest_object *object, const struct value *source,
+			const json_t *volume, const json_t *mounts, json_t *entries, GError **error)
+{
+	const char *name = json_get_string(volume, "name");
+	json_t *entry = json_object_get(volume, "entry");
+	if (!entry) {
+		manifest_object_note(
+			object, source,
+			"volume %s is left out: it is neither a claim nor a csi volume", name);
+		return true;
+	}
+	if (!json_object_get(entry, "name"))
+		json_object_set_new(entry, "name", json_string(name));
+	if (find_named(entries, json_get_string(entry, "name")))
+		return value_error(source, error, "an earlier volume of this Pod is \"%s\" too",
+				   json_get_string(entry, "name"));
+
+	struct usage usage = usage_of(name, mounts);
+	if (usage.mounts > 0 && !usage.writes)
+		json_object_set_new(entry, "readOnly", json_true());
+	if (usage.sub_paths_differ)
+		manifest_object_note(object, source,
+				     "the path of volume %s is its root, since its mounts have no "
+				     "one subPath",
+				     name);
+	else if (!text_is_empty(usage.sub_path))
+		json_object_set_new(entry, "subPath", json_string(usage.sub_path));
+	json_array_append(entries, entry);
+	return true;
+}
+
+static bool finish_pod(struct manifest_object *object, GError **error)
+{
+	json_auto_t *spec = object->body;
+	json_auto_t *mounts = json_array();
+	json_t *claims = json_object_get(spec, "resourceClaims");
+	json_t *entries = json_array(), *containers = json_array(), *item;
+	object->body = json_pack("{s:o, s:{s:O*, s:o}}", "volumes", entries, "pod",
+				 "resourceClaims", claims, "containers", containers);
+	if (!check_resource_claims(object, claims, error) ||
+	    !take_containers(object, spec, "initContainers", containers, mounts, error) ||
+	    !take_containers(object, spec, "containers", containers, mounts, error))
+		return false;
+
+	size_t i;
+	json_array_foreach(json_object_get(spec, "volumes"), i, item)
+		if (!take_volume(object, item_at(object, "volumes", i), item, mounts, entries,
+				 error))
+			return false;
+	json_array_foreach(entries, i, item)
+		json_object_set(item, "fsGroup", json_object_get(spec, "fsGroup"));
+	return true;
+}
+
+const struct kind pod_kind = {
+	.name = "Pod",
+	.api_versions = "v1",
+	.collection = "workloads",
+	.namespaced = true,
+	.rules = pod_rules,
+	.finish = finish_pod,
+};

@@ -1,0 +1,88 @@
+#include "manifest/topology.h"
+
+#include "base/json.h"
+
+static const char *const operators[] = {"In", NULL};
+
+static const struct rule expression_rules[] = {
+	{"operator", NULL, as_choice, .choices = operators, .required = true},
+	{"key", "key", as_text, .required = true},
+	{"values", "values", as_text_list, .required = true},
+	{0},
+};
+
+static const struct rule node_term_rules[] = {
+	{"matchExpressions", "expressions", as_object_list, expression_rules, .required = true},
+	{"matchFields", .refusal = "a topology is made of labels"},
+	{0},
+};
+
+/* Its expressions have no operator. */
+static const struct rule class_term_rules[] = {
+	{"matchLabelExpressions", "expressions", as_object_list, &expression_rules[1],
+	 .required = true},
+	{0},
+};
+
+static json_t *combine(const json_t *topologies, const json_t *expression)
+{
+	json_t *combined = json_array(), *topology, *choice;
+	size_t i, j;
+	json_array_foreach(topologies, i, topology) {
+		json_array_foreach(json_object_get(expression, "values"), j, choice) {
+			json_t *longer = json_copy(topology);
+			json_object_set(longer, json_get_string(expression, "key"), choice);
+			json_array_append_new(combined, longer);
+		}
+	}
+	return combined;
+}
+
+/* NULL if the term would give more than `room` topologies. */
+static json_t *expand_term(const json_t *term, size_t room)
+{
+	json_t *expressions = json_object_get(term, "expressions"), *expression;
+	if (json_array_size(expressions) > TOPOLOGY_MAX_KEYS)
+		return NULL;
+
+	json_auto_t *topologies = json_pack("[{}]");
+	size_t i;
+	json_array_foreach(expressions, i, expression) {
+		size_t choices = json_array_size(json_object_get(expression, "values"));
+		if (json_array_size(topologies) * choices > room)
+			return NULL;
+		json_auto_t *shorter = topologies;
+		topologies = combine(shorter, expression);
+	}
+	return json_incref(topologies);
+}
+
+static json_t *expand_terms(const struct value *value, const struct rule *rules, GError **error)
+{
+	json_auto_t *terms = as_object_list(value, &(struct rule){.rules = rules}, error);
+	if (!terms)
+		return NULL;
+
+	json_auto_t *all = json_array();
+	for (size_t i = 0; i < json_array_size(terms); i++) {
+		json_auto_t *topologies = expand_term(
+			json_array_get(terms, i), TOPOLOGY_MAX_COMBINATIONS - json_array_size(all));
+		if (!topologies)
+			return value_error(
+				value, error,
+				"more than the limit of %d topologies, or of %d keys in one",
+				TOPOLOGY_MAX_COMBINATIONS, TOPOLOGY_MAX_KEYS);
+		json_array_extend(all, topologies);
+	}
+	return json_incref(all);
+}
+
+json_t *as_allowed_topologies(const struct value *value, const struct rule *rule, GError **error)
+{
+	return expand_terms(value, class_term_rules, error);
+}
+
+json_t *as_node_selector_terms(const struct value *value, const struct rule *rule, GError **error)
+{
+	return expand_terms(value, node_term_rules, error);
+}

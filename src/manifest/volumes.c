@@ -1,0 +1,292 @@
+/* PersistentVolume, PersistentVolumeClaim and VolumeSnapshot, each taken alone. */
+#include "base/json.h"
+#include "base/name.h"
+#include "base/text.h"
+#include "manifest/binding.h"
+#include "manifest/kinds.h"
+#include "manifest/topology.h"
+
+#define NO_ATTRIBUTES_CLASS "berth has no VolumeAttributesClass"
+
+/* Kubernetes' modes, and those that `berth volume export` needs beside them. */
+static const char *const access_modes[] = {
+	"ReadWriteOnce",
+	"ReadWriteOncePod",
+	"ReadOnlyMany",
+	"ReadWriteMany",
+	"single-node-writer",
+	"single-node-reader-only",
+	"single-node-single-writer",
+	"single-node-multi-writer",
+	"multi-node-reader-only",
+	"multi-node-single-writer",
+	"multi-node-multi-writer",
+	NULL,
+};
+static const char *const volume_modes[] = {"Filesystem", "Block", NULL};
+static const char *const reclaim_policies[] = {"Retain", "Delete", "Recycle", NULL};
+static const char *const source_kinds[] = {"VolumeSnapshot", "PersistentVolumeClaim", NULL};
+static const char *const selector_operators[] = {"In", "NotIn", "Exists", "DoesNotExist", NULL};
+
+/* A volume has one mode, and kubelet too sends the first. */
+static json_t *as_access_mode(const struct value *value, const struct rule *rule, GError **error)
+{
+	json_auto_t *modes =
+		convert_each(value, as_choice, &(struct rule){.choices = access_modes}, error);
+	if (modes && json_array_size(modes) == 0)
+		return value_error(value, error, "this field cannot be empty");
+	return json_incref(json_array_get(modes, 0));
+}
+
+static json_t *as_is_block(const struct value *value, const struct rule *rule, GError **error)
+{
+	json_auto_t *mode = as_choice(value, &(struct rule){.choices = volume_modes}, error);
+	return mode ? json_boolean(g_str_equal(value->text, "Block")) : NULL;
+}
+
+static const struct rule secret_rules[] = {
+	{"name", "name", as_name, .required = true},
+	{"namespace", "namespace", as_namespace},
+	{0},
+};
+
+static const struct rule csi_rules[] = {
+	{"driver", "plugin", as_name, .required = true},
+	{"volumeHandle", "handle", as_text, .required = true},
+	{"fsType", "fsType", as_text},
+	{"volumeAttributes", "context", as_text_map},
+	{"readOnly", "readOnly", as_bool},
+	{"controllerPublishSecretRef", "secrets.controllerPublish", as_object, secret_rules},
+	{"controllerExpandSecretRef", "secrets.controllerExpand", as_object, secret_rules},
+	{"nodeStageSecretRef", "secrets.nodeStage", as_object, secret_rules},
+	{"nodePublishSecretRef", "secrets.nodePublish", as_object, secret_rules},
+	{"nodeExpandSecretRef", "secrets.nodeExpand", as_object, secret_rules},
+	{0},
+};
+
+static const struct rule size_rules[] = {{"storage", "size", as_size}, {0}};
+static const struct rule max_size_rules[] = {{"storage", "maxSize", as_size}, {0}};
+
+static const struct rule claim_reference_rules[] = {
+	{"name", NULL, as_name, .required = true},
+	{"namespace", NULL, as_namespace},
+	{"apiVersion kind uid resourceVersion fieldPath"},
+	{0},
+};
+
+static const struct rule node_selector_rules[] = {
+	{"nodeSelectorTerms", "requisiteTopology", as_node_selector_terms},
+	{0},
+};
+
+static const struct rule affinity_rules[] = {
+	{"required", INLINE, as_object, node_selector_rules},
+	{0},
+};
+
+static const struct rule volume_spec_rules[] = {
+	{"csi", INLINE, as_object, csi_rules, .required = true},
+	{"capacity", INLINE, as_object, size_rules},
+	{"accessModes", "accessMode", as_access_mode},
+	{"volumeMode", "block", as_is_block},
+	{"mountOptions", "mountOptions", as_text_list},
+	{"nodeAffinity", INLINE, as_object, affinity_rules},
+	{"claimRef", NULL, as_object, claim_reference_rules},
+	{"storageClassName", NULL, as_name},
+	{"persistentVolumeReclaimPolicy", NULL, as_choice, .choices = reclaim_policies},
+	{"volumeAttributesClassName", .refusal = NO_ATTRIBUTES_CLASS},
+	{"awsElasticBlockStore azureDisk azureFile cephfs cinder fc flexVolume flocker "
+	 "gcePersistentDisk glusterfs hostPath iscsi local nfs photonPersistentDisk portworxVolume "
+	 "quobyte rbd scaleIO storageos vsphereVolume",
+	 .refusal = "berth takes only \"csi\" volumes"},
+	{0},
+};
+
+static const struct rule volume_rules[] = {
+	{HEADER_KEYS},
+	{"spec", INLINE, as_object, volume_spec_rules, .required = true},
+	{0},
+};
+
+/* Each {name, namespace} becomes "NAMESPACE/NAME". */
+static void join_secrets(struct manifest_object *object)
+{
+	json_t *secrets = json_object_get(object->body, "secrets"), *secret;
+	const char *operation;
+	json_object_foreach(secrets, operation, secret) {
+		const char *namespace = json_get_string(secret, "namespace");
+		g_autofree char *reference =
+			name_join(text_is_empty(namespace) ? object->namespace : namespace,
+				  json_get_string(secret, "name"));
+		g_autofree char *field = g_strconcat("spec.csi.", operation, "SecretRef", NULL);
+		manifest_object_need_secret(object, value_get(object->source, field), reference);
+		json_object_set_new(secrets, operation, json_string(reference));
+	}
+}
+
+static void apply_read_only(json_t *body)
+{
+	const char *mode = json_get_string(body, "accessMode") ?: "";
+	bool shared = g_str_has_suffix(mode, "Many") || g_str_has_prefix(mode, "multi-node");
+	if (json_is_true(json_object_get(body, "readOnly")))
+		json_object_set_new(
+			body, "accessMode",
+			json_string(shared ? "multi-node-reader-only" : "single-node-reader-only"));
+	json_object_del(body, "readOnly");
+}
+
+void volume_body_trim(json_t *body)
+{
+	if (json_is_true(json_object_get(body, "block"))) {
+		json_object_del(body, "fsType");
+		json_object_del(body, "mountOptions");
+	}
+}
+
+static bool finish_volume(struct manifest_object *object, GError **error)
+{
+	const char *claim = value_get_text(object->source, "spec.claimRef.name");
+	const char *namespace = value_get_text(object->source, "spec.claimRef.namespace");
+	if (!text_is_empty(namespace))
+		text_set(&object->namespace, namespace);
+	g_free(object->path);
+	object->path = manifest_path(object->namespace, "volumes", claim ?: object->name);
+	object->removal = REMOVAL_DEREGISTER;
+	join_secrets(object);
+	apply_read_only(object->body);
+	volume_body_trim(object->body);
+	return true;
+}
+
+const struct kind persistent_volume_kind = {
+	.name = "PersistentVolume",
+	.api_versions = "v1",
+	.collection = "volumes",
+	.rules = volume_rules,
+	.finish = finish_volume,
+};
+
+static const struct rule resources_rules[] = {
+	{"requests", INLINE, as_object, size_rules},
+	{"limits", INLINE, as_object, max_size_rules},
+	{0},
+};
+
+static const struct rule source_rules[] = {
+	{"kind", NULL, as_choice, .choices = source_kinds, .required = true},
+	{"name", NULL, as_name, .required = true},
+	{"apiGroup", NULL, as_text},
+	{"namespace", NULL, as_namespace},
+	{0},
+};
+
+static const struct rule requirement_rules[] = {
+	{"key", NULL, as_text, .required = true},
+	{"operator", NULL, as_choice, .choices = selector_operators, .required = true},
+	{"values", NULL, as_text_list},
+	{0},
+};
+
+static const struct rule selector_rules[] = {
+	{"matchLabels", NULL, as_text_map},
+	{"matchExpressions", NULL, as_object_list, requirement_rules},
+	{0},
+};
+
+static const struct rule claim_spec_rules[] = {
+	{"accessModes", "accessMode", as_access_mode},
+	{"resources", INLINE, as_object, resources_rules},
+	{"volumeMode", "block", as_is_block},
+	{"storageClassName volumeName", NULL, as_name},
+	{"selector", NULL, as_object, selector_rules},
+	{"dataSource dataSourceRef", NULL, as_object, source_rules},
+	{"volumeAttributesClassName", .refusal = NO_ATTRIBUTES_CLASS},
+	{0},
+};
+
+static const struct rule claim_rules[] = {
+	{HEADER_KEYS},
+	{"spec", INLINE, as_object, claim_spec_rules, .required = true},
+	{0},
+};
+
+static bool take_data_source(struct manifest_object *object, GError **error)
+{
+	const struct value *source = value_get(object->source, "spec.dataSourceRef")
+					     ?: value_get(object->source, "spec.dataSource");
+	if (!source)
+		return true;
+
+	const struct value *namespace = value_member(source, "namespace");
+	if (namespace && *namespace->text && !g_str_equal(namespace->text, object->namespace))
+		return value_error(namespace, error,
+				   "not supported: a source must be in the claim's namespace");
+
+	const char *name = value_get_text(source, "name");
+	bool is_snapshot = g_str_equal(value_get_text(source, "kind"), "VolumeSnapshot");
+	json_object_set_new(object->body, is_snapshot ? "fromSnapshot" : "fromVolume",
+			    json_string(name));
+	manifest_object_need(object, source, is_snapshot ? "snapshot" : "volume", object->namespace,
+			     name);
+	return true;
+}
+
+static bool finish_claim(struct manifest_object *object, GError **error)
+{
+	const struct value *class = binding_class(object->source);
+	if (class && *class->text) {
+		json_t *name = as_name(class, NULL, error);
+		if (!name)
+			return false;
+		json_object_set_new(object->body, "class", name);
+		manifest_object_need(object, class, "storage class", NULL, class->text);
+	}
+	return take_data_source(object, error);
+}
+
+const struct kind volume_claim_kind = {
+	.name = "PersistentVolumeClaim",
+	.api_versions = "v1",
+	.collection = "volumes",
+	.namespaced = true,
+	.rules = claim_rules,
+	.finish = finish_claim,
+};
+
+static const struct rule snapshot_source_rules[] = {
+	{"persistentVolumeClaimName", "volume", as_name, .required = true},
+	{"volumeSnapshotContentName", .refusal = "berth cannot register a snapshot"},
+	{0},
+};
+
+static const struct rule snapshot_spec_rules[] = {
+	{"source", INLINE, as_object, snapshot_source_rules, .required = true},
+	{"volumeSnapshotClassName", "class", as_name},
+	{0},
+};
+
+static const struct rule snapshot_rules[] = {
+	{HEADER_KEYS},
+	{"spec", INLINE, as_object, snapshot_spec_rules, .required = true},
+	{0},
+};
+
+static bool finish_snapshot(struct manifest_object *object, GError **error)
+{
+	const struct value *spec = value_member(object->source, "spec");
+	const struct value *volume = value_get(spec, "source.persistentVolumeClaimName");
+	const struct value *class = value_member(spec, "volumeSnapshotClassName");
+	manifest_object_need(object, volume, "volume", object->namespace, volume->text);
+	if (class && *class->text)
+		manifest_object_need(object, class, "snapshot class", NULL, class->text);
+	return true;
+}
+
+const struct kind snapshot_kind = {
+	.name = "VolumeSnapshot",
+	.api_versions = "snapshot.storage.k8s.io/v1 snapshot.storage.k8s.io/v1beta1",
+	.collection = "snapshots",
+	.namespaced = true,
+	.rules = snapshot_rules,
+	.finish = finish_snapshot,
+};
