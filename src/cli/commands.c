@@ -6,6 +6,7 @@ extern const struct command_group run_commands;
 extern const struct command_group workload_commands;
 extern const struct command_group volume_commands;
 extern const struct command_group secret_commands;
+extern const struct command_group apply_commands;
 extern const struct command_group status_commands;
 
 /* clang-format off */
@@ -14,6 +15,7 @@ const struct command_group *const command_groups[] = {
 	&workload_commands,
 	&volume_commands,
 	&secret_commands,
+	&apply_commands,
 	&status_commands,
 	NULL,
 };

@@ -1,0 +1,306 @@
+/* berth apply and berth delete. Applying has two passes: the first asks the daemon only questions,
+ * and the second, which makes the changes, starts only if the first found no mistake. */
+#include "cli/apply.h"
+
+#include <stdio.h>
+
+#include "base/each.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/apply_files.h"
+#include "cli/client.h"
+#include "cli/output.h"
+#include "manifest/binding.h"
+
+/* Acts on an object, and returns a word for what happened. */
+typedef const char *action_fn(struct cli *cli, struct manifest_object *object, GError **error);
+
+/* *found is NULL if there is no such object. */
+static bool look_up(struct cli *cli, const char *path, json_t **found, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	*found = client_get(cli, path, &failure);
+	if (*found || error_is(failure, ERROR_NOT_FOUND))
+		return true;
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
+}
+
+static bool check_needs(struct cli *cli, const struct manifest_object *object, GError **error)
+{
+	ARRAY_FOR_EACH(struct manifest_need, need, object->needs) {
+		json_auto_t *found = NULL;
+		if (!look_up(cli, need->path, &found, error))
+			return false;
+		if (!found)
+			return value_error(need->source, error,
+					   "there is no %s, neither in berth nor in these files",
+					   need->label);
+	}
+	return true;
+}
+
+static bool check_body(struct cli *cli, const struct manifest_object *object, GError **error)
+{
+	g_autofree char *path = g_strconcat(object->path, "?dryRun=true", NULL);
+	struct request request = {"PUT", path, object->body};
+	json_auto_t *reply = client_call(cli, &request, error);
+	if (!reply && request.status)
+		manifest_object_locate_error(object, error);
+	return reply != NULL;
+}
+
+static bool check_object(struct cli *cli, struct manifest_object *object, GError **error)
+{
+	json_auto_t *volume = NULL;
+	if (manifest_object_creates_volume(object) &&
+	    !(look_up(cli, object->path, &volume, error) && binding_settle(object, volume, error)))
+		return false;
+	return check_needs(cli, object, error) &&
+	       (!manifest_object_has_dry_run(object) || check_body(cli, object, error));
+}
+
+static bool check_objects(struct cli *cli, struct manifest *manifest, GError **error)
+{
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects) {
+		GError *mistake = NULL;
+		if (object->skipped || check_object(cli, object, &mistake))
+			continue;
+		if (!error_is(mistake, ERROR_INVALID)) {
+			g_propagate_error(error, mistake);
+			return false;
+		}
+		g_ptr_array_add(manifest->errors, mistake);
+	}
+	return apply_files_report(manifest, error);
+}
+
+/* The HTTP status, or 0 after an error. */
+static int change(struct cli *cli, const struct manifest_object *object, const char *method,
+		  const char *suffix, const json_t *body, GError **error)
+{
+	g_autofree char *path = g_strconcat(object->path, suffix, NULL);
+	struct request request = {
+		method,
+		path,
+		body,
+		.waits = true,
+		.progress_path = object->path,
+		.aftermath = "the command is safe to repeat",
+	};
+	json_auto_t *reply = client_call(cli, &request, error);
+	return reply ? request.status : 0;
+}
+
+static const char *apply_object(struct cli *cli, struct manifest_object *object, GError **error)
+{
+	if (object->is_satisfied)
+		return "unchanged";
+	if (object->kind == KIND_VOLUME_CLAIM && object->partner)
+		return "bound";
+
+	int status = change(cli, object, "PUT", "", object->body, error);
+	if (status && object->expand_to_bytes > 0) {
+		json_auto_t *body = json_pack("{s:I}", "size", (json_int_t)object->expand_to_bytes);
+		return change(cli, object, "POST", "/expand", body, error) ? "expanded" : NULL;
+	}
+	return !status ? NULL : status == 201 ? "applied" : "unchanged";
+}
+
+static json_t *with_null_members(json_t *body)
+{
+	json_t *nulls = json_object(), *member;
+	const char *key;
+	json_object_foreach(body, key, member)
+		json_object_set_new(nulls, key, json_null());
+	return nulls;
+}
+
+static const char *delete_object(struct cli *cli, struct manifest_object *object, GError **error)
+{
+	if (object->removal == REMOVAL_RESET) {
+		json_auto_t *defaults = with_null_members(object->body);
+		return change(cli, object, "PUT", "", defaults, error) ? "reset" : NULL;
+	}
+
+	g_autoptr(GError) failure = NULL;
+	bool keeps_data = object->removal == REMOVAL_DEREGISTER;
+	if (change(cli, object, keeps_data ? "POST" : "DELETE", keeps_data ? "/deregister" : "",
+		   NULL, &failure))
+		return keeps_data ? "deregistered" : "deleted";
+	if (error_is(failure, ERROR_NOT_FOUND))
+		return "absent";
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return NULL;
+}
+
+static const char *leave_object(struct cli *cli, struct manifest_object *object, GError **error)
+{
+	return "checked";
+}
+
+static json_t *describe(const struct manifest_object *object, const char *result)
+{
+	return json_pack("{s:o, s:o, s:o*, s:s, s:s*}", "kind", json_text(object->kind_name),
+			 "name", json_text(object->name), "namespace",
+			 json_text(manifest_object_namespace(object)), "result", result, "reason",
+			 object->skipped);
+}
+
+/* Reports each object as it is done, since the next may take minutes. Stops at the first failure:
+ * what follows may depend on it. */
+static bool act(struct cli *cli, const struct manifest *manifest, action_fn *action, bool backwards,
+		GError **error)
+{
+	const GPtrArray *objects = manifest->objects;
+	json_auto_t *report = json_pack("{s:[]}", "objects");
+	for (guint i = 0; i < objects->len; i++) {
+		struct manifest_object *object =
+			objects->pdata[backwards ? objects->len - 1 - i : i];
+		const char *result = object->skipped ? "skipped" : action(cli, object, error);
+		if (!result) {
+			manifest_object_locate_error(object, error);
+			return false;
+		}
+		json_array_append_new(json_object_get(report, "objects"), describe(object, result));
+		g_autofree char *label = manifest_object_label(object);
+		if (!cli->json)
+			output_line("%s %s%s%s", label, result, object->skipped ? ": " : "",
+				    object->skipped ?: "");
+		fflush(stdout);
+	}
+	if (cli->json)
+		output_json(report);
+	return true;
+}
+
+static void print_notes(const struct manifest *manifest)
+{
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects)
+		if (!object->skipped)
+			STRV_FOR_EACH(note, object->notes)
+				output_warning("%s", note);
+}
+
+static void skip_kind(struct manifest *manifest, enum manifest_kind kind, const char *reason)
+{
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects)
+		if (object->kind == kind)
+			text_set(&object->skipped, reason);
+}
+
+static bool apply(struct cli *cli, GError **error)
+{
+	g_autoptr(Manifest) manifest = apply_files_read(cli, cli_texts(cli, "file"), error);
+	if (!manifest)
+		return false;
+
+	skip_kind(manifest, KIND_POD, "\"berth acquire -f\" takes a Pod");
+	if (!check_objects(cli, manifest, error))
+		return false;
+	print_notes(manifest);
+	return act(cli, manifest, cli_has(cli, "dry-run") ? leave_object : apply_object, false,
+		   error);
+}
+
+static bool delete_objects(struct cli *cli, GError **error)
+{
+	g_autoptr(Manifest) manifest = apply_files_read(cli, cli_texts(cli, "file"), error);
+	if (!manifest)
+		return false;
+
+	skip_kind(manifest, KIND_POD, "\"berth release\" ends a Pod's workload");
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects)
+		if (object->kind == KIND_VOLUME_CLAIM && object->partner)
+			text_set(&object->skipped, "it goes with its PersistentVolume");
+	return act(cli, manifest, cli_has(cli, "dry-run") ? leave_object : delete_object, true,
+		   error);
+}
+
+static struct manifest_object *choose_pod(struct cli *cli, const struct manifest *manifest,
+					  const char *file, const char *wanted_name, GError **error)
+{
+	g_auto(GStrv) labels = NULL;
+	struct manifest_object *last = NULL, *named = NULL;
+	unsigned int matches = 0;
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects) {
+		if (object->kind != KIND_POD)
+			continue;
+		strv_append(&labels, object->name);
+		last = object;
+		if (text_equal(object->name, wanted_name)) {
+			named = object;
+			matches++;
+		}
+	}
+	if (!last)
+		return error_set(error, ERROR_INVALID, "there is no Pod in %s", file);
+	if (strv_length(labels) == 1 || matches == 1)
+		return named ?: last;
+
+	g_autofree char *names = g_strjoinv(", ", labels);
+	return usage_error(cli, error, "%s has several Pods; give the NAME of just one: %s", file,
+			   names);
+}
+
+json_t *apply_pod(struct cli *cli, const char *file, const char *wanted_name, char **namespace,
+		  char **name, GError **error)
+{
+	g_autoptr(Manifest) manifest = apply_files_read(cli, (char *[]){(char *)file, NULL}, error);
+	struct manifest_object *pod =
+		manifest ? choose_pod(cli, manifest, file, wanted_name, error) : NULL;
+	if (!pod)
+		return NULL;
+
+	skip_kind(manifest, KIND_POD, "not this Pod");
+	g_clear_pointer(&pod->skipped, g_free);
+	if (!check_objects(cli, manifest, error))
+		return NULL;
+	print_notes(manifest);
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects) {
+		if (!object->skipped && object != pod && !apply_object(cli, object, error)) {
+			manifest_object_locate_error(object, error);
+			return NULL;
+		}
+	}
+	*namespace = g_strdup(pod->namespace);
+	*name = g_strdup(wanted_name ?: pod->name);
+	return json_incref(pod->body);
+}
+
+static const struct flag flags[] = {
+	{"file", "FILE", "a file, a directory of them, or - for standard input", 'f',
+	 .repeats = true, .required = true},
+	{"dry-run", NULL, "check the files and change nothing"},
+	{0},
+};
+
+static const struct command commands[] = {
+	{
+		.name = "apply",
+		.summary = "Make the objects that files describe",
+		.description =
+			"It takes berth's Plugin, Kubernetes' storage and device objects in YAML "
+			"or JSON, and Nomad volume specifications. Other kinds are named and "
+			"skipped. All the files are checked before anything is applied, and "
+			"applying them again changes nothing.",
+		.example = "berth apply -f storageclass.yaml -f claim.yaml\n"
+			   "kubectl get pv -o yaml | berth apply --dry-run -f -",
+		.flags = flags,
+		.run = apply,
+	},
+	{
+		.name = "delete",
+		.summary = "Remove the objects that files describe",
+		.description =
+			"A volume that berth created is deleted with its data, unless its reclaim "
+			"policy is to retain it. One that the files register is only forgotten. An "
+			"object that is already gone is a success.",
+		.example = "berth delete -f claim.yaml",
+		.flags = flags,
+		.run = delete_objects,
+	},
+	{0},
+};
+
+const struct command_group apply_commands = {"Manifests", commands};
