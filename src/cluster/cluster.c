@@ -1,34 +1,103 @@
+/* Making and ending a cluster, and the questions on membership. */
 #include "cluster/cluster.h"
 
-struct cluster {
-	struct host *host;
-	struct broadcast *broadcast;
-	int64_t own_term;
-};
+#include "base/error.h"
+#include "base/text.h"
+#include "cluster/private.h"
+#include "store/lease.h"
 
 struct cluster *cluster_new_lone(struct host *host)
 {
 	struct cluster *cluster = g_new0(struct cluster, 1);
 	cluster->host = host;
 	cluster->broadcast = broadcast_new();
-	cluster->own_term = (int64_t)g_random_int_range(1, 1 << 21) << 32 | g_random_int();
+	/* Random below 2^52, which leaves room to count this run's terms up from it. */
+	cluster->own_term = (int64_t)g_random_int_range(1, 1 << 20) << 32 | g_random_int();
+	cluster->subscriptions = g_ptr_array_new_with_free_func((GDestroyNotify)subscription_free);
 	return cluster;
+}
+
+struct table *enrolment_open(struct tables *node_state, GError **error)
+{
+	return table_new(node_state, &enrolment_spec, error);
+}
+
+struct cluster *cluster_new_shared(struct host *host, const struct cluster_options *options,
+				   GError **error)
+{
+	struct cluster *cluster = cluster_new_lone(host);
+	cluster->options = *options;
+	/* On a shared store these cannot fail. */
+	cluster->identity = table_new(options->catalog, &identity_spec, NULL);
+	cluster->nodes = table_new(options->catalog, &nodes_spec, NULL);
+	cluster->sessions = table_new(options->catalog, &sessions_spec, NULL);
+	cluster->leaders = table_new(options->catalog, &leaders_spec, NULL);
+	cluster->acknowledgements = table_new(options->catalog, &acknowledgements_spec, NULL);
+
+	cluster->membership = membership_new(cluster, error);
+	if (!cluster->membership) {
+		cluster_free(cluster);
+		return NULL;
+	}
+	cluster->election = election_new(cluster);
+	cluster->autofence = autofence_new(cluster);
+	return cluster;
+}
+
+static void set_flag(void *flag)
+{
+	*(bool *)flag = true;
+}
+
+void cluster_leave(struct cluster *cluster)
+{
+	if (!cluster_is_shared(cluster) || !tables_are_current(cluster->options.catalog, NULL))
+		return;
+
+	struct loop *loop = cluster->host->loop;
+	bool over = false;
+	struct timer *limit = timer_new(loop, set_flag, &over);
+	timer_start(limit, CLUSTER_LEAVE_TIMEOUT_MS / 2);
+	election_withdraw_all(cluster->election);
+	while (!over && !election_is_settled(cluster->election))
+		loop_turn(loop);
+	timer_free(limit);
+
+	cluster_stop(cluster);
+	lease_revoke(membership_lease(cluster->membership), CLUSTER_LEAVE_TIMEOUT_MS / 2);
 }
 
 void cluster_stop(struct cluster *cluster)
 {
+	if (!cluster || !cluster_is_shared(cluster))
+		return;
+
+	autofence_stop(cluster->autofence);
+	election_stop(cluster->election);
+	membership_stop(cluster->membership);
 }
 
 void cluster_free(struct cluster *cluster)
 {
-	if (cluster)
-		broadcast_free(cluster->broadcast);
+	if (!cluster)
+		return;
+
+	g_ptr_array_unref(cluster->subscriptions);
+	g_clear_pointer(&cluster->autofence, autofence_free);
+	g_clear_pointer(&cluster->election, election_free);
+	g_clear_pointer(&cluster->membership, membership_free);
+	broadcast_free(cluster->broadcast);
 	g_free(cluster);
+}
+
+void end_work_with_txn(enum txn_outcome outcome, const GError *error, void *work)
+{
+	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
 }
 
 bool cluster_is_shared(const struct cluster *cluster)
 {
-	return false;
+	return cluster->nodes;
 }
 
 struct subscription *cluster_subscribe(struct cluster *cluster, broadcast_fn *fn, void *data)
@@ -38,60 +107,60 @@ struct subscription *cluster_subscribe(struct cluster *cluster, broadcast_fn *fn
 
 bool cluster_is_member(const struct cluster *cluster, GError **error)
 {
+	const char *node = cluster->host->node;
+	if (!cluster_is_shared(cluster))
+		return true;
+	if (!tables_are_current(cluster->options.catalog, error))
+		return false;
+	if (cluster_node_is_fenced(cluster, node))
+		return error_set(
+			error, ERROR_UNAVAILABLE,
+			"node %s is fenced; \"berth node unfence %s\" lets it take claims again",
+			node, node);
 	return true;
 }
 
 void cluster_guard_member(struct cluster *cluster, struct txn *txn)
 {
+	GError *error = NULL;
+	if (!cluster_is_member(cluster, &error)) {
+		txn_refuse(txn, error);
+	} else if (cluster_is_shared(cluster)) {
+		txn_guard(txn, cluster->nodes, cluster->host->node);
+		txn_guard(txn, cluster->sessions, cluster->host->node);
+	}
 }
 
 int64_t cluster_fence_count(const struct cluster *cluster)
 {
-	return 0;
+	const struct enrolment *enrolment =
+		cluster_is_shared(cluster) ? table_get(cluster->options.enrolment, SOLE_KEY) : NULL;
+	if (!enrolment)
+		return 0;
+
+	/* The record counts before the enrolment has caught up, so a full disk delays no teardown.
+	 */
+	const struct node_record *node = table_get(cluster->nodes, cluster->host->node);
+	bool ours = node && text_equal(node->host_id, enrolment->host_id);
+	return MAX(enrolment->fence_count, ours ? node->fence_count : 0);
 }
 
 bool cluster_node_is_fenced(const struct cluster *cluster, const char *node)
 {
-	return false;
+	const struct node_record *record =
+		cluster_is_shared(cluster) ? table_get(cluster->nodes, node) : NULL;
+	return record && record->fenced;
 }
 
 void cluster_guard_fenced(struct cluster *cluster, const char *node, struct txn *txn)
 {
-}
-
-void cluster_offer(struct cluster *cluster, const char *plugin, bool able)
-{
-}
-
-int64_t cluster_term(const struct cluster *cluster, const char *plugin)
-{
-	return cluster->own_term;
+	if (cluster_node_is_fenced(cluster, node))
+		txn_guard(txn, cluster->nodes, node);
+	else
+		txn_refuse(txn, error_new(ERROR_CONFLICT, "node %s is not fenced", node));
 }
 
 int64_t cluster_own_term(const struct cluster *cluster)
 {
 	return cluster->own_term;
-}
-
-const char *cluster_leader(const struct cluster *cluster, const char *plugin)
-{
-	return cluster->host->node;
-}
-
-void cluster_guard_leader(struct cluster *cluster, const char *plugin, struct txn *txn)
-{
-}
-
-void cluster_call_began(struct cluster *cluster, const char *plugin)
-{
-}
-
-void cluster_call_ended(struct cluster *cluster, const char *plugin, bool answered)
-{
-}
-
-bool cluster_term_is_over(const struct cluster *cluster, const char *plugin, const char *node,
-			  int64_t term, int64_t call_timeout_ms, int64_t *wait_ms)
-{
-	return true;
 }

@@ -130,12 +130,23 @@ bool lease_is_held(const struct lease *lease, GError **error)
 			 lease->id != 0 ? "renewed" : "granted");
 }
 
-void lease_revoke(struct lease *lease, etcd_done_fn *done, void *data)
+static void on_revoked(const struct etcd_result *result, void *data)
+{
+	struct lease *lease = data;
+	lease->call = NULL;
+}
+
+void lease_revoke(struct lease *lease, int64_t timeout_ms)
 {
 	Etcd__LeaseId id = ETCD__LEASE_ID__INIT;
 	id.id = lease->id;
 	lease_stop(lease);
 	lease->id = 0;
 	lease->held_until_ms = 0;
-	call_etcd(lease, "/etcdserverpb.Lease/LeaseRevoke", &id.base, done, data);
+	lease->call =
+		call_etcd(lease, "/etcdserverpb.Lease/LeaseRevoke", &id.base, on_revoked, lease);
+	timer_start(lease->expiry, timeout_ms);
+	while (lease->call && timer_is_running(lease->expiry))
+		loop_turn(etcd_client_loop(lease->client));
+	lease_stop(lease);
 }

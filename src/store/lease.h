@@ -21,5 +21,6 @@ int64_t lease_id(const struct lease *lease);
  * the first instant after the process or the machine has slept. error may be NULL. */
 bool lease_is_held(const struct lease *lease, GError **error);
 
-/* Stops, and ends the lease now, with all its keys. done runs once, whether that worked or not. */
-void lease_revoke(struct lease *lease, etcd_done_fn *done, void *data);
+/* Stops, and ends the lease now, with all its keys. Runs the loop, for at most timeout_ms; if that
+ * is not enough, the lease ends by itself. */
+void lease_revoke(struct lease *lease, int64_t timeout_ms);

@@ -17,6 +17,9 @@
 #include "store/store.h"
 #include "store/txn.h"
 
+#define NODE_PREFIX "node/"
+#define CATALOG_PREFIX "catalog/"
+
 /* One store under one key prefix, such as "node/", with a single watch: a transaction shows in all
  * of its tables at once, before any subscriber hears of it. */
 struct tables;

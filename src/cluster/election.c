@@ -1,0 +1,297 @@
+/* Leadership per plugin: whoever first writes the plugin's record, on its lease, leads. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cluster/private.h"
+#include "store/lease.h"
+
+/* One for each plugin that this node has offered or has seen a leader of. */
+struct seat {
+	char *plugin;
+	struct candidacy candidacy;
+	int64_t leader_seen_ms;
+	int64_t announced_term;
+};
+
+struct election {
+	struct cluster *cluster;
+	struct workqueue *queue;
+	GHashTable *seats;
+	int64_t terms_issued;
+	bool leaving;
+};
+
+static void seat_free(void *data)
+{
+	struct seat *seat = data;
+	g_free(seat->plugin);
+	g_free(seat);
+}
+
+static struct seat *seat_of(struct election *election, const char *plugin)
+{
+	struct seat *seat = g_hash_table_lookup(election->seats, plugin);
+	if (seat)
+		return seat;
+
+	seat = g_new0(struct seat, 1);
+	seat->plugin = g_strdup(plugin);
+	seat->candidacy.first_term = election->cluster->own_term + 1;
+	seat->leader_seen_ms = clock_now_ms();
+	g_hash_table_insert(election->seats, seat->plugin, seat);
+	return seat;
+}
+
+static char *acknowledgement_key(const char *node, const char *plugin)
+{
+	return g_strconcat(node, "/", plugin, NULL);
+}
+
+static const struct acknowledgement *acknowledgement_of(const struct cluster *cluster,
+							const char *node, const char *plugin)
+{
+	g_autofree char *key = acknowledgement_key(node, plugin);
+	return table_get(cluster->acknowledgements, key);
+}
+
+static struct election_facts gather_facts(const struct cluster *cluster, const struct seat *seat)
+{
+	const char *node = cluster->host->node;
+	const struct leadership *leader = table_get(cluster->leaders, seat->plugin);
+	return (struct election_facts){
+		.node = node,
+		.current = tables_are_current(cluster->options.catalog, NULL),
+		.fenced = cluster_node_is_fenced(cluster, node),
+		.candidacy = &seat->candidacy,
+		.leader = leader,
+		.leader_is_fenced = leader && cluster_node_is_fenced(cluster, leader->node),
+		.acknowledgement = acknowledgement_of(cluster, node, seat->plugin),
+	};
+}
+
+/*
+ * The runner
+ */
+
+static void stand(struct election *election, struct seat *seat, struct txn *txn)
+{
+	struct cluster *cluster = election->cluster;
+	seat->candidacy.term = cluster->own_term + ++election->terms_issued;
+	cluster_guard_member(cluster, txn);
+	txn_guard(txn, cluster->leaders, seat->plugin);
+	txn_put_leased(txn, cluster->leaders, seat->plugin,
+		       &(struct leadership){cluster->host->node, seat->candidacy.term},
+		       lease_id(membership_lease(cluster->membership)));
+}
+
+static void resign(struct cluster *cluster, struct seat *seat, struct txn *txn)
+{
+	seat->candidacy.term = 0;
+	txn_update(txn, cluster->leaders, seat->plugin, NULL);
+}
+
+static void acknowledge(struct cluster *cluster, const struct seat *seat, struct txn *txn)
+{
+	g_autofree char *key = acknowledgement_key(cluster->host->node, seat->plugin);
+	txn_update(
+		txn, cluster->acknowledgements, key,
+		&(struct acknowledgement){seat->candidacy.first_term, seat->candidacy.last_term});
+}
+
+static void run(struct work *work, void *data)
+{
+	static const char *const step_names[] = {
+		[ELECTION_RESIGN] = "resign as leader",
+		[ELECTION_ACKNOWLEDGE] = "acknowledge the end of a term",
+		[ELECTION_STAND] = "stand for leader",
+	};
+	struct election *election = data;
+	struct cluster *cluster = election->cluster;
+	struct seat *seat = seat_of(election, work_key(work));
+	struct election_facts facts = gather_facts(cluster, seat);
+	enum election_step step = election_next_step(&facts);
+	if (step == ELECTION_NONE ||
+	    !work_begin(work, &(struct work_step){step_names[step], .plugin = seat->plugin,
+						  .longest_retry_ms = 2000}))
+		return;
+
+	struct txn *txn = txn_new(cluster->options.catalog);
+	if (step == ELECTION_STAND)
+		stand(election, seat, txn);
+	else if (step == ELECTION_RESIGN)
+		resign(cluster, seat, txn);
+	else
+		acknowledge(cluster, seat, txn);
+	txn_commit(txn, end_work_with_txn, work);
+}
+
+static void seat_changed(struct election *election, struct seat *seat)
+{
+	struct cluster *cluster = election->cluster;
+	int64_t term = cluster_term(cluster, seat->plugin);
+	if (term != seat->announced_term)
+		journal_note(cluster->host->journal, "plugin", seat->plugin,
+			     term ? "leading" : "deposed", "node %s %s", cluster->host->node,
+			     term ? "leads the plugin" : "no longer leads the plugin");
+	seat->announced_term = term;
+	workqueue_add(election->queue, seat->plugin);
+	broadcast_send(cluster->broadcast, seat->plugin, NULL);
+}
+
+static void on_leader_change(const char *plugin, const void *detail, void *data)
+{
+	struct election *election = data;
+	const struct leadership *leader = ((const struct table_change *)detail)->after;
+	struct seat *seat = seat_of(election, plugin);
+	seat->leader_seen_ms = clock_now_ms();
+	if (leader && leader->term == seat->candidacy.term)
+		seat->candidacy.last_term = leader->term;
+	seat_changed(election, seat);
+}
+
+static void on_acknowledgement(const char *key, const void *detail, void *data)
+{
+	struct election *election = data;
+	const char *slash = strchr(key, '/');
+	if (slash)
+		broadcast_send(election->cluster->broadcast, slash + 1, NULL);
+}
+
+static void on_membership_change(const char *key, const void *detail, void *data)
+{
+	struct election *election = data;
+	if (*key)
+		return;
+
+	/* A subscriber may ask about a plugin, which adds a seat. */
+	g_autoptr(GList) seats = g_hash_table_get_values(election->seats);
+	for (GList *link = seats; link; link = link->next)
+		seat_changed(election, link->data);
+}
+
+struct election *election_new(struct cluster *cluster)
+{
+	struct election *election = g_new0(struct election, 1);
+	election->cluster = cluster;
+	election->queue = workqueue_new(cluster->host->board, "leadership", run, election);
+	election->seats = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, seat_free);
+
+	GPtrArray *subscriptions = cluster->subscriptions;
+	g_ptr_array_add(subscriptions,
+			table_subscribe(cluster->leaders, on_leader_change, election));
+	g_ptr_array_add(subscriptions,
+			table_subscribe(cluster->acknowledgements, on_acknowledgement, election));
+	g_ptr_array_add(subscriptions, cluster_subscribe(cluster, on_membership_change, election));
+	return election;
+}
+
+void election_stop(struct election *election)
+{
+	workqueue_stop(election->queue);
+}
+
+void election_free(struct election *election)
+{
+	workqueue_free(election->queue);
+	g_hash_table_unref(election->seats);
+	g_free(election);
+}
+
+void election_withdraw_all(struct election *election)
+{
+	election->leaving = true;
+	g_autoptr(GList) plugins = g_hash_table_get_keys(election->seats);
+	for (GList *link = plugins; link; link = link->next)
+		cluster_offer(election->cluster, link->data, false);
+}
+
+bool election_is_settled(const struct election *election)
+{
+	return workqueue_length(election->queue) == 0;
+}
+
+/*
+ * The calls of cluster.h. A lone host has no election.
+ */
+
+void cluster_offer(struct cluster *cluster, const char *plugin, bool able)
+{
+	struct election *election = cluster->election;
+	if (!election || (able && election->leaving))
+		return;
+
+	struct seat *seat = seat_of(election, plugin);
+	if (seat->candidacy.able == able)
+		return;
+	seat->candidacy.able = able;
+	seat->candidacy.term = 0;
+	seat_changed(election, seat);
+}
+
+int64_t cluster_term(const struct cluster *cluster, const char *plugin)
+{
+	if (!cluster->election)
+		return cluster->own_term;
+
+	struct election_facts facts = gather_facts(cluster, seat_of(cluster->election, plugin));
+	return election_term(&facts);
+}
+
+const char *cluster_leader(const struct cluster *cluster, const char *plugin)
+{
+	if (!cluster->election)
+		return cluster->host->node;
+
+	const struct leadership *leader = table_get(cluster->leaders, plugin);
+	return leader && !cluster_node_is_fenced(cluster, leader->node) ? leader->node : NULL;
+}
+
+void cluster_guard_leader(struct cluster *cluster, const char *plugin, struct txn *txn)
+{
+	cluster_guard_member(cluster, txn);
+	if (cluster_term(cluster, plugin) == 0)
+		txn_refuse(txn, error_new(ERROR_UNAVAILABLE, "node %s no longer leads plugin %s",
+					  cluster->host->node, plugin));
+	else if (cluster->election)
+		txn_guard(txn, cluster->leaders, plugin);
+}
+
+void cluster_call_began(struct cluster *cluster, const char *plugin)
+{
+	if (cluster->election)
+		seat_of(cluster->election, plugin)->candidacy.calls++;
+}
+
+void cluster_call_ended(struct cluster *cluster, const char *plugin, bool answered)
+{
+	if (!cluster->election)
+		return;
+
+	struct candidacy *candidacy = &seat_of(cluster->election, plugin)->candidacy;
+	candidacy->calls--;
+	if (!answered)
+		candidacy->first_term = MAX(candidacy->first_term, candidacy->last_term + 1);
+	if (candidacy->calls == 0)
+		workqueue_add(cluster->election->queue, plugin);
+}
+
+bool cluster_term_is_over(const struct cluster *cluster, const char *plugin, const char *node,
+			  int64_t term, int64_t call_timeout_ms, int64_t *wait_ms)
+{
+	if (!cluster->election || text_equal(node, cluster->host->node))
+		return true;
+
+	struct term_facts facts = {
+		.term = term,
+		.node_is_fenced = cluster_node_is_fenced(cluster, node),
+		.acknowledgement = acknowledgement_of(cluster, node, plugin),
+		.leader = table_get(cluster->leaders, plugin),
+		.leader_age_ms =
+			clock_now_ms() - seat_of(cluster->election, plugin)->leader_seen_ms,
+		.call_timeout_ms = call_timeout_ms,
+	};
+	*wait_ms = term_wait_ms(&facts);
+	return *wait_ms == 0;
+}

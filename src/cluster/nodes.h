@@ -1,0 +1,27 @@
+/* The nodes of a cluster, as an operator sees and changes them. A lone host lists itself, and
+ * refuses changes. */
+#pragma once
+
+#include "cluster/cluster.h"
+#include "cluster/rules.h"
+
+/* Borrowed until the loop turns, but for `leads`. */
+struct node_status {
+	const char *name;
+	enum node_state state;
+	bool connected; /* a fenced node may be, too */
+	const char *fence_reason;
+	char **leads; /* plugins, sorted; the caller frees it */
+};
+
+/* Sorted and borrowed: free only the vector, with g_free. */
+const char **cluster_node_names(const struct cluster *cluster);
+bool cluster_node_status(const struct cluster *cluster, const char *node,
+			 struct node_status *status, GError **error);
+
+/* Each adds its change to a transaction on the catalog. What is already so is a success. */
+bool cluster_fence(struct cluster *cluster, const char *node, const char *reason, struct txn *txn,
+		   GError **error);
+bool cluster_unfence(struct cluster *cluster, const char *node, struct txn *txn, GError **error);
+/* Refuses a node that is connected. The caller checks that it has no claims. */
+bool cluster_remove(struct cluster *cluster, const char *node, struct txn *txn, GError **error);
