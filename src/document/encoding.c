@@ -46,6 +46,9 @@ static char *from_utf8(const char *file, const char *bytes, size_t size_bytes, G
 	unsigned int line = 1;
 	for (const char *at = bytes; at < fault; at++)
 		line += *at == '\n';
+	if (!*fault)
+		return error_set(error, ERROR_INVALID, "%s:%u: text cannot hold a NUL character",
+				 file, line);
 	return error_set(error, ERROR_INVALID,
 			 "%s:%u: the byte 0x%02x is not text in UTF-8; save the file as UTF-8",
 			 file, line, (unsigned char)*fault);
