@@ -50,11 +50,26 @@ static bool check_body(struct cli *cli, const struct manifest_object *object, GE
 	return reply != NULL;
 }
 
-static bool check_object(struct cli *cli, struct manifest_object *object, GError **error)
+/* Empty, without asking, if no object could be bound. */
+static json_t *list_persistent_volumes(struct cli *cli, const struct manifest *manifest,
+				       GError **error)
 {
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects)
+		if (object->kind == KIND_PERSISTENT_VOLUME || object->kind == KIND_VOLUME_CLAIM)
+			return client_get(cli, "/v1/persistent-volumes", error);
+	return json_array();
+}
+
+static bool check_object(struct cli *cli, struct manifest_object *object, json_t *stored,
+			 GError **error)
+{
+	if (object->kind == KIND_PERSISTENT_VOLUME)
+		binding_follow_volume(object, stored);
+
 	json_auto_t *volume = NULL;
 	if (manifest_object_creates_volume(object) &&
-	    !(look_up(cli, object->path, &volume, error) && binding_settle(object, volume, error)))
+	    !(look_up(cli, object->path, &volume, error) &&
+	      binding_settle(object, volume, stored, error)))
 		return false;
 	return check_needs(cli, object, error) &&
 	       (!manifest_object_has_dry_run(object) || check_body(cli, object, error));
@@ -62,9 +77,13 @@ static bool check_object(struct cli *cli, struct manifest_object *object, GError
 
 static bool check_objects(struct cli *cli, struct manifest *manifest, GError **error)
 {
+	json_auto_t *stored = list_persistent_volumes(cli, manifest, error);
+	if (!stored)
+		return false;
+
 	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects) {
 		GError *mistake = NULL;
-		if (object->skipped || check_object(cli, object, &mistake))
+		if (object->skipped || check_object(cli, object, stored, &mistake))
 			continue;
 		if (!error_is(mistake, ERROR_INVALID)) {
 			g_propagate_error(error, mistake);
@@ -92,10 +111,24 @@ static int change(struct cli *cli, const struct manifest_object *object, const c
 	return reply ? request.status : 0;
 }
 
+static bool bind_volume(struct cli *cli, const struct manifest_object *object, GError **error)
+{
+	const struct manifest_object *claim =
+		object->kind == KIND_VOLUME_CLAIM ? object : object->partner;
+	json_auto_t *body = json_pack(
+		"{s:s, s:s}", "namespace", (claim ?: object)->namespace, "name",
+		claim ? claim->name : value_get_text(object->source, "spec.claimRef.name"));
+	g_autofree char *path = g_strconcat(object->former_path, "/bind", NULL);
+	json_auto_t *reply = client_call(cli, &(struct request){"POST", path, body}, error);
+	return reply != NULL;
+}
+
 static const char *apply_object(struct cli *cli, struct manifest_object *object, GError **error)
 {
+	if (object->former_path && !bind_volume(cli, object, error))
+		return NULL;
 	if (object->is_satisfied)
-		return "unchanged";
+		return object->former_path ? "bound" : "unchanged";
 	if (object->kind == KIND_VOLUME_CLAIM && object->partner)
 		return "bound";
 
@@ -104,7 +137,7 @@ static const char *apply_object(struct cli *cli, struct manifest_object *object,
 		json_auto_t *body = json_pack("{s:I}", "size", (json_int_t)object->expand_to_bytes);
 		return change(cli, object, "POST", "/expand", body, error) ? "expanded" : NULL;
 	}
-	return !status ? NULL : status == 201 ? "applied" : "unchanged";
+	return !status ? NULL : status == 201 || object->former_path ? "applied" : "unchanged";
 }
 
 static json_t *with_null_members(json_t *body)
@@ -203,16 +236,33 @@ static bool apply(struct cli *cli, GError **error)
 		   error);
 }
 
+/* A bound claim and its PersistentVolume are one volume, which only the latter can remove. */
+static bool find_bound_objects(struct cli *cli, struct manifest *manifest, GError **error)
+{
+	json_auto_t *stored = list_persistent_volumes(cli, manifest, error);
+	if (!stored)
+		return false;
+
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects) {
+		if (object->kind == KIND_PERSISTENT_VOLUME) {
+			binding_follow_volume(object, stored);
+			if (object->former_path)
+				text_set(&object->path, object->former_path);
+		} else if (object->kind == KIND_VOLUME_CLAIM &&
+			   (object->partner || binding_has_stored_volume(object, stored))) {
+			text_set(&object->skipped, "it goes with its PersistentVolume");
+		}
+	}
+	return true;
+}
+
 static bool delete_objects(struct cli *cli, GError **error)
 {
 	g_autoptr(Manifest) manifest = apply_files_read(cli, cli_texts(cli, "file"), error);
-	if (!manifest)
+	if (!manifest || !find_bound_objects(cli, manifest, error))
 		return false;
 
 	skip_kind(manifest, KIND_POD, "\"berth release\" ends a Pod's workload");
-	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects)
-		if (object->kind == KIND_VOLUME_CLAIM && object->partner)
-			text_set(&object->skipped, "it goes with its PersistentVolume");
 	return act(cli, manifest, cli_has(cli, "dry-run") ? leave_object : delete_object, true,
 		   error);
 }

@@ -67,6 +67,8 @@ static bool check_foreign(const struct value *name, const char *group, GError **
 			strv_append(&candidates, kinds[kind]->name);
 	}
 	const char *nearest = text_nearest(name->text, (const char *const *)candidates);
+	if (!g_str_is_ascii(name->text))
+		return value_error(name, error, "the name of a kind has only ASCII letters");
 	if (nearest && !g_strv_contains(lookalikes, name->text))
 		return value_error(name, error, "unknown kind; did you mean \"%s\"?", nearest);
 	return true;

@@ -33,6 +33,7 @@ void manifest_object_free(struct manifest_object *object)
 	g_free(object->skipped);
 	g_strfreev(object->notes);
 	g_free(object->path);
+	g_free(object->former_path);
 	json_decref(object->body);
 	g_ptr_array_unref(object->needs);
 	g_free(object);

@@ -59,7 +59,8 @@ struct manifest_object {
 	 * berth volume with the claim's name, and the PersistentVolume's call makes it. */
 	struct manifest_object *partner;
 
-	/* From a look at the volume that exists: see binding_settle. */
+	/* From a look at what berth has: see binding.h. */
+	char *former_path;       /* of a stored PersistentVolume, which is first bound to `path` */
 	bool is_satisfied;       /* no call is needed */
 	int64_t expand_to_bytes; /* after the PUT, if not 0 */
 };

@@ -143,6 +143,19 @@ void volume_body_trim(json_t *body)
 	}
 }
 
+/* What a claim is matched against. berth stores it, so the claim may come in a later command. */
+static json_t *describe_offer(const struct manifest_object *object)
+{
+	const struct value *class = binding_class(object->source);
+	const struct value *labels = value_get(object->source, "metadata.labels");
+	const struct value *modes = value_get(object->source, "spec.accessModes");
+	return json_pack("{s:s, s:s*, s:o*, s:o*, s:b}", "name", object->name, "class",
+			 class ? class->text : NULL, "labels",
+			 labels ? as_text_map(labels, NULL, NULL) : NULL, "accessModes",
+			 modes ? as_text_list(modes, NULL, NULL) : NULL, "bound",
+			 value_get(object->source, "spec.claimRef") != NULL);
+}
+
 static bool finish_volume(struct manifest_object *object, GError **error)
 {
 	const char *claim = value_get_text(object->source, "spec.claimRef.name");
@@ -152,6 +165,7 @@ static bool finish_volume(struct manifest_object *object, GError **error)
 	g_free(object->path);
 	object->path = manifest_path(object->namespace, "volumes", claim ?: object->name);
 	object->removal = REMOVAL_DEREGISTER;
+	json_object_set_new(object->body, "persistentVolume", describe_offer(object));
 	join_secrets(object);
 	apply_read_only(object->body);
 	volume_body_trim(object->body);

@@ -152,7 +152,9 @@ static void a_persistent_volume_registers_under_its_claims_name(void **state)
 		       "accessModes: [ReadWriteMany, ReadWriteOnce], capacity: {storage: 1Ki}"),
 		"/v1/namespaces/n/volumes/c",
 		"{'plugin': 'd', 'handle': '007', 'secrets': {'nodeStage': 'n/s'}, 'block': true, "
-		"'accessMode': 'multi-node-reader-only', 'size': 1024}");
+		"'accessMode': 'multi-node-reader-only', 'size': 1024, 'persistentVolume': "
+		"{'name': 'v', "
+		"'accessModes': ['ReadWriteMany', 'ReadWriteOnce'], 'bound': true}}");
 }
 
 static void claims_bind_by_name_first_and_then_to_the_smallest_fit(void **state)
@@ -284,6 +286,8 @@ static void a_misspelling_gets_its_line_and_the_nearest_name(void **state)
 		{OBJECT("v1", "StorageClass", "c", ), "f:2: apiVersion: a StorageClass has the"},
 		{OBJECT("storage.k8.io/v1", "StorageClass", "c", ),
 		 "f:2: apiVersion: a StorageClass"},
+		{OBJECT("v1", "\uff33\uff45\uff43", "s", ),
+		 "f:3: kind: the name of a kind has only"},
 		{"apiversion: v1\nkind: Secret", "f:1: apiversion: unknown field; did you mean"},
 		{"apiVersion: v1\nkind: List\nitem: []", "f:3: item: unknown field; did you mean"},
 		{POD("containers: [{name: c, volumeMount: []}]"), "did you mean \"volumeMounts\"?"},
