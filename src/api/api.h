@@ -1,0 +1,53 @@
+/* berth's own API, on <root>/berth.sock: the server, and what its handlers share. Each other file
+ * in this folder adds the routes of one kind of object.
+ *
+ * A handler reads its request, says what is wanted, and waits. It does none of the work itself. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/schema.h"
+#include "http/server.h"
+#include "loop/host.h"
+
+#define API_SOCKET_FILE "berth.sock"
+#define API_DEFAULT_TIMEOUT_MS 300000
+/* Every acquire that waits for a busy volume holds one. */
+#define API_MAX_CONNECTIONS 4096
+#define API_NO_GROUP ((gid_t)-1)
+
+struct api;
+
+/* Listens at once. It admits root, the daemon's own user, and the members of `group`. */
+struct api *api_new(struct host *host, gid_t group, GError **error);
+/* Hangs up on every client, and removes the socket. */
+void api_stop(struct api *api);
+void api_free(struct api *api);
+struct http_server *api_server(struct api *api);
+
+/* Ends the request with {"error": {"kind", "message"}} and the status that fits the kind. */
+void api_reply_error(struct http_request *request, const GError *error);
+/* Ends the request with the error if there is one, else with {}. */
+void api_reply_outcome(struct http_request *request, const GError *error);
+
+/* The body as JSON, or as a new struct. An empty body is {}. */
+json_t *api_read_json(struct http_request *request, GError **error);
+void *api_read_body(struct http_request *request, const struct schema *schema, GError **error);
+
+/* The route's {namespace} and {name}, checked and borrowed. `what` is a noun for messages. */
+const char *api_read_namespace(struct http_request *request, GError **error);
+const char *api_read_name(struct http_request *request, const char *what, GError **error);
+/* Both, as "namespace/name". The caller frees it. */
+char *api_read_key(struct http_request *request, const char *what, GError **error);
+
+/* ?name=true or ?name=false. If it is absent, *value stays as it is. */
+bool api_read_flag(struct http_request *request, const char *name, bool *value, GError **error);
+/* From ?timeout=, which is a duration or "none": a time on clock_now_ms, or WAIT_FOREVER. */
+bool api_read_deadline(struct http_request *request, int64_t *deadline_ms, GError **error);
+
+/* A wall time as a JSON string. */
+json_t *api_time(int64_t wall_ms);
+
+/* Lets any part of the daemon add members to the reply of GET /v1/status. */
+typedef void api_status_fn(json_t *status, void *data);
+void api_extend_status(struct api *api, api_status_fn *fn, void *data);

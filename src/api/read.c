@@ -1,0 +1,68 @@
+/* The parts of a request that many handlers read. */
+#include "api/api.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/name.h"
+#include "base/units.h"
+
+json_t *api_read_json(struct http_request *request, GError **error)
+{
+	size_t size_bytes;
+	const char *body = http_body(request, &size_bytes);
+	return size_bytes == 0 ? json_object() : json_parse(body, size_bytes, error);
+}
+
+void *api_read_body(struct http_request *request, const struct schema *schema, GError **error)
+{
+	json_auto_t *json = api_read_json(request, error);
+	return json ? schema_decode(schema, json, error) : NULL;
+}
+
+const char *api_read_namespace(struct http_request *request, GError **error)
+{
+	const char *namespace = http_param(request, "namespace");
+	return namespace_check(namespace, error) ? namespace : NULL;
+}
+
+const char *api_read_name(struct http_request *request, const char *what, GError **error)
+{
+	const char *name = http_param(request, "name");
+	return name_check(what, name, error) ? name : NULL;
+}
+
+char *api_read_key(struct http_request *request, const char *what, GError **error)
+{
+	const char *namespace = api_read_namespace(request, error);
+	const char *name = namespace ? api_read_name(request, what, error) : NULL;
+	return name ? name_join(namespace, name) : NULL;
+}
+
+bool api_read_flag(struct http_request *request, const char *name, bool *value, GError **error)
+{
+	const char *text = http_query(request, name);
+	if (!text)
+		return true;
+	if (!g_str_equal(text, "true") && !g_str_equal(text, "false"))
+		return error_set(error, ERROR_INVALID, "%s: expected true or false", name);
+	*value = g_str_equal(text, "true");
+	return true;
+}
+
+bool api_read_deadline(struct http_request *request, int64_t *deadline_ms, GError **error)
+{
+	const char *text = http_query(request, "timeout");
+	int64_t timeout_ms = API_DEFAULT_TIMEOUT_MS;
+	bool forever = g_strcmp0(text, "none") == 0;
+	if (text && !forever && !duration_parse(text, &timeout_ms, error))
+		return error_prefix(error, "timeout");
+	*deadline_ms = forever ? WAIT_FOREVER : clock_now_ms() + timeout_ms;
+	return true;
+}
+
+json_t *api_time(int64_t wall_ms)
+{
+	g_autofree char *text = clock_format(wall_ms);
+	return json_string(text);
+}

@@ -1,0 +1,109 @@
+#include "api/status.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+
+struct extension {
+	api_status_fn *fn;
+	void *data;
+};
+
+struct status_routes {
+	struct host *host;
+	GArray *extensions;
+};
+
+static void collect(const struct work_report *report, void *reports)
+{
+	g_array_append_vals(reports, report, 1);
+}
+
+/* Stalls first, then the oldest. */
+static int compare_reports(const void *a, const void *b)
+{
+	const struct work_report *first = a, *second = b;
+	if (first->stalled != second->stalled)
+		return second->stalled - first->stalled;
+	return (first->since_ms > second->since_ms) - (first->since_ms < second->since_ms);
+}
+
+static json_t *report_json(const struct work_report *report, int64_t to_wall_ms)
+{
+	json_t *json = json_pack("{s:s,s:o,s:s*,s:o*,s:s*,s:o,s:o*,s:b}", "kind", report->kind,
+				 "object", json_text(report->object), "step", report->step,
+				 "waitingFor", json_text(report->waiting_for), "plugin",
+				 report->plugin, "since", api_time(report->since_ms + to_wall_ms),
+				 "hint", json_text(report->hint), "stalled", report->stalled);
+	if (report->last_error) {
+		json_object_set_new(json, "failures", json_integer(report->failures));
+		json_object_set_new(json, "lastError", json_text(report->last_error->message));
+	}
+	if (report->next_retry_ms)
+		json_object_set_new(json, "nextRetry",
+				    api_time(report->next_retry_ms + to_wall_ms));
+	return json;
+}
+
+static void add_unsettled(json_t *status, struct workboard *board)
+{
+	g_autoptr(GArray) reports = g_array_new(false, false, sizeof(struct work_report));
+	workboard_report(board, collect, reports);
+	g_array_sort(reports, compare_reports);
+
+	json_t *listed = json_array();
+	int64_t to_wall_ms = clock_wall_ms() - clock_now_ms();
+	unsigned int stalled_count = 0;
+	for (guint i = 0; i < reports->len; i++) {
+		const struct work_report *report = &g_array_index(reports, struct work_report, i);
+		stalled_count += report->stalled;
+		if (i < STATUS_MAX_LISTED)
+			json_array_append_new(listed, report_json(report, to_wall_ms));
+	}
+	json_object_set_new(status, "unsettledCount", json_integer(reports->len));
+	json_object_set_new(status, "stalledCount", json_integer(stalled_count));
+	json_object_set_new(status, "unsettled", listed);
+}
+
+static void get_status(struct http_request *request, void *data)
+{
+	const struct status_routes *routes = data;
+	json_t *status =
+		json_pack("{s:s,s:s,s:o,s:i}", "version", BERTH_VERSION, "node", routes->host->node,
+			  "root", json_text(routes->host->root), "pid", getpid());
+	for (guint i = 0; i < routes->extensions->len; i++) {
+		struct extension extension = g_array_index(routes->extensions, struct extension, i);
+		extension.fn(status, extension.data);
+	}
+	add_unsettled(status, routes->host->board);
+	http_reply_json(request, 200, status);
+}
+
+static void post_retry(struct http_request *request, void *data)
+{
+	const struct status_routes *routes = data;
+	http_reply_json(request, 200,
+			json_pack("{s:i}", "retried", workboard_retry(routes->host->board)));
+}
+
+struct status_routes *status_routes_new(struct http_server *server, struct host *host)
+{
+	struct status_routes *routes = g_new(struct status_routes, 1);
+	*routes = (struct status_routes){host, g_array_new(false, false, sizeof(struct extension))};
+	http_server_route(server, "GET", "/v1/status", get_status, routes);
+	http_server_route(server, "POST", "/v1/retry", post_retry, routes);
+	return routes;
+}
+
+void status_routes_free(struct status_routes *routes)
+{
+	if (routes)
+		g_array_unref(routes->extensions);
+	g_free(routes);
+}
+
+void status_routes_extend(struct status_routes *routes, api_status_fn *fn, void *data)
+{
+	g_array_append_vals(routes->extensions, &(struct extension){fn, data}, 1);
+}

@@ -1,0 +1,91 @@
+#include "daemon/daemon.h"
+
+#include <sys/resource.h>
+
+#include "api/api.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "daemon/root.h"
+
+struct part {
+	void *object;
+	GDestroyNotify stop;
+	GDestroyNotify release;
+};
+
+static bool (*const features[])(struct daemon *daemon, GError **error) = {
+	NULL,
+};
+
+void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
+		     GDestroyNotify release)
+{
+	g_array_prepend_vals(daemon->parts, &(struct part){object, stop, release}, 1);
+}
+
+/* Each holder and each waiting client takes a descriptor. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static bool start(struct daemon *daemon, GError **error)
+{
+	if (!root_make_shared(daemon->host->root, error))
+		return false;
+	daemon->api = api_new(daemon->host, daemon->options->group, error);
+	if (!daemon->api)
+		return false;
+	for (size_t i = 0; features[i]; i++)
+		if (!features[i](daemon, error))
+			return false;
+	return true;
+}
+
+static void finish(struct daemon *daemon)
+{
+	struct part *parts = (struct part *)daemon->parts->data;
+	if (daemon->api)
+		api_stop(daemon->api);
+	for (guint i = 0; i < daemon->parts->len; i++)
+		if (parts[i].stop)
+			parts[i].stop(parts[i].object);
+	loop_settle(daemon->host->loop);
+	for (guint i = 0; i < daemon->parts->len; i++)
+		if (parts[i].release)
+			parts[i].release(parts[i].object);
+	loop_settle(daemon->host->loop);
+	api_free(daemon->api);
+}
+
+bool daemon_run(const struct options *options, GError **error)
+{
+	g_autofree char *root = root_resolve(options->root, error);
+	g_autofd int lock_fd = root ? root_lock(root, error) : -1;
+	if (lock_fd < 0)
+		return false;
+
+	raise_descriptor_limit();
+	struct loop *loop = loop_new();
+	loop_stop_on_signals(loop);
+	struct daemon daemon = {
+		.options = options,
+		.host = host_new(loop, options->node, root),
+		.parts = g_array_new(false, false, sizeof(struct part)),
+	};
+	bool started = start(&daemon, error);
+	if (started) {
+		log_info("serving", "version", BERTH_VERSION, "node", options->node, "root", root);
+		loop_run(loop);
+		log_info("stopping; mounts, holders and plugins stay as they are");
+	}
+	finish(&daemon);
+	g_array_unref(daemon.parts);
+	host_free(daemon.host);
+	loop_free(loop);
+	return started;
+}

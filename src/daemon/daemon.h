@@ -1,0 +1,58 @@
+/* berthd's wiring. Each daemon_start_* makes one feature's objects from those before it, adds its
+ * routes, and hands lower layers the hooks that they need from higher ones. */
+#pragma once
+
+#include "daemon/options.h"
+#include "loop/host.h"
+
+struct daemon {
+	const struct options *options;
+	struct host *host;
+	struct api *api;
+
+	/* daemon_start_stores */
+	struct tables *node_state;
+	struct tables *catalog_tables;
+	struct cluster *cluster;
+
+	/* daemon_start_catalog */
+	struct catalog *catalog;
+
+	/* daemon_start_plugins */
+	struct plugin_registry *registry;
+	struct plugin_supervisor *supervisor;
+	struct plugin_discovery *discovery;
+
+	/* daemon_start_devices */
+	struct device_manager *devices;
+
+	/* daemon_start_volumes */
+	struct volume_watcher *watcher;
+	struct mounter *mounter;
+
+	/* daemon_start_workloads */
+	struct workloads *workloads;
+
+	GArray *parts;
+};
+
+/* Runs until a signal stops it. */
+bool daemon_run(const struct options *options, GError **error);
+
+/* When the daemon ends, the API closes and every part is stopped, the newest first. Then the loop
+ * settles, and they are freed in the same order. Either function may be NULL. */
+void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
+		     GDestroyNotify release);
+#define daemon_own(daemon, object, stop, release)                                                  \
+	daemon_add_part(daemon, object, (GDestroyNotify)(stop), (GDestroyNotify)(release))
+
+/* In the order in which they run. No request is served, and the loop does not turn, until the last
+ * has returned. */
+bool daemon_start_stores(struct daemon *daemon, GError **error);
+bool daemon_start_catalog(struct daemon *daemon, GError **error);
+bool daemon_start_plugins(struct daemon *daemon, GError **error);
+bool daemon_start_devices(struct daemon *daemon, GError **error);
+bool daemon_start_kube(struct daemon *daemon, GError **error);
+bool daemon_start_volumes(struct daemon *daemon, GError **error);
+bool daemon_start_workloads(struct daemon *daemon, GError **error);
+bool daemon_start_engine(struct daemon *daemon, GError **error);
