@@ -44,6 +44,7 @@ programs = {
 foreach name, program : programs
   if fs.exists(program[1] / 'main.c')
     executable(name, program[1] / 'main.c',
+      objects: name == 'berthd' ? daemon_objects : [],
       dependencies: parts[program[0]], install: true, install_dir: program[2])
   endif
 endforeach

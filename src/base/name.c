@@ -40,3 +40,14 @@ char *name_join(const char *namespace, const char *name)
 {
 	return g_strconcat(namespace, "/", name, NULL);
 }
+
+char *name_qualify(const char *what, const char *reference, const char *namespace, GError **error)
+{
+	const char *slash = strchr(reference, '/');
+	g_autofree char *own =
+		slash ? g_strndup(reference, slash - reference) : g_strdup(namespace);
+	const char *name = slash ? slash + 1 : reference;
+	if (!namespace_check(own, error) || !name_check(what, name, error))
+		return NULL;
+	return name_join(own, name);
+}

@@ -16,3 +16,5 @@ bool namespace_check(const char *name, GError **error);
 
 /* "namespace/name": how a namespaced object is known in tables, queues and events. */
 char *name_join(const char *namespace, const char *name);
+/* Checks "name" or "namespace/name", and gives the latter form. The caller frees it. */
+char *name_qualify(const char *what, const char *reference, const char *namespace, GError **error);

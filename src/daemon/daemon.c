@@ -13,8 +13,18 @@ struct part {
 	GDestroyNotify release;
 };
 
+#pragma weak daemon_start_stores
+#pragma weak daemon_start_catalog
+#pragma weak daemon_start_plugins
+#pragma weak daemon_start_devices
+#pragma weak daemon_start_kube
+#pragma weak daemon_start_volumes
+#pragma weak daemon_start_workloads
+#pragma weak daemon_start_engine
+
 static bool (*const features[])(struct daemon *daemon, GError **error) = {
-	NULL,
+	daemon_start_stores, daemon_start_catalog, daemon_start_plugins,   daemon_start_devices,
+	daemon_start_kube,   daemon_start_volumes, daemon_start_workloads, daemon_start_engine,
 };
 
 void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
@@ -40,8 +50,8 @@ static bool start(struct daemon *daemon, GError **error)
 	daemon->api = api_new(daemon->host, daemon->options->group, error);
 	if (!daemon->api)
 		return false;
-	for (size_t i = 0; features[i]; i++)
-		if (!features[i](daemon, error))
+	for (size_t i = 0; i < G_N_ELEMENTS(features); i++)
+		if (features[i] && !features[i](daemon, error))
 			return false;
 	return true;
 }

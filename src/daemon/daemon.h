@@ -19,9 +19,9 @@ struct daemon {
 	struct catalog *catalog;
 
 	/* daemon_start_plugins */
-	struct plugin_registry *registry;
-	struct plugin_supervisor *supervisor;
-	struct plugin_discovery *discovery;
+	struct registry *registry;
+	struct supervisor *supervisor;
+	struct discovery *discovery;
 
 	/* daemon_start_devices */
 	struct device_manager *devices;

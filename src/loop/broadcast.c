@@ -69,3 +69,8 @@ void subscription_free(struct subscription *subscription)
 	}
 	g_free(subscription);
 }
+
+GPtrArray *subscriptions_new(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)subscription_free);
+}

@@ -17,3 +17,5 @@ void broadcast_send(struct broadcast *broadcast, const char *key, const void *de
 
 struct subscription *broadcast_subscribe(struct broadcast *broadcast, broadcast_fn *fn, void *data);
 void subscription_free(struct subscription *subscription);
+/* An array that frees the subscriptions put into it. */
+GPtrArray *subscriptions_new(void);

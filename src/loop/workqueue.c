@@ -65,6 +65,7 @@ struct work {
 	GList ready_link; /* its data is NULL while it is not linked */
 	GList topic_link;
 	struct timer *timer;
+	int64_t timer_due_ms;
 };
 
 static void setback_free(void *data)
@@ -277,9 +278,13 @@ void work_set_label(struct work *work, const char *label)
 
 void work_wake_after(struct work *work, int64_t delay_ms)
 {
+	int64_t due_ms = clock_now_ms() + delay_ms;
 	if (!work->timer)
 		work->timer = timer_new(work->queue->board->loop, make_ready, work);
-	timer_start(work->timer, delay_ms);
+	if (!timer_is_running(work->timer) || due_ms < work->timer_due_ms) {
+		work->timer_due_ms = due_ms;
+		timer_start(work->timer, delay_ms);
+	}
 }
 
 static void answer(struct work *work, const char *plugin, const char *topic, const char *hint)
@@ -291,25 +296,33 @@ static void answer(struct work *work, const char *plugin, const char *topic, con
 	text_set(&work->hint, hint);
 }
 
+static bool is_held_back(const struct work *work)
+{
+	return work->answered && work->state == WORK_BACKING_OFF;
+}
+
 bool work_begin(struct work *work, const struct work_step *step)
 {
 	g_assert(work->state != WORK_IN_FLIGHT);
+	g_autofree char *step_id = g_strconcat(step->name, " ", step->subject, NULL);
+	const struct setback *setback =
+		work->setbacks ? g_hash_table_lookup(work->setbacks, step_id) : NULL;
+	int64_t now_ms = clock_now_ms();
+	bool due = !setback || setback->due_ms <= now_ms;
+	if (!due && is_held_back(work) && current_setback(work)->due_ms <= setback->due_ms)
+		return false;
+
 	answer(work, step->plugin, step->topic, step->hint);
 	text_set(&work->step, step->name);
-	g_free(work->step_id);
-	work->step_id = g_strconcat(step->name, " ", step->subject, NULL);
+	text_set(&work->step_id, step_id);
 	work->longest_retry_ms = step->longest_retry_ms ?: WORK_LONGEST_RETRY_MS;
-
-	const struct setback *setback = current_setback(work);
-	work->since_ms = clock_now_ms();
-	if (setback && setback->due_ms > work->since_ms) {
-		work->state = WORK_BACKING_OFF;
+	work->since_ms = now_ms;
+	work->state = due ? WORK_IN_FLIGHT : WORK_BACKING_OFF;
+	if (!due) {
 		join_topic(work);
-		work_wake_after(work, setback->due_ms - work->since_ms);
-		return false;
+		work_wake_after(work, setback->due_ms - now_ms);
 	}
-	work->state = WORK_IN_FLIGHT;
-	return true;
+	return due;
 }
 
 static void record_failure(struct work *work, const GError *error)
@@ -349,6 +362,8 @@ void work_end(struct work *work, const GError *error)
 void work_wait(struct work *work, const struct work_wait *wait)
 {
 	g_assert(work->state != WORK_IN_FLIGHT);
+	if (is_held_back(work))
+		return;
 	if (work->state != WORK_WAITING || work->routine != wait->routine)
 		work->since_ms = clock_now_ms();
 	answer(work, wait->plugin, wait->topic, wait->hint);

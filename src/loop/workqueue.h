@@ -99,11 +99,13 @@ char *work_report_describe(const struct work_report *report);
 const char *work_key(const struct work *work);
 /* What to call the key in reports, if the key itself means little to people. */
 void work_set_label(struct work *work, const char *label);
-/* False if this step failed a moment ago: the key will run again when it is due. */
+/* False if this step failed a moment ago: the key will run again when it is due. The runner may
+ * then try another. If none begins, reports show the one that is due first. */
 bool work_begin(struct work *work, const struct work_step *step);
 /* Ends the step, at once or from a later turn; `work` lives until then. An error is logged, unless
  * it repeats the last one, and backs the step off. */
 void work_end(struct work *work, const GError *error);
+/* Does nothing if this run has already left the key backing off. */
 void work_wait(struct work *work, const struct work_wait *wait);
-/* After work_wait: also run the key once this time has passed. */
+/* After work_wait: also run the key once this time has passed, if nothing else does before. */
 void work_wake_after(struct work *work, int64_t delay_ms);

@@ -1,0 +1,255 @@
+#include "catalog/catalog.h"
+
+#include <string.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "catalog/operation.h"
+#include "catalog/secret.h"
+
+struct handle_owner {
+	char *volume;
+};
+
+#define SCHEMA_TYPE struct handle_owner
+static const struct schema handle_owner_schema = SCHEMA({
+	FIELD_STRING("volume", volume, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+static const struct table_spec volumes_spec = {"volumes", &volume_schema, .version = 1};
+static const struct table_spec handles_spec = {"handles", &handle_owner_schema, .version = 1};
+static const struct table_spec secrets_spec = {"secrets", &secret_schema, .version = 1,
+					       .privacy = STORE_SECRET};
+
+static void on_volume(const char *key, const void *change, void *data)
+{
+	struct catalog *catalog = data;
+	broadcast_send(catalog->subscribers, key, change);
+	operations_notify(catalog->host, "volume", key);
+}
+
+static void on_touch(const char *key, const void *detail, void *data)
+{
+	const struct catalog *catalog = data;
+	waiters_notify_all(catalog->host->waiters);
+}
+
+struct catalog *catalog_new(struct host *host, struct tables *tables, struct cluster *cluster,
+			    GError **error)
+{
+	struct catalog draft = {.host = host, .cluster = cluster, .tables = tables};
+	if (!(draft.volumes = table_new(tables, &volumes_spec, error)) ||
+	    !(draft.handles = table_new(tables, &handles_spec, error)) ||
+	    !(draft.secrets = table_new(tables, &secrets_spec, error)))
+		return NULL;
+
+	struct catalog *catalog = g_memdup2(&draft, sizeof(draft));
+	catalog->changing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	catalog->subscribers = broadcast_new();
+	catalog->subscriptions = subscriptions_new();
+	g_ptr_array_add(catalog->subscriptions,
+			table_subscribe(catalog->volumes, on_volume, catalog));
+	g_ptr_array_add(catalog->subscriptions, tables_subscribe(tables, on_touch, catalog));
+	return catalog;
+}
+
+void catalog_stop(struct catalog *catalog)
+{
+	while (catalog->operations.head)
+		operation_abort(catalog->operations.head->data);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	if (!catalog)
+		return;
+
+	g_ptr_array_unref(catalog->subscriptions);
+	broadcast_free(catalog->subscribers);
+	g_hash_table_unref(catalog->changing);
+	g_free(catalog);
+}
+
+bool catalog_is_current(const struct catalog *catalog, GError **error)
+{
+	return tables_are_current(catalog->tables, error);
+}
+
+const struct volume *catalog_volume(const struct catalog *catalog, const char *key)
+{
+	return table_get(catalog->volumes, key);
+}
+
+const struct volume *catalog_find_volume(const struct catalog *catalog, const char *key,
+					 GError **error)
+{
+	const struct volume *volume = catalog_volume(catalog, key);
+	if (volume)
+		return volume;
+
+	const char *name = strchr(key, '/') + 1;
+	g_autofree char *prefix = g_strndup(key, name - key);
+	g_autofree const char **names = table_keys(catalog->volumes, prefix);
+	for (const char **other = names; *other; other++)
+		*other += name - key;
+	const char *nearest = text_nearest(name, names);
+	error_set(error, ERROR_NOT_FOUND, "there is no volume \"%s\" in namespace %.*s%s%s%s", name,
+		  (int)(name - key - 1), key, nearest ? "; did you mean \"" : "", nearest ?: "",
+		  nearest ? "\"?" : "");
+	return NULL;
+}
+
+static char *handle_key(const char *plugin, const char *handle_sha256, const char *host)
+{
+	return g_strjoin("/", plugin, handle_sha256, host, NULL);
+}
+
+const char *catalog_handle_owner(const struct catalog *catalog, const char *plugin,
+				 const char *handle_sha256, const char *host)
+{
+	g_autofree char *local = handle_key(plugin, handle_sha256, host);
+	g_autofree char *shared = handle_key(plugin, handle_sha256, NULL);
+	const struct handle_owner *owner =
+		table_get(catalog->handles, local) ?: table_get(catalog->handles, shared);
+	return owner ? owner->volume : NULL;
+}
+
+struct subscription *catalog_subscribe(struct catalog *catalog, broadcast_fn *fn, void *data)
+{
+	return broadcast_subscribe(catalog->subscribers, fn, data);
+}
+
+int64_t catalog_term(const struct catalog *catalog, const struct volume *volume)
+{
+	if (!volume->host)
+		return cluster_term(catalog->cluster, volume->spec.plugin);
+	return g_str_equal(volume->host, catalog->host->node) ? cluster_own_term(catalog->cluster)
+							      : 0;
+}
+
+struct catalog_change *catalog_change_new(struct catalog *catalog)
+{
+	struct catalog_change *change = g_new0(struct catalog_change, 1);
+	change->catalog = catalog;
+	change->txn = txn_new(catalog->tables);
+	return change;
+}
+
+void catalog_change_free(struct catalog_change *change)
+{
+	g_clear_pointer(&change->txn, txn_free);
+	g_strfreev(change->keys);
+	g_free(change);
+}
+
+static void index_handle(struct catalog_change *change, const struct volume *volume,
+			 const struct handle_owner *owner)
+{
+	g_autofree char *hash = text_sha256(volume->handle);
+	g_autofree char *key = handle_key(volume->spec.plugin, hash, volume->host);
+	txn_update(change->txn, change->catalog->handles, key, owner);
+}
+
+void catalog_change_volume(struct catalog_change *change, const char *key,
+			   const struct volume *volume)
+{
+	const struct volume *before = catalog_volume(change->catalog, key);
+	bool had_handle = before && before->handle, has_handle = volume && volume->handle;
+	if (had_handle && !has_handle)
+		index_handle(change, before, NULL);
+	if (has_handle && !had_handle)
+		index_handle(change, volume, &(struct handle_owner){(char *)key});
+	txn_update(change->txn, change->catalog->volumes, key, volume);
+	strv_append(&change->keys, key);
+}
+
+const struct custody *catalog_change_as_leader(struct catalog_change *change,
+					       const struct volume *volume, struct custody *custody)
+{
+	const struct catalog *catalog = change->catalog;
+	*custody = (struct custody){catalog->host->node, catalog_term(catalog, volume)};
+	if (custody->term == 0)
+		return NULL;
+	if (!volume->host)
+		cluster_guard_leader(catalog->cluster, volume->spec.plugin, change->txn);
+	return custody;
+}
+
+static void count_change(struct catalog *catalog, const char *key, int delta)
+{
+	int count = GPOINTER_TO_INT(g_hash_table_lookup(catalog->changing, key)) + delta;
+	if (count > 0)
+		g_hash_table_insert(catalog->changing, g_strdup(key), GINT_TO_POINTER(count));
+	else
+		g_hash_table_remove(catalog->changing, key);
+}
+
+static void on_committed(enum txn_outcome outcome, const GError *error, void *data)
+{
+	struct catalog_change *change = data;
+	STRV_FOR_EACH(key, change->keys)
+		count_change(change->catalog, key, -1);
+	change->done(outcome, error, change->data);
+	STRV_FOR_EACH(key, change->keys)
+		on_volume(key, NULL, change->catalog);
+	catalog_change_free(change);
+}
+
+void catalog_change_commit(struct catalog_change *change, txn_done_fn *done, void *data)
+{
+	change->done = done;
+	change->data = data;
+	STRV_FOR_EACH(key, change->keys)
+		count_change(change->catalog, key, 1);
+	txn_commit(g_steal_pointer(&change->txn), on_committed, change);
+}
+
+static void end_step(enum txn_outcome outcome, const GError *error, void *work)
+{
+	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
+}
+
+void catalog_change_commit_step(struct catalog_change *change, struct work *work)
+{
+	catalog_change_commit(change, end_step, work);
+}
+
+bool catalog_is_changing(const struct catalog *catalog, const char *key)
+{
+	return g_hash_table_contains(catalog->changing, key);
+}
+
+bool catalog_can_change(const struct catalog *catalog, const char *key, struct work *work,
+			const char *topic)
+{
+	g_autoptr(GError) error = NULL;
+	if (!catalog_is_current(catalog, &error)) {
+		g_autofree char *reason = g_strconcat("the catalog: ", error->message, NULL);
+		work_wait(work, &(struct work_wait){reason, .topic = topic});
+		return false;
+	}
+	if (catalog_is_changing(catalog, key)) {
+		work_wait(work, &(struct work_wait){"the store", .routine = true});
+		return false;
+	}
+	return true;
+}
+
+char *catalog_describe_leader(const struct catalog *catalog, const struct volume *volume,
+			      const struct trouble *trouble)
+{
+	const char *plugin = volume->spec.plugin;
+	const char *leader = volume->host ?: cluster_leader(catalog->cluster, plugin);
+	GString *text = g_string_new(NULL);
+	g_string_printf(text, "the controller of plugin %s", plugin);
+	if (!leader)
+		g_string_append(text, ", which no node runs");
+	else if (!g_str_equal(leader, catalog->host->node))
+		g_string_append_printf(text, " on node %s", leader);
+	if (trouble && trouble->error)
+		g_string_append_printf(text, " (last error: %s)", trouble->error);
+	return g_string_free(text, false);
+}

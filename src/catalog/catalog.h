@@ -1,0 +1,89 @@
+/* The records that all hosts share, in SQLite or in etcd. Keys are "namespace/name". Whatever is
+ * read is borrowed until the loop turns. */
+#pragma once
+
+#include "catalog/volume.h"
+#include "cluster/cluster.h"
+#include "loop/host.h"
+#include "store/table.h"
+
+/* The longest back-off of a write, so that work resumes soon after a disk has room again. */
+#define CATALOG_RETRY_MS 1000
+
+struct catalog {
+	struct host *host;
+	struct cluster *cluster;
+	struct tables *tables;
+	struct table *volumes;
+	struct table *secrets;
+
+	/* The rest is the catalog's own. */
+	struct table *handles; /* from a plugin's handle to its volume, so that it has only one */
+	GHashTable *changing;  /* from a volume's key to how many of our changes are under way */
+	GQueue operations;
+	struct broadcast *subscribers;
+	GPtrArray *subscriptions;
+};
+
+struct catalog *catalog_new(struct host *host, struct tables *tables, struct cluster *cluster,
+			    GError **error);
+/* Ends every operation. */
+void catalog_stop(struct catalog *catalog);
+void catalog_free(struct catalog *catalog);
+
+/* Always, on a lone host. While it is not, a missing record proves nothing. error may be NULL. */
+bool catalog_is_current(const struct catalog *catalog, GError **error);
+
+const struct volume *catalog_volume(const struct catalog *catalog, const char *key);
+/* Like catalog_volume, with an error that names the nearest volume that does exist. */
+const struct volume *catalog_find_volume(const struct catalog *catalog, const char *key,
+					 GError **error);
+/* The key of the volume that has this handle, given as its text_sha256; or NULL. `host` is the node
+ * whose local volumes count. */
+const char *catalog_handle_owner(const struct catalog *catalog, const char *plugin,
+				 const char *handle_sha256, const char *host);
+
+/* The key is a volume's. The detail is a struct table_change, or NULL if it is only that a change
+ * of ours has ended. */
+struct subscription *catalog_subscribe(struct catalog *catalog, broadcast_fn *fn, void *data);
+
+/* 0 unless this node leads the volume's plugin, or the volume is local to this node. */
+int64_t catalog_term(const struct catalog *catalog, const struct volume *volume);
+
+/* A transaction that knows about volumes. Build and commit it in one turn of the loop. */
+struct catalog_change {
+	struct catalog *catalog;
+	struct txn *txn; /* for whatever else it guards or writes */
+	char **keys;
+	txn_done_fn *done;
+	void *data;
+};
+
+struct catalog_change *catalog_change_new(struct catalog *catalog);
+/* Only for one that will not be committed. */
+void catalog_change_free(struct catalog_change *change);
+/* Replaces the record, provided that it has not changed. A NULL volume deletes it. */
+void catalog_change_volume(struct catalog_change *change, const char *key,
+			   const struct volume *volume);
+/* If this node leads the volume, makes the change depend on that, fills *custody (with borrowed
+ * text) and returns it. Otherwise returns NULL. */
+const struct custody *catalog_change_as_leader(struct catalog_change *change,
+					       const struct volume *volume,
+					       struct custody *custody);
+/* As txn_commit. */
+void catalog_change_commit(struct catalog_change *change, txn_done_fn *done, void *data);
+/* Ends the step that `work` has begun. A conflict is no failure: the key just runs again. */
+void catalog_change_commit_step(struct catalog_change *change, struct work *work);
+
+/* Whether a change of ours to the volume is under way. A second could only conflict with it, so
+ * runners wait: subscribers hear when it ends. */
+bool catalog_is_changing(const struct catalog *catalog, const char *key);
+/* Whether a runner may change the volume now. If not, `work` is left waiting: on `topic` for the
+ * catalog to be current, or to be added again when the change that is under way ends. */
+bool catalog_can_change(const struct catalog *catalog, const char *key, struct work *work,
+			const char *topic);
+
+/* Which node is to do a volume's next step and how that has been failing, completing "waiting
+ * for ...". */
+char *catalog_describe_leader(const struct catalog *catalog, const struct volume *volume,
+			      const struct trouble *trouble);

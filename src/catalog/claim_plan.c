@@ -1,0 +1,158 @@
+#include "catalog/claim_plan.h"
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/text.h"
+
+static bool claim_excludes(enum csi_access_mode mode, const struct claim *held, const char *node,
+			   bool read_only)
+{
+	switch (mode) {
+	case CSI_ACCESS_MULTI_NODE_READER_ONLY:
+	case CSI_ACCESS_MULTI_NODE_MULTI_WRITER:
+		return false;
+	case CSI_ACCESS_MULTI_NODE_SINGLE_WRITER:
+		return !held->read_only && !read_only;
+	case CSI_ACCESS_SINGLE_NODE_MULTI_WRITER:
+		return !g_str_equal(held->node, node);
+	default:
+		return true;
+	}
+}
+
+static bool has_room(const struct volume *volume, const char *node, bool read_only)
+{
+	ARRAY_FOR_EACH(struct claim, held, volume->claims)
+		if (claim_excludes(volume->spec.access_mode, held, node, read_only))
+			return false;
+	return true;
+}
+
+bool volume_admits(const struct volume *volume, const char *node, bool read_only, GError **error)
+{
+	const char *name = volume->name;
+	if (volume->state == VOLUME_CREATING || volume->state == VOLUME_VALIDATING)
+		return error_set(error, ERROR_BUSY, "volume %s, which is not ready yet", name);
+	if (volume->state == VOLUME_DELETING)
+		return error_set(error, ERROR_CONFLICT, "volume %s is being deleted", name);
+	if (volume->state == VOLUME_FAILED)
+		return error_set(error, ERROR_CONFLICT, "volume %s was refused by its plugin: %s",
+				 name, volume->trouble.error);
+	if (volume->host && !g_str_equal(volume->host, node))
+		return error_set(error, ERROR_CONFLICT,
+				 "volume %s is local to node %s, and this is node %s", name,
+				 volume->host, node);
+	if (!read_only && csi_access_mode_is_read_only(volume->spec.access_mode))
+		return error_set(error, ERROR_CONFLICT,
+				 "volume %s is %s and admits no writer; ask for it read-only (:ro)",
+				 name, csi_access_mode_names[volume->spec.access_mode]);
+	if (schema_list_length(volume->claims) >= VOLUME_MAX_CLAIMS)
+		return error_set(error, ERROR_TOO_LARGE,
+				 "volume %s has reached the limit of %d claims", name,
+				 VOLUME_MAX_CLAIMS);
+	if (has_room(volume, node, read_only))
+		return true;
+
+	g_autofree char *holders = volume_describe_claims(volume);
+	return error_set(error, ERROR_BUSY, "volume %s, which is in use by %s", name, holders);
+}
+
+static struct attachment *add_attachment(struct volume *volume, const struct claim *claim)
+{
+	struct attachment *attachment = g_new0(struct attachment, 1);
+	attachment->node = g_strdup(claim->node);
+	attachment->csi_node_id = g_strdup(claim->csi_node_id);
+	schema_list_add(&volume->attachments, attachment);
+	return attachment;
+}
+
+static void begin_step(struct attachment *attachment, enum attachment_state step,
+		       const struct custody *leader)
+{
+	attachment->state = step;
+	schema_assign(&custody_schema, &attachment->custody, leader);
+	schema_clear(&trouble_schema, &attachment->trouble);
+}
+
+static bool free_claims(struct volume *volume, const char *node, enum claim_state from)
+{
+	bool freed = false;
+	for (guint i = schema_list_length(volume->claims); i-- > 0;) {
+		struct claim *claim = volume->claims->pdata[i];
+		if (claim->state >= from && g_str_equal(claim->node, node)) {
+			schema_list_remove(&claim_schema, volume->claims, claim);
+			freed = true;
+		}
+	}
+	return freed;
+}
+
+static bool settle_detached(struct volume *volume, const char *node, const struct custody *leader)
+{
+	bool changed = free_claims(volume, node, CLAIM_NODE_DETACHED);
+	const struct claim *taken = volume_claim_on(volume, node, CLAIM_TAKEN);
+	if (!taken || !leader || volume_doubt(volume, node, ATTACHMENT_DETACHING))
+		return changed;
+
+	begin_step(add_attachment(volume, taken), ATTACHMENT_ATTACHING, leader);
+	return true;
+}
+
+bool volume_settle_node(struct volume *volume, const char *node, const struct custody *leader)
+{
+	struct attachment *attachment = volume_attachment(volume, node);
+	if (!attachment)
+		return settle_detached(volume, node, leader);
+	if (attachment->state == ATTACHMENT_DETACHING)
+		return false;
+	/* Another claim on the node takes the attachment over, so the finished need no detach. */
+	if (volume_claim_on(volume, node, CLAIM_UNPUBLISHING))
+		return free_claims(volume, node, CLAIM_NODE_DETACHED);
+
+	if (attachment->implicit) {
+		volume_drop_attachment(volume, node, leader);
+		return true;
+	}
+	/* While it is attaching a call may be in flight, and only the volume watcher knows. */
+	if (!leader || attachment->state == ATTACHMENT_ATTACHING ||
+	    volume_doubt(volume, node, ATTACHMENT_ATTACHING))
+		return false;
+	begin_step(attachment, ATTACHMENT_DETACHING, leader);
+	return true;
+}
+
+void volume_admit(struct volume *volume, const struct claim *claim, bool needs_attach,
+		  const struct custody *leader)
+{
+	schema_list_add(&volume->claims, schema_copy(&claim_schema, claim));
+
+	struct attachment *attachment = volume_attachment(volume, claim->node);
+	if (attachment) {
+		/* What was refused to an earlier claim is asked again for this one. */
+		attachment->trouble.refused = false;
+	} else if (!needs_attach) {
+		attachment = add_attachment(volume, claim);
+		attachment->state = ATTACHMENT_ATTACHED;
+		attachment->implicit = true;
+	}
+	volume_settle_node(volume, claim->node, leader);
+}
+
+void volume_detach_claim(struct volume *volume, const char *uid, const struct custody *leader)
+{
+	struct claim *claim = volume_claim(volume, uid);
+	g_autofree char *node = g_strdup(claim->node);
+	claim->state = MAX(claim->state, CLAIM_NODE_DETACHED);
+	volume_settle_node(volume, node, leader);
+}
+
+void volume_drop_attachment(struct volume *volume, const char *node, const struct custody *leader)
+{
+	g_autofree char *own_node = g_strdup(node);
+	schema_list_remove(&attachment_schema, volume->attachments,
+			   volume_attachment(volume, node));
+	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
+		if (claim->state == CLAIM_NODE_DETACHED && g_str_equal(claim->node, own_node))
+			claim->state = CLAIM_CONTROLLER_DETACHED;
+	settle_detached(volume, own_node, leader);
+}

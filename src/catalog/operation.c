@@ -1,0 +1,215 @@
+#include "catalog/operation.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+
+struct operation {
+	struct catalog *catalog;
+	GList link;
+	char *waiter_key;
+	struct waiter *waiter; /* NULL while it commits */
+	int64_t deadline_ms;
+	const struct operation_type *type;
+	void *state;
+	operation_done_fn *done;
+	void *data;
+
+	struct catalog_change *change; /* asked for by the last look */
+	bool committing;
+	bool finished;
+	bool undoing;
+	bool aborted;
+	char *waiting_for;
+	GError *error;
+	struct operation_result result;
+};
+
+static void look_later(struct operation *operation);
+
+static char *waiter_key(const char *kind, const char *key)
+{
+	return g_strconcat(kind, ":", key, NULL);
+}
+
+void operations_notify(struct host *host, const char *kind, const char *key)
+{
+	g_autofree char *full_key = waiter_key(kind, key);
+	waiters_notify(host->waiters, full_key);
+}
+
+static void operation_free(struct operation *operation)
+{
+	operation->type->free(operation->state);
+	g_clear_error(&operation->error);
+	g_strfreev(operation->result.skipped);
+	g_free(operation->result.hint);
+	g_free(operation->waiting_for);
+	g_free(operation->waiter_key);
+	g_free(operation);
+}
+
+static void report(struct operation *operation)
+{
+	g_queue_unlink(&operation->catalog->operations, &operation->link);
+	if (operation->done)
+		operation->done(&operation->result, operation->error, operation->data);
+}
+
+/* Takes the error. The first one is what the user hears. */
+static void fail(struct operation *operation, GError *error)
+{
+	if (operation->undoing) {
+		g_error_free(error);
+		operation->finished = true;
+		return;
+	}
+	operation->error = error;
+	operation->undoing = true;
+	operation->finished = !operation->type->undo;
+	operation->deadline_ms = clock_now_ms() + OPERATION_UNDO_MS;
+}
+
+static bool look(void *data)
+{
+	struct operation *operation = data;
+	const struct operation_type *type = operation->type;
+	g_autoptr(GError) error = NULL;
+	if (operation->finished)
+		return true;
+	if (!type->needs_no_catalog && !catalog_is_current(operation->catalog, &error)) {
+		operation->finished = operation->undoing;
+		operation_wait(operation, "the catalog: %s", error->message);
+		return operation->finished;
+	}
+
+	if (operation->undoing) {
+		operation->finished = type->undo(operation, operation->state);
+	} else {
+		operation->finished = type->advance(operation, operation->state, &error);
+		if (error) {
+			fail(operation, g_steal_pointer(&error));
+			return true;
+		}
+	}
+	return operation->finished || operation->change;
+}
+
+static GError *timeout_error(const struct operation *operation)
+{
+	return error_new(ERROR_TIMEOUT, "timed out waiting for %s", operation->waiting_for);
+}
+
+static void on_committed(enum txn_outcome outcome, const GError *error, void *data)
+{
+	struct operation *operation = data;
+	operation->committing = false;
+	if (operation->aborted) {
+		operation_free(operation);
+		return;
+	}
+
+	if (outcome == TXN_COMMITTED || outcome == TXN_UNKNOWN)
+		operation->result.changed = true;
+	/* A store that is away comes back. A full disk needs someone to be told. */
+	if (outcome == TXN_FAILED && catalog_is_current(operation->catalog, NULL) &&
+	    !error_is(error, ERROR_UNAVAILABLE))
+		fail(operation, g_error_copy(error));
+	else if (outcome != TXN_COMMITTED && clock_now_ms() >= operation->deadline_ms)
+		fail(operation, timeout_error(operation));
+	look_later(operation);
+}
+
+static void on_looked(bool met, void *data)
+{
+	struct operation *operation = data;
+	operation->waiter = NULL;
+	if (!met)
+		fail(operation, timeout_error(operation));
+
+	if (operation->change) {
+		operation->committing = true;
+		catalog_change_commit(g_steal_pointer(&operation->change), on_committed, operation);
+	} else if (operation->finished) {
+		report(operation);
+		operation_free(operation);
+	} else {
+		look_later(operation);
+	}
+}
+
+static void look_later(struct operation *operation)
+{
+	operation->waiter = waiter_start(operation->catalog->host->waiters, operation->waiter_key,
+					 operation->deadline_ms, look, on_looked, operation);
+}
+
+struct operation *operation_start(struct catalog *catalog, const char *kind, const char *key,
+				  int64_t deadline_ms, const struct operation_type *type,
+				  void *state)
+{
+	struct operation *operation = g_new(struct operation, 1);
+	*operation = (struct operation){
+		.catalog = catalog,
+		.link.data = operation,
+		.waiter_key = waiter_key(kind, key),
+		.deadline_ms = deadline_ms,
+		.type = type,
+		.state = state,
+		.waiting_for = g_strdup("the store"),
+	};
+	g_queue_push_tail_link(&catalog->operations, &operation->link);
+	look_later(operation);
+	return operation;
+}
+
+void operation_on_done(struct operation *operation, operation_done_fn *done, void *data)
+{
+	operation->done = done;
+	operation->data = data;
+}
+
+void operation_cancel(struct operation *operation)
+{
+	operation->done = NULL;
+	if (operation->undoing)
+		return;
+
+	fail(operation, error_new(ERROR_FAILED, "the request was cancelled"));
+	if (!operation->committing) {
+		waiter_cancel(operation->waiter);
+		look_later(operation);
+	}
+}
+
+void operation_abort(struct operation *operation)
+{
+	if (!operation->error)
+		operation->error = error_new(ERROR_UNAVAILABLE, "berthd is stopping");
+	operation->aborted = true;
+	waiter_cancel(operation->waiter);
+	report(operation);
+	if (!operation->committing)
+		operation_free(operation);
+}
+
+bool operation_wait(struct operation *operation, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	g_free(operation->waiting_for);
+	operation->waiting_for = g_strdup_vprintf(format, args);
+	va_end(args);
+	return false;
+}
+
+bool operation_commit(struct operation *operation, struct catalog_change *change)
+{
+	operation->change = change;
+	return operation_wait(operation, "the store");
+}
+
+struct operation_result *operation_result(struct operation *operation)
+{
+	return &operation->result;
+}

@@ -1,0 +1,56 @@
+/* One request from a user, while it waits. It writes what is wanted and then watches for the
+ * reconcilers to get there. Like them it is level-triggered: `advance` looks at how things are now,
+ * so a lost race or a write of unknown outcome needs no code of its own. */
+#pragma once
+
+#include "catalog/catalog.h"
+
+/* How long a failed request waits for what it took to be given back. That goes on afterwards. */
+#define OPERATION_UNDO_MS 10000
+
+struct operation;
+
+struct operation_type {
+	/* Returns true on success, and sets the error on failure. With neither it is called again:
+	 * after its commit, and whenever its object is notified. */
+	bool (*advance)(struct operation *operation, void *state, GError **error);
+	/* Or NULL. Called in the same way after a failure, a timeout or a cancellation, until it
+	 * returns true. */
+	bool (*undo)(struct operation *operation, void *state);
+	GDestroyNotify free;
+	/* By default neither is called while the catalog is not current. */
+	bool needs_no_catalog;
+};
+
+struct operation_result {
+	bool changed;
+	char *hint;     /* or NULL */
+	char **skipped; /* calls that a forced release passed over */
+};
+
+/* Both are borrowed. The error is NULL on success. */
+typedef void operation_done_fn(const struct operation_result *result, const GError *error,
+			       void *data);
+
+/* Takes `state`. It first advances in a later turn, and frees itself when it has ended. `kind` and
+ * `key` name its object, and the deadline is on clock_now_ms. */
+struct operation *operation_start(struct catalog *catalog, const char *kind, const char *key,
+				  int64_t deadline_ms, const struct operation_type *type,
+				  void *state);
+/* done runs exactly once, unless the operation is cancelled first. */
+void operation_on_done(struct operation *operation, operation_done_fn *done, void *data);
+/* Nobody waits any more: it undoes what it can, in the background. */
+void operation_cancel(struct operation *operation);
+/* The daemon is stopping: it fails at once and undoes nothing. */
+void operation_abort(struct operation *operation);
+
+/* Tells the operations on an object to look again. */
+void operations_notify(struct host *host, const char *kind, const char *key);
+
+/* For `advance` and `undo`. The first two return false, so that they can be returned. */
+
+/* The text completes "waiting for ...", and is what a timeout says. */
+bool operation_wait(struct operation *operation, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Takes the change. If the store refuses it, the operation fails. */
+bool operation_commit(struct operation *operation, struct catalog_change *change);
+struct operation_result *operation_result(struct operation *operation);

@@ -1,0 +1,65 @@
+/* What a user says about a volume, and the rules for saying it a second time. No I/O. */
+#pragma once
+
+#include "base/schema.h"
+#include "csi/types.h"
+
+/* All of a spec, as JSON. It keeps the largest transaction within the store's limit. */
+#define VOLUME_SPEC_MAX_BYTES (64 * 1024)
+
+enum reclaim_policy {
+	RECLAIM_UNSET,
+	RECLAIM_DELETE,
+	RECLAIM_RETAIN,
+};
+
+/* The calls that may each have a secret of their own. The default serves those that have none. */
+enum secret_use {
+	SECRET_DEFAULT,
+	SECRET_PROVISION,
+	SECRET_CONTROLLER_PUBLISH,
+	SECRET_NODE_STAGE,
+	SECRET_NODE_PUBLISH,
+	SECRET_CONTROLLER_EXPAND,
+	SECRET_NODE_EXPAND,
+	SECRET_CONTROLLER_MODIFY,
+};
+
+extern const char *const secret_use_names[];
+
+struct volume_spec {
+	char *plugin;
+	char *handle; /* of a volume that is registered rather than created */
+	int64_t size_bytes;
+	int64_t max_size_bytes;
+	enum csi_access_mode access_mode;
+	bool block;
+	char *fs_type;
+	char **mount_options; /* may hold credentials */
+	GHashTable *parameters;
+	GHashTable *mutable_parameters;
+	GHashTable *context;
+	GHashTable *secrets; /* from the name of a secret_use to "namespace/name" */
+	GPtrArray *requisite_topology;
+	GPtrArray *preferred_topology;
+	enum reclaim_policy reclaim_policy;
+	char *origin; /* who made it, if not a person: "engine" */
+};
+
+extern const struct schema volume_spec_schema;
+
+/* Checks a spec as it came from a user, and gives each secret's name its namespace. */
+bool volume_spec_check(struct volume_spec *spec, const char *namespace, GError **error);
+
+/* The key of the secret for a call, or NULL. */
+const char *volume_spec_secret(const struct volume_spec *spec, enum secret_use use);
+
+struct volume;
+
+/* Whether creating the volume again with this spec asks for nothing new. The error lists every
+ * field that differs. */
+bool volume_matches(const struct volume *volume, const struct volume_spec *again, GError **error);
+
+/* Registers the volume again. It changes nothing that berth controls. If any field may not change,
+ * it changes nothing at all, and the error lists each of them. */
+bool volume_merge(struct volume *volume, const struct volume_spec *again, GError **error);

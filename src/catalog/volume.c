@@ -1,0 +1,193 @@
+#include "catalog/volume.h"
+
+#include "base/each.h"
+#include "base/strmap.h"
+
+#define DESCRIBED_CLAIMS 3
+
+const char *const volume_state_names[] = {"ready",  "creating", "validating",
+					  "failed", "deleting", NULL};
+const char *const claim_state_names[] = {"taken", "unpublishing", "node-detached",
+					 "controller-detached", NULL};
+const char *const attachment_state_names[] = {"attaching", "attached", "detaching", NULL};
+
+#define SCHEMA_TYPE struct custody
+const struct schema custody_schema = SCHEMA({
+	FIELD_STRING("leader", leader),
+	FIELD_INT("term", term),
+	FIELD_BOOL("inherited", inherited),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct trouble
+const struct schema trouble_schema = SCHEMA({
+	FIELD_STRING("error", error),
+	FIELD_INT("failures", failures),
+	FIELD_BOOL("refused", refused),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct claim
+const struct schema claim_schema = SCHEMA({
+	FIELD_STRING("workload", workload, .required = true),
+	FIELD_STRING("uid", uid, .required = true),
+	FIELD_STRING("node", node, .required = true),
+	FIELD_STRING("csiNodeId", csi_node_id),
+	FIELD_BOOL("readOnly", read_only),
+	FIELD_ENUM("state", state, claim_state_names, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct attachment
+const struct schema attachment_schema = SCHEMA({
+	FIELD_STRING("node", node, .required = true),
+	FIELD_STRING("csiNodeId", csi_node_id),
+	FIELD_ENUM("state", state, attachment_state_names, .required = true),
+	FIELD_BOOL("implicit", implicit),
+	FIELD_MAP("publishContext", publish_context),
+	FIELD_STRUCT("custody", custody, &custody_schema),
+	FIELD_STRUCT("trouble", trouble, &trouble_schema),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct doubt
+const struct schema doubt_schema = SCHEMA({
+	FIELD_STRING("node", node, .required = true),
+	FIELD_ENUM("step", step, attachment_state_names, .required = true),
+	FIELD_STRUCT("custody", custody, &custody_schema),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct volume
+const struct schema volume_schema = SCHEMA({
+	FIELD_STRING("namespace", namespace, .required = true),
+	FIELD_STRING("name", name, .required = true),
+	FIELD_STRING("uid", uid, .required = true),
+	FIELD_INT("createdMs", created_ms),
+	FIELD_STRUCT("spec", spec, &volume_spec_schema, .required = true),
+	FIELD_BOOL("registered", registered),
+	FIELD_BOOL("adopted", adopted),
+	FIELD_STRING("host", host),
+	FIELD_MAP("creatorTopology", creator_topology),
+	FIELD_ENUM("state", state, volume_state_names, .required = true),
+	FIELD_STRUCT("custody", custody, &custody_schema),
+	FIELD_STRUCT("trouble", trouble, &trouble_schema),
+	FIELD_BOOL("absent", absent),
+	FIELD_STRING("handle", handle),
+	FIELD_INT("capacityBytes", capacity_bytes),
+	FIELD_MAP("context", context),
+	FIELD_MAPS("topology", topology),
+	FIELD_BOOL("needsNoAttach", needs_no_attach),
+	FIELD_LIST("claims", claims, &claim_schema),
+	FIELD_LIST("attachments", attachments, &attachment_schema),
+	FIELD_LIST("doubts", doubts, &doubt_schema),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+struct volume *volume_new(const char *namespace, const char *name, const char *uid,
+			  const struct volume_spec *spec)
+{
+	struct volume *volume = g_new0(struct volume, 1);
+	volume->namespace = g_strdup(namespace);
+	volume->name = g_strdup(name);
+	volume->uid = g_strdup(uid);
+	schema_assign(&volume_spec_schema, &volume->spec, spec);
+	volume->spec.access_mode = spec->access_mode ?: CSI_ACCESS_SINGLE_NODE_WRITER;
+	volume->state = spec->handle ? VOLUME_VALIDATING : VOLUME_CREATING;
+	if (!spec->handle)
+		return volume;
+
+	/* The user says here what a plugin would have said. */
+	volume->registered = true;
+	volume->handle = g_steal_pointer(&volume->spec.handle);
+	volume->context = g_steal_pointer(&volume->spec.context);
+	volume->capacity_bytes = spec->size_bytes;
+	ARRAY_FOR_EACH(GHashTable, segments, spec->requisite_topology)
+		schema_list_add(&volume->topology, strmap_copy(segments));
+	return volume;
+}
+
+struct volume *volume_copy(const struct volume *volume)
+{
+	return schema_copy(&volume_schema, volume);
+}
+
+void volume_free(struct volume *volume)
+{
+	schema_free(&volume_schema, volume);
+}
+
+struct claim *volume_claim(const struct volume *volume, const char *uid)
+{
+	ARRAY_FOR_EACH(struct claim, claim, volume ? volume->claims : NULL)
+		if (g_str_equal(claim->uid, uid))
+			return claim;
+	return NULL;
+}
+
+struct attachment *volume_attachment(const struct volume *volume, const char *node)
+{
+	ARRAY_FOR_EACH(struct attachment, attachment, volume ? volume->attachments : NULL)
+		if (g_str_equal(attachment->node, node))
+			return attachment;
+	return NULL;
+}
+
+struct doubt *volume_doubt(const struct volume *volume, const char *node,
+			   enum attachment_state step)
+{
+	ARRAY_FOR_EACH(struct doubt, doubt, volume ? volume->doubts : NULL)
+		if (doubt->step == step && g_str_equal(doubt->node, node))
+			return doubt;
+	return NULL;
+}
+
+struct claim *volume_claim_on(const struct volume *volume, const char *node, enum claim_state state)
+{
+	ARRAY_FOR_EACH(struct claim, claim, volume ? volume->claims : NULL)
+		if (claim->state <= state && g_str_equal(claim->node, node))
+			return claim;
+	return NULL;
+}
+
+char *volume_describe_claims(const struct volume *volume)
+{
+	GString *text = g_string_new(NULL);
+	ARRAY_FOR_EACH(struct claim, claim, volume->claims) {
+		if (claim_index == DESCRIBED_CLAIMS) {
+			g_string_append_printf(text, " and %u more",
+					       volume->claims->len - claim_index);
+			break;
+		}
+		g_string_append_printf(text, "%sworkload %s on node %s", claim_index ? ", " : "",
+				       claim->workload, claim->node);
+		if (claim->state != CLAIM_TAKEN)
+			g_string_append_printf(text, " (being released: %s)",
+					       claim_state_names[claim->state]);
+	}
+	return g_string_free(text, false);
+}
+
+struct csi_request volume_request(const struct volume *volume, enum csi_method method)
+{
+	const struct volume_spec *spec = &volume->spec;
+	return (struct csi_request){
+		.method = method,
+		.volume_id = volume->handle,
+		.access = {spec->access_mode, spec->block, spec->fs_type, spec->mount_options},
+		.read_only = csi_access_mode_is_read_only(spec->access_mode),
+		.parameters = spec->parameters,
+		.mutable_parameters = spec->mutable_parameters,
+		.volume_context = volume->context,
+		.required_bytes = spec->size_bytes,
+		.limit_bytes = spec->max_size_bytes,
+		.requisite_topology = spec->requisite_topology,
+		.preferred_topology = spec->preferred_topology,
+	};
+}

@@ -1,0 +1,138 @@
+/* A volume's record: what it is, who claims it, and where it is attached. It is the only place
+ * where a node's side (mount/) and the leader's side (volume/) meet. No I/O. */
+#pragma once
+
+#include "catalog/spec.h"
+#include "csi/call.h"
+
+enum volume_state {
+	VOLUME_READY,
+	VOLUME_CREATING,
+	VOLUME_VALIDATING,
+	VOLUME_FAILED, /* the plugin refused to create it or to confirm it */
+	VOLUME_DELETING,
+};
+
+/* In order. A claim that is no longer taken is a past claim; it keeps its slot until it is gone. */
+enum claim_state {
+	CLAIM_TAKEN,
+	CLAIM_UNPUBLISHING,
+	CLAIM_NODE_DETACHED,
+	CLAIM_CONTROLLER_DETACHED,
+};
+
+/* The first and the last are written before their call, and mean "perhaps attached". */
+enum attachment_state {
+	ATTACHMENT_ATTACHING,
+	ATTACHMENT_ATTACHED,
+	ATTACHMENT_DETACHING,
+};
+
+extern const char *const volume_state_names[];
+extern const char *const claim_state_names[];
+extern const char *const attachment_state_names[];
+
+/* Which leader makes the calls for a step. It is written before the first of them. */
+struct custody {
+	char *leader;
+	int64_t term;
+	bool inherited; /* from an earlier term, whose calls may have done anything */
+};
+
+/* How a step's calls have been failing, for whoever waits, on any host. */
+struct trouble {
+	char *error;
+	int64_t failures; /* counts up to TROUBLE_PERSISTENT */
+	bool refused;
+};
+
+#define TROUBLE_PERSISTENT 2
+
+struct claim {
+	char *workload;
+	char *uid;
+	char *node;
+	/* What the plugin calls the node. A detach needs it, even if the node's half of the plugin
+	 * is gone by then. */
+	char *csi_node_id;
+	bool read_only;
+	enum claim_state state;
+};
+
+/* One for each node that uses the volume. It never outlives the last claim on that node. */
+struct attachment {
+	char *node;
+	char *csi_node_id;
+	enum attachment_state state;
+	bool implicit; /* the plugin has no attach step, so there is nothing to undo */
+	GHashTable *publish_context;
+	struct custody custody;
+	struct trouble trouble;
+};
+
+/* A call by a deposed leader that may still land. Until that leader's term is over, the step is not
+ * reversed on that node. */
+struct doubt {
+	char *node;
+	enum attachment_state step;
+	struct custody custody;
+};
+
+struct volume {
+	char *namespace;
+	char *name;
+	char *uid;
+	int64_t created_ms;
+	struct volume_spec spec;
+	bool registered; /* berth did not create it */
+	bool adopted;    /* found mounted; its context and options are not known */
+	char *host;      /* the only node that has it, if its plugin's storage is local */
+	GHashTable *creator_topology; /* where to put it, if the spec does not say */
+
+	enum volume_state state;
+	struct custody custody;
+	struct trouble trouble;
+	bool absent; /* certainly never made */
+
+	char *handle; /* NULL until the plugin has said */
+	int64_t capacity_bytes;
+	GHashTable *context;
+	GPtrArray *topology;
+	bool needs_no_attach; /* as its controller said when it last saw it */
+
+	GPtrArray *claims;
+	GPtrArray *attachments;
+	GPtrArray *doubts;
+};
+
+extern const struct schema custody_schema;
+extern const struct schema trouble_schema;
+extern const struct schema claim_schema;
+extern const struct schema attachment_schema;
+extern const struct schema doubt_schema;
+extern const struct schema volume_schema;
+
+/* A record in the state that comes first: creating, or validating if the spec has a handle. */
+struct volume *volume_new(const char *namespace, const char *name, const char *uid,
+			  const struct volume_spec *spec);
+struct volume *volume_copy(const struct volume *volume);
+void volume_free(struct volume *volume);
+
+typedef struct volume volume_record;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(volume_record, volume_free)
+
+/* These take a NULL volume, and give NULL for what is not there. */
+struct claim *volume_claim(const struct volume *volume, const char *uid);
+struct attachment *volume_attachment(const struct volume *volume, const char *node);
+struct doubt *volume_doubt(const struct volume *volume, const char *node,
+			   enum attachment_state step);
+/* A claim on the node that has got no further than `state`. */
+struct claim *volume_claim_on(const struct volume *volume, const char *node,
+			      enum claim_state state);
+
+/* The claims' workloads, for a message: "workload db on node n1, and 2 more". */
+char *volume_describe_claims(const struct volume *volume);
+
+/* A request with all that the record knows, borrowed from it. The caller adds the secrets, and what
+ * is about a node or a path. */
+struct csi_request volume_request(const struct volume *volume, enum csi_method method);

@@ -1,0 +1,146 @@
+/* The rules for attaching and detaching, and for reaping the claims that nodes have let go.
+ *
+ *	(none) ----> attaching ----> attached ----> detaching ----> (none)
+ *	                 '------------------------------^  if nobody wants it any more
+ */
+#include "volume/plan.h"
+
+#include "base/each.h"
+#include "base/strmap.h"
+#include "base/text.h"
+#include "catalog/claim_plan.h"
+
+static void become_attached(struct attachment *attachment, GHashTable *publish_context)
+{
+	attachment->state = ATTACHMENT_ATTACHED;
+	attachment->publish_context = strmap_copy(publish_context);
+	schema_clear(&custody_schema, &attachment->custody);
+	schema_clear(&trouble_schema, &attachment->trouble);
+}
+
+static bool note_report(struct volume *volume, const struct call_report *report,
+			const struct custody *leader)
+{
+	struct attachment *attachment = volume_attachment(volume, report->node);
+	enum csi_method method;
+	if (!attachment || attachment->custody.term != leader->term ||
+	    !volume_plan_call(volume, attachment, &method) || method != report->method)
+		return false;
+
+	if (report->error)
+		return trouble_note(&attachment->trouble, report);
+	if (method == CSI_CONTROLLER_PUBLISH_VOLUME)
+		become_attached(attachment, report->reply.publish_context);
+	else
+		volume_drop_attachment(volume, report->node, leader);
+	return true;
+}
+
+static bool drop_old_doubts(struct volume *volume, const struct volume_view *view)
+{
+	bool changed = false;
+	for (guint i = schema_list_length(volume->doubts); i-- > 0;) {
+		struct doubt *doubt = volume->doubts->pdata[i];
+		if (view->term_is_over(&doubt->custody, view->data)) {
+			schema_list_remove(&doubt_schema, volume->doubts, doubt);
+			changed = true;
+		}
+	}
+	return changed;
+}
+
+/* Takes over a step that another term began, whose call may still land. */
+static bool inherit(struct volume *volume, struct attachment *attachment,
+		    const struct volume_view *view)
+{
+	if (attachment->custody.term != view->leader->term &&
+	    !view->term_is_over(&attachment->custody, view->data)) {
+		struct doubt doubt = {attachment->node, attachment->state, attachment->custody};
+		schema_list_add(&volume->doubts, schema_copy(&doubt_schema, &doubt));
+	}
+	return custody_take(&attachment->custody, view->leader);
+}
+
+/* An attach that nobody wants any more is turned round without waiting for it to succeed. */
+static bool abandon_attach(struct volume *volume, struct attachment *attachment,
+			   const struct volume_memory *memory, const struct custody *leader)
+{
+	if (volume_claim_on(volume, attachment->node, CLAIM_UNPUBLISHING) ||
+	    volume_doubt(volume, attachment->node, ATTACHMENT_ATTACHING))
+		return false;
+
+	if (attachment->custody.inherited ||
+	    strv_contains(memory->maybe_attached, attachment->node)) {
+		attachment->state = ATTACHMENT_DETACHING;
+		schema_clear(&trouble_schema, &attachment->trouble);
+	} else {
+		volume_drop_attachment(volume, attachment->node, leader);
+	}
+	return true;
+}
+
+static bool lead_node(struct volume *volume, const char *node, const struct volume_memory *memory,
+		      const struct volume_view *view)
+{
+	struct attachment *attachment = volume_attachment(volume, node);
+	if (!attachment || attachment->state == ATTACHMENT_ATTACHED)
+		return false;
+
+	bool changed = inherit(volume, attachment, view);
+	if (view->controller_ready && !view->controller_attaches) {
+		if (attachment->state == ATTACHMENT_DETACHING) {
+			volume_drop_attachment(volume, node, view->leader);
+		} else {
+			become_attached(attachment, NULL);
+			attachment->implicit = true;
+		}
+		return true;
+	}
+	return (attachment->state == ATTACHMENT_ATTACHING &&
+		abandon_attach(volume, attachment, memory, view->leader)) ||
+	       changed;
+}
+
+/* Fencing is the operator's word that the node no longer writes, so its claims skip its side. */
+static bool reap_fenced(struct volume *volume, const char *node, const struct volume_view *view)
+{
+	if (!volume_claim_on(volume, node, CLAIM_UNPUBLISHING) ||
+	    !view->is_fenced(node, view->data))
+		return false;
+
+	for (struct claim *claim; (claim = volume_claim_on(volume, node, CLAIM_UNPUBLISHING));)
+		claim->state = CLAIM_NODE_DETACHED;
+	return true;
+}
+
+static char **claiming_nodes(const struct volume *volume)
+{
+	char **nodes = NULL;
+	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
+		if (!strv_contains(nodes, claim->node))
+			strv_append(&nodes, claim->node);
+	return nodes;
+}
+
+bool attach_plan_write(struct volume *volume, const struct volume_memory *memory,
+		       const struct volume_view *view)
+{
+	bool changed = false;
+	if (view->leader) {
+		if (memory->report && memory->report->node)
+			changed |= note_report(volume, memory->report, view->leader);
+		changed |= drop_old_doubts(volume, view);
+	}
+
+	g_auto(GStrv) nodes = claiming_nodes(volume);
+	STRV_FOR_EACH(node, nodes) {
+		/* Any node may do this much: a plugin without a controller has no leader. */
+		changed |= reap_fenced(volume, node, view);
+		changed |= volume_settle_node(volume, node, view->leader);
+		if (view->leader && lead_node(volume, node, memory, view)) {
+			volume_settle_node(volume, node, view->leader);
+			changed = true;
+		}
+	}
+	return changed;
+}

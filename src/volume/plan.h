@@ -1,0 +1,76 @@
+/* The volume watcher's rules: what the leader writes into a volume's record, and which controller
+ * calls it makes. Pure: the daemon and the simulator both call these.
+ *
+ * The runner first asks for a write and, only when none is due, for a call. So the intent of every
+ * call is in the record before the call, and its outcome is there before the next. */
+#pragma once
+
+#include "catalog/volume.h"
+#include "csi/call.h"
+
+/* What this term's calls for one step may have left in the backend. It only rises. */
+enum trace {
+	TRACE_NONE,      /* none was sent, or the plugin turned each down at the door */
+	TRACE_FAILED,    /* they failed for certain, but may have left something half done */
+	TRACE_UNCERTAIN, /* one may have worked */
+};
+
+/* The outcome of a call, from its end until it is in the record. */
+struct call_report {
+	enum csi_method method;
+	char *node; /* of an attach or a detach */
+	enum rpc_code code;
+	enum csi_outcome outcome;
+	char *error; /* NULL if it worked */
+	bool refused;
+	struct csi_reply reply;
+};
+
+/* What the leader knows about a volume beyond its record. It lasts for one term at most, and losing
+ * it costs only repeated calls. Zeroed is empty. */
+struct volume_memory {
+	enum trace creation;
+	char **maybe_attached; /* nodes */
+	struct call_report *report;
+};
+
+struct volume_view {
+	const struct custody *leader; /* NULL unless this node leads */
+	bool controller_ready;
+	bool controller_attaches; /* only meaningful if it is ready */
+	bool handle_taken;        /* another volume has the handle in the memory's report */
+	bool (*is_fenced)(const char *node, void *data);
+	bool (*term_is_over)(const struct custody *custody, void *data);
+	void *data;
+};
+
+enum volume_write {
+	VOLUME_WRITE_NOTHING,
+	VOLUME_WRITE_UPDATE,
+	VOLUME_WRITE_REMOVE,
+};
+
+/* Makes every move that needs no call, in `volume`, which is the caller's copy of the record. */
+enum volume_write volume_plan_write(struct volume *volume, const struct volume_memory *memory,
+				    const struct volume_view *view);
+
+/* The call that is due for one attachment or, given NULL, for the volume itself. False if none is.
+ * Only for a leader, and only if no write is due. */
+bool volume_plan_call(const struct volume *volume, const struct attachment *attachment,
+		      enum csi_method *method);
+
+/* `node` is that of an attach or a detach, else NULL. */
+void volume_memory_note_call(struct volume_memory *memory, const char *node,
+			     const struct csi_result *result);
+/* The record, which may be NULL, needs no write: forgets all that it has outlived. */
+void volume_memory_trim(struct volume_memory *memory, const struct volume *volume);
+bool volume_memory_is_empty(const struct volume_memory *memory);
+void volume_memory_clear(struct volume_memory *memory);
+
+/* The two halves of volume_plan_write, and what they share. */
+enum volume_write provision_plan_write(struct volume *volume, const struct volume_memory *memory,
+				       const struct volume_view *view);
+bool attach_plan_write(struct volume *volume, const struct volume_memory *memory,
+		       const struct volume_view *view);
+bool trouble_note(struct trouble *trouble, const struct call_report *report);
+bool custody_take(struct custody *custody, const struct custody *leader);

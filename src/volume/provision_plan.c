@@ -1,0 +1,132 @@
+/* The rules for making, confirming and deleting a volume.
+ *
+ *	creating ----> ready ----> deleting ----> (gone)
+ *	validating --'   ^------------'  if the plugin refuses
+ *	either, if refused: failed ----> deleting
+ */
+#include "volume/plan.h"
+
+#include "base/each.h"
+#include "base/strmap.h"
+#include "base/text.h"
+
+static void become_ready(struct volume *volume, const struct volume_view *view)
+{
+	volume->state = VOLUME_READY;
+	volume->needs_no_attach = view->controller_ready && !view->controller_attaches;
+	schema_clear(&custody_schema, &volume->custody);
+	schema_clear(&trouble_schema, &volume->trouble);
+}
+
+static void fail(struct volume *volume, const char *error)
+{
+	volume->state = VOLUME_FAILED;
+	text_set(&volume->trouble.error, error);
+	volume->trouble.refused = true;
+}
+
+static enum trace creation_trace(const struct volume *volume, const struct volume_memory *memory)
+{
+	return volume->custody.inherited ? TRACE_UNCERTAIN : memory->creation;
+}
+
+static void take_description(struct volume *volume, const struct csi_volume *made)
+{
+	volume->handle = g_strdup(made->id);
+	volume->capacity_bytes = made->capacity_bytes ?: volume->spec.size_bytes;
+	volume->context = strmap_copy(made->context);
+	ARRAY_FOR_EACH(GHashTable, segments, made->topology)
+		schema_list_add(&volume->topology, strmap_copy(segments));
+	g_clear_pointer(&volume->creator_topology, strmap_free);
+	schema_clear(&trouble_schema, &volume->trouble);
+}
+
+/* Does this failure show that the backend has no volume under our name? */
+static bool proves_absence(const struct volume *volume, const struct volume_memory *memory)
+{
+	const struct call_report *report = memory->report;
+	/* Bad credentials say nothing about what an earlier call did with good ones. */
+	if (report->refused && report->outcome == CSI_OUTCOME_FINAL &&
+	    report->code != RPC_UNAUTHENTICATED && report->code != RPC_PERMISSION_DENIED)
+		return true;
+	if (creation_trace(volume, memory) == TRACE_UNCERTAIN)
+		return false;
+	/* A deletion has now asked once more for what a failed call may have left. */
+	return report->refused ||
+	       (volume->state == VOLUME_DELETING && report->outcome != CSI_OUTCOME_NOT_SENT);
+}
+
+static bool note_create(struct volume *volume, const struct volume_memory *memory,
+			const struct volume_view *view)
+{
+	const struct call_report *report = memory->report;
+	bool creating = volume->state == VOLUME_CREATING;
+	if (volume->handle || !(creating || volume->state == VOLUME_DELETING))
+		return false;
+
+	if (!report->error && !view->handle_taken) {
+		take_description(volume, &report->reply.volume);
+		if (creating)
+			become_ready(volume, view);
+		return true;
+	}
+	/* What has another volume's handle is that volume, and not ours to delete. */
+	volume->absent = !report->error || proves_absence(volume, memory);
+	if (creating && (report->refused || !report->error)) {
+		/* The memory does not outlive the term, and a failed volume may. */
+		volume->custody.inherited = true;
+		fail(volume, report->error ?: "the plugin answered with another volume's handle");
+		return true;
+	}
+	return volume->absent || trouble_note(&volume->trouble, report);
+}
+
+static bool note_validate(struct volume *volume, const struct call_report *report,
+			  const struct volume_view *view)
+{
+	if (volume->state != VOLUME_VALIDATING)
+		return false;
+
+	if (!report->error || report->code == RPC_UNIMPLEMENTED)
+		become_ready(volume, view);
+	else if (report->refused || report->code == RPC_NOT_FOUND)
+		fail(volume, report->error);
+	else
+		return trouble_note(&volume->trouble, report);
+	return true;
+}
+
+static enum volume_write note_delete(struct volume *volume, const struct call_report *report)
+{
+	if (volume->state != VOLUME_DELETING)
+		return VOLUME_WRITE_NOTHING;
+	/* CSI asks for OK here, but real drivers say NOT_FOUND to a repeat. */
+	if (!report->error || report->code == RPC_NOT_FOUND)
+		return VOLUME_WRITE_REMOVE;
+
+	if (report->refused)
+		volume->state = VOLUME_READY;
+	return trouble_note(&volume->trouble, report) || report->refused ? VOLUME_WRITE_UPDATE
+									 : VOLUME_WRITE_NOTHING;
+}
+
+enum volume_write provision_plan_write(struct volume *volume, const struct volume_memory *memory,
+				       const struct volume_view *view)
+{
+	const struct call_report *report = memory->report;
+	if (report && report->method == CSI_DELETE_VOLUME)
+		return note_delete(volume, report);
+
+	bool changed = false;
+	if (report && report->method == CSI_CREATE_VOLUME)
+		changed = note_create(volume, memory, view);
+	if (report && report->method == CSI_VALIDATE_VOLUME_CAPABILITIES)
+		changed = note_validate(volume, report, view);
+
+	if (!volume->handle && volume->state != VOLUME_FAILED)
+		changed |= custody_take(&volume->custody, view->leader);
+	if (!volume->handle && volume->state == VOLUME_DELETING &&
+	    (volume->absent || creation_trace(volume, memory) == TRACE_NONE))
+		return VOLUME_WRITE_REMOVE;
+	return changed ? VOLUME_WRITE_UPDATE : VOLUME_WRITE_NOTHING;
+}

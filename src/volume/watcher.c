@@ -1,0 +1,342 @@
+#include "volume/watcher.h"
+
+#include "base/each.h"
+#include "base/text.h"
+#include "volume/plan.h"
+
+#define TOPIC_CATALOG ":catalog"
+
+struct volume_watcher {
+	struct catalog *catalog;
+	struct registry *registry;
+	struct controllers *controllers;
+	struct workqueue *queue;
+	GHashTable *memories; /* by key, for the few volumes that have a step under way */
+	GPtrArray *subscriptions;
+};
+
+/* A memory counts only for the term and the volume that it was made for. */
+struct kept_memory {
+	struct volume_memory memory;
+	int64_t term;
+	char *uid;
+};
+
+/* One look at one volume. */
+struct pass {
+	struct volume_watcher *watcher;
+	struct work *work;
+	const struct volume *volume;
+	struct catalog_change *change;
+	int64_t doubt_ms; /* until the first doubt runs out, or 0 */
+};
+
+static void kept_memory_free(void *data)
+{
+	struct kept_memory *kept = data;
+	volume_memory_clear(&kept->memory);
+	g_free(kept->uid);
+	g_free(kept);
+}
+
+static struct volume_memory *memory_for(struct volume_watcher *watcher, const char *key,
+					const struct volume *volume, int64_t term)
+{
+	struct kept_memory *kept = g_hash_table_lookup(watcher->memories, key);
+	if (!kept || kept->term != term || !g_str_equal(kept->uid, volume->uid)) {
+		kept = g_new0(struct kept_memory, 1);
+		kept->term = term;
+		kept->uid = g_strdup(volume->uid);
+		g_hash_table_insert(watcher->memories, g_strdup(key), kept);
+	}
+	return &kept->memory;
+}
+
+static bool is_fenced(const char *node, void *data)
+{
+	const struct pass *pass = data;
+	struct cluster *cluster = pass->watcher->catalog->cluster;
+	if (!cluster_node_is_fenced(cluster, node))
+		return false;
+	cluster_guard_fenced(cluster, node, pass->change->txn);
+	return true;
+}
+
+static bool term_is_over(const struct custody *custody, void *data)
+{
+	struct pass *pass = data;
+	const char *plugin = pass->volume->spec.plugin;
+	int64_t wait_ms = 0;
+	if (!custody->leader ||
+	    cluster_term_is_over(
+		    pass->watcher->catalog->cluster, plugin, custody->leader, custody->term,
+		    registry_settings(pass->watcher->registry, plugin)->call_timeout_ms, &wait_ms))
+		return true;
+	pass->doubt_ms = pass->doubt_ms ? MIN(pass->doubt_ms, wait_ms) : MAX(wait_ms, 1);
+	return false;
+}
+
+static bool is_handle_taken(const struct pass *pass, const struct call_report *report)
+{
+	if (!report || !report->reply.volume.id)
+		return false;
+
+	const struct catalog *catalog = pass->watcher->catalog;
+	g_autofree char *hash = text_sha256(report->reply.volume.id);
+	const char *owner =
+		catalog_handle_owner(catalog, pass->volume->spec.plugin, hash, catalog->host->node);
+	return owner && !g_str_equal(owner, work_key(pass->work));
+}
+
+static struct volume_view view_of(struct pass *pass, const struct custody *leader,
+				  const struct volume_memory *memory)
+{
+	const struct registry *registry = pass->watcher->registry;
+	const char *plugin = pass->volume->spec.plugin;
+	const struct csi_client *client =
+		registry_csi(registry, PLUGIN_CSI_CONTROLLER, plugin, NULL);
+	return (struct volume_view){
+		.leader = leader,
+		.controller_ready = client != NULL,
+		.controller_attaches =
+			client && registry_settings(registry, plugin)->attach_required &&
+			csi_controller_can(csi_client_info(client), CSI_CONTROLLER_CAN_PUBLISH),
+		.handle_taken = is_handle_taken(pass, memory->report),
+		.is_fenced = is_fenced,
+		.term_is_over = term_is_over,
+		.data = pass,
+	};
+}
+
+struct write {
+	struct volume_watcher *watcher;
+	struct work *work;
+};
+
+static void on_written(enum txn_outcome outcome, const GError *error, void *data)
+{
+	struct write *write = data;
+	const char *key = work_key(write->work);
+	struct kept_memory *kept = g_hash_table_lookup(write->watcher->memories, key);
+	if (kept && outcome == TXN_COMMITTED)
+		volume_memory_trim(&kept->memory, catalog_volume(write->watcher->catalog, key));
+	work_end(write->work, outcome == TXN_CONFLICT ? NULL : error);
+	g_free(write);
+}
+
+/* True if a write is due, whether or not it can start now. */
+static bool try_write(struct pass *pass, const struct volume_memory *memory)
+{
+	struct catalog *catalog = pass->watcher->catalog;
+	const char *key = work_key(pass->work);
+	struct custody custody;
+	pass->change = catalog_change_new(catalog);
+	struct volume_view view = view_of(
+		pass, catalog_change_as_leader(pass->change, pass->volume, &custody), memory);
+
+	g_autoptr(volume_record) copy = volume_copy(pass->volume);
+	enum volume_write write = volume_plan_write(copy, memory, &view);
+	if (write != VOLUME_WRITE_NOTHING &&
+	    work_begin(pass->work, &(struct work_step){"store", .topic = TOPIC_CATALOG,
+						       .longest_retry_ms = CATALOG_RETRY_MS})) {
+		catalog_change_volume(pass->change, key,
+				      write == VOLUME_WRITE_UPDATE ? copy : NULL);
+		struct write pending = {pass->watcher, pass->work};
+		catalog_change_commit(pass->change, on_written,
+				      g_memdup2(&pending, sizeof(pending)));
+	} else {
+		catalog_change_free(pass->change);
+	}
+	pass->change = NULL;
+	return write != VOLUME_WRITE_NOTHING;
+}
+
+static void on_called(const char *key, const char *node, const struct csi_result *result,
+		      void *data)
+{
+	struct volume_watcher *watcher = data;
+	struct kept_memory *kept = g_hash_table_lookup(watcher->memories, key);
+	if (kept)
+		volume_memory_note_call(&kept->memory, node, result);
+}
+
+static bool try_call(struct pass *pass, const struct attachment *attachment)
+{
+	const struct volume *volume = pass->volume;
+	enum csi_method method;
+	if (!volume_plan_call(volume, attachment, &method))
+		return false;
+
+	g_autofree char *name = g_strconcat("berth-", volume->uid, NULL);
+	g_autoptr(GPtrArray) nearby = g_ptr_array_new();
+	if (volume->creator_topology)
+		g_ptr_array_add(nearby, volume->creator_topology);
+	struct controller_step step = {
+		.plugin = volume->spec.plugin,
+		.subject = attachment ? attachment->node : NULL,
+		.hint = attachment
+				? "mend the plugin; if it is gone for good, `berth release --force`"
+				: "mend the plugin; `berth volume deregister` forgets the volume",
+		.secret = volume_spec_secret(&volume->spec, attachment ? SECRET_CONTROLLER_PUBLISH
+								       : SECRET_PROVISION),
+		.as_leader = !volume->host,
+		.request = volume_request(volume, method),
+	};
+	step.request.name = name;
+	step.request.node_id = attachment ? attachment->csi_node_id : NULL;
+	if (nearby->len > 0)
+		step.request.requisite_topology = step.request.preferred_topology = nearby;
+	return controller_call(pass->watcher->controllers, pass->work, &step, on_called,
+			       pass->watcher);
+}
+
+/* An attach that keeps failing on one node holds up no other. */
+static bool try_calls(struct pass *pass)
+{
+	ARRAY_FOR_EACH(struct attachment, attachment, pass->volume->attachments)
+		if (try_call(pass, attachment))
+			return true;
+	return try_call(pass, NULL);
+}
+
+static void wait_out_doubts(struct pass *pass)
+{
+	const struct doubt *doubt = pass->volume->doubts->pdata[0];
+	g_autofree char *reason = g_strdup_printf(
+		"the deadline of a call that the last leader, node %s, may still have in flight",
+		doubt->custody.leader);
+	work_wait(pass->work,
+		  &(struct work_wait){
+			  reason, pass->volume->spec.plugin, .routine = true,
+			  .hint = "if that node is down for certain, `berth node fence`"});
+	work_wake_after(pass->work, pass->doubt_ms);
+}
+
+static void run(struct work *work, void *data)
+{
+	struct volume_watcher *watcher = data;
+	const char *key = work_key(work);
+	struct pass pass = {watcher, work, catalog_volume(watcher->catalog, key)};
+	if (!pass.volume) {
+		g_hash_table_remove(watcher->memories, key);
+		return;
+	}
+	if (!catalog_can_change(watcher->catalog, key, work, TOPIC_CATALOG))
+		return;
+
+	int64_t term = catalog_term(watcher->catalog, pass.volume);
+	struct volume_memory *memory = memory_for(watcher, key, pass.volume, term);
+	if (try_write(&pass, memory))
+		return;
+	volume_memory_trim(memory, pass.volume);
+	if (term != 0 && try_calls(&pass))
+		return;
+	if (pass.doubt_ms && pass.volume->doubts)
+		wait_out_doubts(&pass);
+	if (volume_memory_is_empty(memory))
+		g_hash_table_remove(watcher->memories, key);
+}
+
+static bool concerns_us(const struct volume_watcher *watcher, const struct volume *volume)
+{
+	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
+		if (cluster_node_is_fenced(watcher->catalog->cluster, claim->node))
+			return true;
+	return catalog_term(watcher->catalog, volume) != 0;
+}
+
+static void look_at(struct volume_watcher *watcher, const char *key)
+{
+	const struct volume *volume = catalog_volume(watcher->catalog, key);
+	if (volume && concerns_us(watcher, volume)) {
+		workqueue_add(watcher->queue, key);
+	} else {
+		g_hash_table_remove(watcher->memories, key);
+		workqueue_drop(watcher->queue, key);
+	}
+}
+
+static void on_volume(const char *key, const void *change, void *data)
+{
+	look_at(data, key);
+}
+
+struct sweep {
+	struct volume_watcher *watcher;
+	const char *plugin; /* "" for all */
+};
+
+static void sweep_volume(const char *key, const void *record, void *data)
+{
+	const struct sweep *sweep = data;
+	const struct volume *volume = record;
+	if (!*sweep->plugin || g_str_equal(sweep->plugin, volume->spec.plugin))
+		look_at(sweep->watcher, key);
+}
+
+/* A new leader has no events to go by, and an old one keeps nothing. */
+static void on_cluster(const char *plugin, const void *detail, void *data)
+{
+	struct volume_watcher *watcher = data;
+	table_each(watcher->catalog->volumes, sweep_volume, &(struct sweep){watcher, plugin});
+}
+
+static void on_touch(const char *key, const void *detail, void *data)
+{
+	struct volume_watcher *watcher = data;
+	workqueue_wake(watcher->queue, TOPIC_CATALOG);
+}
+
+struct volume_watcher *volume_watcher_new(struct catalog *catalog, struct registry *registry,
+					  struct controllers *controllers)
+{
+	struct volume_watcher *watcher = g_new(struct volume_watcher, 1);
+	*watcher = (struct volume_watcher){
+		.catalog = catalog,
+		.registry = registry,
+		.controllers = controllers,
+		.queue = workqueue_new(catalog->host->board, "volume", run, watcher),
+		.memories =
+			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, kept_memory_free),
+		.subscriptions = subscriptions_new(),
+	};
+	controllers_add_queue(controllers, watcher->queue);
+	g_ptr_array_add(watcher->subscriptions, catalog_subscribe(catalog, on_volume, watcher));
+	g_ptr_array_add(watcher->subscriptions,
+			cluster_subscribe(catalog->cluster, on_cluster, watcher));
+	g_ptr_array_add(watcher->subscriptions,
+			tables_subscribe(catalog->tables, on_touch, watcher));
+	on_cluster("", NULL, watcher);
+	return watcher;
+}
+
+void volume_watcher_stop(struct volume_watcher *watcher)
+{
+	workqueue_stop(watcher->queue);
+}
+
+void volume_watcher_free(struct volume_watcher *watcher)
+{
+	if (!watcher)
+		return;
+
+	g_ptr_array_unref(watcher->subscriptions);
+	g_hash_table_unref(watcher->memories);
+	workqueue_free(watcher->queue);
+	g_free(watcher);
+}
+
+char *volume_watcher_describe(const struct volume_watcher *watcher, const char *key)
+{
+	struct work_report report;
+	if (workqueue_report(watcher->queue, key, &report) && (report.step || report.waiting_for))
+		return work_report_describe(&report);
+
+	const struct volume *volume = catalog_volume(watcher->catalog, key);
+	return volume ? catalog_describe_leader(watcher->catalog, volume, &volume->trouble) : NULL;
+}
+
+unsigned int volume_watcher_load(const struct volume_watcher *watcher)
+{
+	return MAX(workqueue_length(watcher->queue), g_hash_table_size(watcher->memories));
+}
