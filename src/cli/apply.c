@@ -149,18 +149,36 @@ static json_t *with_null_members(json_t *body)
 	return nulls;
 }
 
+static const char *reset_object(struct cli *cli, struct manifest_object *object, GError **error)
+{
+	json_auto_t *defaults = with_null_members(object->body);
+	return change(cli, object, "PUT", "", defaults, error) ? "reset" : NULL;
+}
+
+/* A volume of that name with another handle is not the one that the file means. */
+static const char *deregister_object(struct cli *cli, struct manifest_object *object,
+				     GError **error)
+{
+	json_auto_t *volume = NULL;
+	if (!look_up(cli, object->path, &volume, error))
+		return NULL;
+	if (!json_equal(json_object_get(volume, "plugin"),
+			json_object_get(object->body, "plugin")) ||
+	    !json_equal(json_object_get(volume, "handle"), json_object_get(object->body, "handle")))
+		return "absent";
+	return change(cli, object, "POST", "/deregister", NULL, error) ? "deregistered" : NULL;
+}
+
 static const char *delete_object(struct cli *cli, struct manifest_object *object, GError **error)
 {
-	if (object->removal == REMOVAL_RESET) {
-		json_auto_t *defaults = with_null_members(object->body);
-		return change(cli, object, "PUT", "", defaults, error) ? "reset" : NULL;
-	}
+	if (object->removal == REMOVAL_RESET)
+		return reset_object(cli, object, error);
+	if (object->removal == REMOVAL_DEREGISTER)
+		return deregister_object(cli, object, error);
 
 	g_autoptr(GError) failure = NULL;
-	bool keeps_data = object->removal == REMOVAL_DEREGISTER;
-	if (change(cli, object, keeps_data ? "POST" : "DELETE", keeps_data ? "/deregister" : "",
-		   NULL, &failure))
-		return keeps_data ? "deregistered" : "deleted";
+	if (change(cli, object, "DELETE", "", NULL, &failure))
+		return "deleted";
 	if (error_is(failure, ERROR_NOT_FOUND))
 		return "absent";
 	g_propagate_error(error, g_steal_pointer(&failure));
