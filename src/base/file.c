@@ -54,13 +54,19 @@ static bool directory_sync(const char *path, GError **error)
 	return (fd >= 0 && fsync(fd) == 0) || error_from_errno(error, "sync %s", path);
 }
 
+/* A fixed name, so that the next write clears up after a crash. */
+static char *temporary_path(const char *path)
+{
+	g_autofree char *directory = g_path_get_dirname(path);
+	g_autofree char *name = g_path_get_basename(path);
+	return g_strdup_printf("%s/.%s.new", directory, name);
+}
+
 bool file_write(const char *path, const char *text, mode_t mode, enum file_durability durability,
 		GError **error)
 {
 	g_autofree char *directory = g_path_get_dirname(path);
-	g_autofree char *name = g_path_get_basename(path);
-	/* A fixed name, so that the next write clears up after a crash. */
-	g_autofree char *temporary = g_strdup_printf("%s/.%s.new", directory, name);
+	g_autofree char *temporary = temporary_path(path);
 	g_autofd int fd =
 		open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 	if (fd < 0)
@@ -80,6 +86,12 @@ bool file_remove(const char *path, GError **error)
 	if (rmdir(path) == 0 || (errno == ENOTDIR && unlink(path) == 0) || errno == ENOENT)
 		return true;
 	return error_from_errno(error, "remove %s", path);
+}
+
+bool file_remove_written(const char *path, GError **error)
+{
+	g_autofree char *temporary = temporary_path(path);
+	return file_remove(temporary, error) && file_remove(path, error);
 }
 
 bool directory_make(const char *path, mode_t mode, GError **error)

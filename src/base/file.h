@@ -42,6 +42,9 @@ bool file_write(const char *path, const char *text, mode_t mode, enum file_durab
 /* Removes a file or an empty directory. One that is not there is a success. */
 bool file_remove(const char *path, GError **error);
 
+/* Removes what file_write wrote, and what one that was cut short may have left. */
+bool file_remove_written(const char *path, GError **error);
+
 /* Makes the directory and its missing parents. It never looks inside the last component, which
  * may be a mount whose server hangs. */
 bool directory_make(const char *path, mode_t mode, GError **error);

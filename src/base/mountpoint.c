@@ -16,6 +16,9 @@ bool mountpoint_look(const char *path, struct mountpoint *found, GError **error)
 		found->exists = true;
 		found->mounted = about.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 		found->device = makedev(about.stx_dev_major, about.stx_dev_minor);
+		found->inode = about.stx_ino;
+		found->mode = about.stx_mode;
+		found->size_bytes = about.stx_size;
 		return true;
 	}
 	/* These come only from a filesystem that is mounted there and broken. */
@@ -24,4 +27,9 @@ bool mountpoint_look(const char *path, struct mountpoint *found, GError **error)
 		return true;
 	}
 	return errno == ENOENT || errno == ENOTDIR || error_from_errno(error, "look at %s", path);
+}
+
+bool mountpoint_same_file(const struct mountpoint *a, const struct mountpoint *b)
+{
+	return a->exists && b->exists && a->device == b->device && a->inode == b->inode;
 }

@@ -10,7 +10,13 @@ struct mountpoint {
 	bool exists;
 	bool mounted;
 	dev_t device; /* of the filesystem that the path is on; 0 if it would not say */
+	ino_t inode;
+	mode_t mode;
+	off_t size_bytes;
 };
 
 /* A missing path is a success. The last component is not followed if it is a link. */
 bool mountpoint_look(const char *path, struct mountpoint *found, GError **error);
+
+/* Whether two looks saw one file, as at a bind and at its source. */
+bool mountpoint_same_file(const struct mountpoint *a, const struct mountpoint *b);

@@ -156,3 +156,12 @@ void volume_drop_attachment(struct volume *volume, const char *node, const struc
 			claim->state = CLAIM_CONTROLLER_DETACHED;
 	settle_detached(volume, own_node, leader);
 }
+
+void volume_skip_detach(struct volume *volume, const char *node)
+{
+	const struct attachment *attachment = volume_attachment(volume, node);
+	/* A claim that has come since needs the detach finished, or the attachment kept. */
+	if (attachment && !volume_claim_on(volume, node, CLAIM_UNPUBLISHING))
+		volume_drop_attachment(volume, node, NULL);
+	free_claims(volume, node, CLAIM_NODE_DETACHED);
+}

@@ -21,8 +21,11 @@ void volume_admit(struct volume *volume, const struct claim *claim, bool needs_a
  * the volume must also be unstaged and closed. */
 void volume_detach_claim(struct volume *volume, const char *uid, const struct custody *leader);
 
-/* The volume is no longer attached to the node, or an operator has said to take it so. */
+/* The volume is no longer attached to the node. */
 void volume_drop_attachment(struct volume *volume, const char *node, const struct custody *leader);
+
+/* A forced release: frees the node's finished claims, and takes their detach as done. */
+void volume_skip_detach(struct volume *volume, const char *node);
 
 /* Frees the node's finished claims, and begins the attach or detach that the others call for.
  * Returns whether anything changed. */

@@ -1,0 +1,302 @@
+/* One node call, with the work on the disk around it. It is one step, in three parts:
+ *
+ *	on a worker	make the directories and the record, or clear the way
+ *	on the loop	call the plugin; or, for a forced release, unmount in a child
+ *	on a worker	hold the plugin's word against the kernel, and tidy what is gone
+ */
+#include "mount/runner.h"
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/strmap.h"
+#include "base/text.h"
+#include "catalog/secret.h"
+#include "csi/client.h"
+#include "mount/disk.h"
+#include "mount/pin.h"
+#include "mount/record.h"
+#include "mount/republish.h"
+#include "mount/unmount.h"
+
+#define POD_INFO "csi.storage.k8s.io/"
+
+struct call {
+	struct mounter *mounter;
+	struct work *work;
+	enum mount_step step;
+
+	/* Copies, for the workers. */
+	const char *root;
+	char *id;
+	struct place *place;
+	struct place *staging; /* of a publish that follows a stage, else NULL */
+	char *path;
+	GHashTable *record;
+	bool verify;
+	enum fact before;
+	bool staging_was_mount;
+
+	struct mount_outcome outcome;
+	bool own_device;
+	bool staging_lost;
+	GError *error;
+};
+
+static bool sets_up(const struct call *call)
+{
+	return call->step == MOUNT_STEP_STAGE || call->step == MOUNT_STEP_PUBLISH;
+}
+
+static enum csi_method method_of(const struct call *call)
+{
+	if (call->place->uid)
+		return sets_up(call) ? CSI_NODE_PUBLISH_VOLUME : CSI_NODE_UNPUBLISH_VOLUME;
+	return sets_up(call) ? CSI_NODE_STAGE_VOLUME : CSI_NODE_UNSTAGE_VOLUME;
+}
+
+static void note_device(struct call *call)
+{
+	if (!call->place->block)
+		call->own_device |= pin_note(call->root, call->id, call->path);
+}
+
+static void prepare(void *data)
+{
+	struct call *call = data;
+	/* A driver would publish the bare directory, and say that all is well. */
+	if (call->staging && call->staging_was_mount &&
+	    disk_look(call->root, call->staging) == FACT_NO) {
+		call->staging_lost = true;
+		error_set(&call->error, ERROR_FAILED, "the volume's staging mount has vanished");
+		return;
+	}
+	if (call->place->uid && call->verify &&
+	    !disk_clear_bare_target(call->root, call->place, &call->error))
+		return;
+	if (sets_up(call))
+		disk_prepare(call->root, call->place, call->record, &call->error);
+	else
+		note_device(call);
+}
+
+static void verify_published(struct call *call)
+{
+	if (!call->verify) {
+		call->outcome.mounted = FACT_YES;
+	} else if (call->outcome.mounted != FACT_YES) {
+		error_set(&call->error, ERROR_REFUSED,
+			  "NodePublishVolume succeeded, but nothing is mounted at %s. If the "
+			  "plugin runs "
+			  "in a container, it needs %s there with shared (bidirectional) mount "
+			  "propagation; if it never mounts, add it with --no-verify-mounts",
+			  call->path, call->root);
+	} else if (call->staging &&
+		   disk_target_is_bare_staging(call->root, call->place, call->staging)) {
+		call->outcome.mounted = FACT_UNCERTAIN;
+		error_set(
+			&call->error, ERROR_REFUSED,
+			"NodeStageVolume succeeded but mounted nothing, so the plugin published an "
+			"empty directory of this host's own disk. Check its mount propagation");
+	}
+}
+
+static void verify_undone(struct call *call)
+{
+	if (call->outcome.mounted == FACT_NO)
+		g_clear_error(&call->error);
+	else if (call->error)
+		g_prefix_error(&call->error, "%s is still mounted: ", call->path);
+	else
+		error_set(&call->error, ERROR_FAILED, "%s succeeded, but %s is still mounted",
+			  csi_method_name(method_of(call)), call->path);
+}
+
+static void verify(void *data)
+{
+	struct call *call = data;
+	struct mount_outcome *outcome = &call->outcome;
+	outcome->mounted = disk_look(call->root, call->place);
+	if (sets_up(call) && outcome->mounted == FACT_YES)
+		note_device(call);
+
+	if (call->step == MOUNT_STEP_PUBLISH && outcome->call == CSI_OUTCOME_DONE)
+		verify_published(call);
+	else if (call->step == MOUNT_STEP_PUBLISH && !call->verify && call->before == FACT_YES)
+		outcome->mounted = FACT_YES;
+	else if (!sets_up(call) && (outcome->call == CSI_OUTCOME_DONE || outcome->not_found))
+		verify_undone(call);
+
+	if (mount_fact_after(call->step, call->before, outcome) == FACT_NO &&
+	    !disk_tidy(call->root, call->place, call->error ? NULL : &call->error))
+		outcome->mounted = FACT_UNCERTAIN;
+}
+
+static void note_refusal(const struct call *call, struct node_volume *volume, struct target *target)
+{
+	const char *refusal = error_is(call->error, ERROR_REFUSED) ? call->error->message : NULL;
+	ARRAY_FOR_EACH(struct target, each, volume->targets)
+		if (target ? each == target : each->published != FACT_YES)
+			text_set(&each->refusal, refusal);
+}
+
+static void note_published(const struct call *call, struct target *target)
+{
+	struct mounter *mounter = call->mounter;
+	republisher_note_published(mounter->republisher, target->volume->plugin);
+	if (target->ailment && call->before != FACT_YES) {
+		g_clear_pointer(&target->ailment, g_free);
+		journal_note(mounter->host->journal, "volume", node_volume_label(target->volume),
+			     "restored", "the mount at %s is back", call->path);
+	}
+}
+
+static void finish(void *data)
+{
+	struct call *call = data;
+	struct mounter *mounter = call->mounter;
+	struct node_volume *volume = g_hash_table_lookup(mounter->volumes, call->id);
+	struct target *target = target_find(mounter, volume, call->place->uid);
+	mount_note_outcome(volume, target, call->step, &call->outcome);
+	volume->maybe_open |= call->own_device;
+	volume->suspect |= call->staging_lost;
+
+	if (sets_up(call))
+		note_refusal(call, volume, target);
+	if (!call->error && call->step == MOUNT_STEP_PUBLISH)
+		note_published(call, target);
+	if (!call->error &&
+	    (call->step == MOUNT_STEP_UNMOUNT_TARGET || call->step == MOUNT_STEP_UNMOUNT_STAGING))
+		mounter_note_skipped(mounter, volume, target, method_of(call));
+	mounter_notify(mounter, volume, target);
+	work_end(call->work, call->error);
+
+	g_clear_error(&call->error);
+	strmap_free(call->record);
+	g_free(call->path);
+	schema_free(&place_schema, call->staging);
+	schema_free(&place_schema, call->place);
+	g_free(call->id);
+	g_free(call);
+}
+
+static void conclude(struct call *call, enum csi_outcome outcome, const GError *error)
+{
+	call->outcome.call = outcome;
+	if (error)
+		call->error = g_error_copy(error);
+	loop_offload(call->mounter->host->loop, verify, finish, call);
+}
+
+static void on_result(const struct csi_result *result, void *data)
+{
+	struct call *call = data;
+	call->outcome.not_found =
+		result->code == RPC_NOT_FOUND && result->outcome == CSI_OUTCOME_FINAL;
+	conclude(call, result->outcome, result->error);
+}
+
+static void on_unmounted(const GError *error, void *call)
+{
+	conclude(call, error ? CSI_OUTCOME_UNCERTAIN : CSI_OUTCOME_DONE, error);
+}
+
+static GHashTable *context_with_pod_info(const struct volume *record, const struct target *target)
+{
+	GHashTable *context = strmap_copy(record->context);
+	strmap_set(&context, POD_INFO "pod.name", target->workload);
+	strmap_set(&context, POD_INFO "pod.namespace", record->namespace);
+	strmap_set(&context, POD_INFO "pod.uid", target->uid);
+	strmap_set(&context, POD_INFO "serviceAccount.name", "default");
+	strmap_set(&context, POD_INFO "ephemeral", "false");
+	return context;
+}
+
+static bool send_setup(struct call *call, struct csi_client *client, GError **error)
+{
+	struct mounter *mounter = call->mounter;
+	const struct node_volume *volume = g_hash_table_lookup(mounter->volumes, call->id);
+	const struct target *target = target_find(mounter, volume, call->place->uid);
+	const struct volume *record = node_volume_record(mounter, volume);
+	/* The loop has turned since the planner was asked. */
+	if (!cluster_is_member(mounter->catalog->cluster, error))
+		return false;
+	if (!volume->attached)
+		return error_set(error, ERROR_UNAVAILABLE, "the volume is no longer attached");
+
+	struct csi_request request = volume_request(record, method_of(call));
+	const char *secret =
+		volume_spec_secret(&record->spec, target ? SECRET_NODE_PUBLISH : SECRET_NODE_STAGE);
+	if (!secret_values(mounter->catalog, secret, &request.secrets, error))
+		return false;
+	request.publish_context = volume_attachment(record, mounter->host->node)->publish_context;
+
+	g_autofree char *staging_path =
+		call->staging ? layout_path(call->root, call->staging) : NULL;
+	g_autoptr(GHashTable) context = NULL;
+	request.staging_path = target ? staging_path : call->path;
+	if (target) {
+		request.target_path = call->path;
+		request.read_only |= target->intent->read_only;
+		if (registry_settings(mounter->registry, volume->plugin)->pod_info_on_mount)
+			request.volume_context = context = context_with_pod_info(record, target);
+	}
+	csi_call_start(client, &request, on_result, call);
+	return true;
+}
+
+static bool send_request(struct call *call, GError **error)
+{
+	const struct node_volume *volume = g_hash_table_lookup(call->mounter->volumes, call->id);
+	struct csi_client *client =
+		registry_csi(call->mounter->registry, PLUGIN_CSI_NODE, volume->plugin, error);
+	if (!client)
+		return false;
+	if (sets_up(call))
+		return send_setup(call, client, error);
+
+	struct csi_request request = {method_of(call), volume->handle, .staging_path = call->path,
+				      .target_path = call->path};
+	/* After a restart the staging is uncertain even of a plugin that has none. */
+	if (csi_info_supports(csi_client_info(client), request.method))
+		csi_call_start(client, &request, on_result, call);
+	else
+		conclude(call, CSI_OUTCOME_DONE, NULL);
+	return true;
+}
+
+static void on_prepared(void *data)
+{
+	struct call *call = data;
+	g_autoptr(GError) error = g_steal_pointer(&call->error);
+	bool without_plugin =
+		call->step == MOUNT_STEP_UNMOUNT_TARGET || call->step == MOUNT_STEP_UNMOUNT_STAGING;
+	if (!error && without_plugin)
+		unmount_start(call->mounter->children, call->path, on_unmounted, call);
+	else if (error || !send_request(call, &error))
+		conclude(call, CSI_OUTCOME_NOT_SENT, error);
+}
+
+void mount_call(struct mounter *mounter, struct work *work, enum mount_step step,
+		struct node_volume *volume, struct target *target)
+{
+	struct place place = place_of(volume, target), staging = place_of(volume, NULL);
+	struct call *call = g_new(struct call, 1);
+	*call = (struct call){
+		.mounter = mounter,
+		.work = work,
+		.step = step,
+		.root = mounter->host->root,
+		.id = g_strdup(volume->id),
+		.place = schema_copy(&place_schema, &place),
+		.path = layout_path(mounter->host->root, &place),
+		.verify = registry_settings(mounter->registry, volume->plugin)->verify_mounts,
+		.before = target ? target->published : volume->staged,
+		.staging_was_mount = volume->staging_is_mount,
+	};
+	if (step == MOUNT_STEP_PUBLISH && volume->staged == FACT_YES)
+		call->staging = schema_copy(&place_schema, &staging);
+	if (sets_up(call))
+		call->record = record_new(node_volume_record(mounter, volume), target,
+					  mounter->host->node);
+	loop_offload(mounter->host->loop, prepare, on_prepared, call);
+}

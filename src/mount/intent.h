@@ -1,0 +1,28 @@
+/* One workload's use of one volume. It is part of the workload's record, and says enough to unmount
+ * without the catalog. No I/O. */
+#pragma once
+
+#include "base/schema.h"
+#include "csi/types.h"
+
+struct mount_intent {
+	/* What was asked for. */
+	char *name;
+	bool read_only;
+	char *mount_path; /* where the workload wants it, or NULL */
+
+	/* From the volume's record, when the claim is admitted; until then the plugin is NULL. */
+	char *plugin;
+	char *handle;
+	bool block;
+
+	bool binds; /* berthd puts it at mount_path on the host; `berth run` does so itself */
+	/* Found mounted by --adopt, with this access mode as far as could be told. */
+	enum csi_access_mode adopted_as;
+};
+
+extern const struct schema mount_intent_schema;
+/* Only what a user may say. */
+extern const struct schema mount_request_schema;
+
+bool mount_intent_check(const struct mount_intent *intent, GError **error);

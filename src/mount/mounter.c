@@ -1,0 +1,291 @@
+#include "mount/mounter.h"
+
+#include <sys/stat.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "mount/expose.h"
+#include "mount/monitor.h"
+#include "mount/reconstruct.h"
+#include "mount/republish.h"
+#include "mount/runner.h"
+#include "mount/strays.h"
+
+const char *const mount_state_names[] = {"pending", "uncertain", "mounted", "releasing", NULL};
+
+bool mounter_prepare_root(const char *root, gid_t group, GError **error)
+{
+	const char *const names[] = {LAYOUT_PODS, LAYOUT_CSI};
+	bool has_group = group != (gid_t)-1;
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		g_autofree char *path = g_build_filename(root, names[i], NULL);
+		if (!directory_make(path, 0755, error))
+			return false;
+		/* With the set-group-ID bit, all that is made below gets the group too. */
+		if ((has_group && chown(path, -1, group) < 0) ||
+		    chmod(path, has_group ? 02750 : 0700) < 0)
+			return error_from_errno(error, "restrict %s", path);
+	}
+	return true;
+}
+
+static void on_volume(const char *key, const void *detail, void *data)
+{
+	struct mounter *mounter = data;
+	const struct table_change *change = detail;
+	const struct volume *before = change ? change->before : NULL;
+	const struct volume *after = catalog_volume(mounter->catalog, key);
+	if (before && (!after || !g_str_equal(before->uid, after->uid)))
+		node_volume_refresh_record(mounter, before);
+	node_volume_refresh_record(mounter, after);
+}
+
+static void on_plugin(const char *plugin, const void *event, void *data)
+{
+	struct mounter *mounter = data;
+	workqueue_wake(mounter->queue, plugin);
+	republisher_note_published(mounter->republisher, plugin);
+	monitor_probe(mounter->monitor);
+}
+
+/* Membership or the catalog has come or gone, or a plugin has another leader. */
+static void on_cluster(const char *plugin, const void *detail, void *data)
+{
+	struct mounter *mounter = data;
+	workqueue_wake(mounter->queue, *plugin ? plugin : TOPIC_CATALOG);
+	if (!*plugin)
+		strays_wake(mounter->strays);
+}
+
+/* A call that failed for want of good credentials need not sit out its back-off. */
+static void on_secret(const char *key, const void *change, void *data)
+{
+	struct mounter *mounter = data;
+	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes) {
+		const struct volume *record = node_volume_record(mounter, volume);
+		GHashTable *secrets = record ? record->spec.secrets : NULL;
+		HASH_FOR_EACH(char, used, secrets)
+			if (g_str_equal(used, key))
+				workqueue_retry(mounter->queue, volume->id);
+	}
+}
+
+struct mounter *mounter_new(struct catalog *catalog, struct registry *registry)
+{
+	struct mounter *mounter = g_new(struct mounter, 1);
+	*mounter = (struct mounter){
+		.host = catalog->host,
+		.catalog = catalog,
+		.registry = registry,
+		.queue = workqueue_new(catalog->host->board, "mount", mount_run, mounter),
+		.children = children_new(catalog->host->loop),
+		.subscribers = broadcast_new(),
+		.subscriptions = subscriptions_new(),
+		.volumes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, node_volume_free),
+		.by_uid = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+						(GDestroyNotify)g_ptr_array_unref),
+	};
+	mounter->strays = strays_new(mounter);
+	mounter->republisher = republisher_new(mounter);
+
+	GPtrArray *held = mounter->subscriptions;
+	g_ptr_array_add(held, catalog_subscribe(catalog, on_volume, mounter));
+	g_ptr_array_add(held, table_subscribe(catalog->secrets, on_secret, mounter));
+	g_ptr_array_add(held, tables_subscribe(catalog->tables, on_cluster, mounter));
+	g_ptr_array_add(held, cluster_subscribe(catalog->cluster, on_cluster, mounter));
+	g_ptr_array_add(held, registry_subscribe(registry, PLUGIN_CSI_NODE, on_plugin, mounter));
+	g_ptr_array_add(held,
+			registry_subscribe(registry, PLUGIN_CSI_CONTROLLER, on_plugin, mounter));
+	return mounter;
+}
+
+void mounter_stop(struct mounter *mounter)
+{
+	workqueue_stop(mounter->queue);
+	strays_stop(mounter->strays);
+	monitor_stop(mounter->monitor);
+	children_stop(mounter->children);
+}
+
+void mounter_free(struct mounter *mounter)
+{
+	if (!mounter)
+		return;
+
+	g_ptr_array_unref(mounter->subscriptions);
+	monitor_free(mounter->monitor);
+	republisher_free(mounter->republisher);
+	strays_free(mounter->strays);
+	g_hash_table_unref(mounter->by_uid);
+	g_hash_table_unref(mounter->volumes);
+	broadcast_free(mounter->subscribers);
+	children_free(mounter->children);
+	workqueue_free(mounter->queue);
+	g_free(mounter);
+}
+
+static struct target *announce(struct mounter *mounter, const struct mount_user *user,
+			       const struct mount_intent *intent)
+{
+	g_autofree char *spec_name = layout_spec_name(user->namespace, intent->name);
+	struct node_volume *volume = node_volume_ensure(mounter, intent->plugin, intent->handle,
+							spec_name, intent->block);
+	struct target *target = target_ensure(mounter, volume, user->uid, spec_name);
+	if (!target->intent) {
+		text_set(&target->workload, user->name);
+		target->intent = schema_copy(&mount_intent_schema, intent);
+		target->needs_exposing = expose_is_needed(intent);
+	}
+	return target;
+}
+
+void mounter_restore(struct mounter *mounter, const struct mount_user *user,
+		     const struct mount_intent *intent)
+{
+	announce(mounter, user, intent);
+}
+
+static void enter_record(const char *key, const void *record, void *mounter)
+{
+	node_volume_refresh_record(mounter, record);
+}
+
+bool mounter_start(struct mounter *mounter, mount_held_fn *is_held, void *data, GError **error)
+{
+	mounter->monitor = monitor_new(mounter, error);
+	table_each(mounter->catalog->volumes, enter_record, mounter);
+	if (!mounter->monitor || !reconstruct_all(mounter, error))
+		return false;
+
+	mounter->is_held = is_held;
+	mounter->held_data = data;
+	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes) {
+		ARRAY_FOR_EACH(struct target, target, volume->targets)
+			if (!is_held(target->uid, data))
+				target->want = WANT_RELEASE;
+		workqueue_add(mounter->queue, volume->id);
+	}
+	return true;
+}
+
+void mounter_mount(struct mounter *mounter, const struct mount_user *user,
+		   const struct mount_intent *intent)
+{
+	struct target *target = announce(mounter, user, intent);
+	struct node_volume *volume = target->volume;
+	if (target->want == WANT_MOUNT)
+		return;
+
+	target->want = WANT_MOUNT;
+	if (volume->restage && volume->staged == FACT_YES)
+		volume->staged = FACT_UNCERTAIN;
+	volume->restage = false;
+	node_volume_refresh(mounter, volume);
+}
+
+void mounter_release(struct mounter *mounter, const char *uid, bool force)
+{
+	GPtrArray *targets = targets_of(mounter, uid);
+	ARRAY_FOR_EACH(struct target, target, targets) {
+		if (force && !target->forced)
+			workqueue_retry(mounter->queue, target->volume->id);
+		else if (target->want != WANT_RELEASE)
+			workqueue_add(mounter->queue, target->volume->id);
+		target->want = WANT_RELEASE;
+		target->forced |= force;
+	}
+	strays_release(mounter->strays, uid);
+}
+
+bool mounter_has(const struct mounter *mounter, const char *uid)
+{
+	return targets_of(mounter, uid) != NULL;
+}
+
+bool mounter_has_published(const struct mounter *mounter, const char *uid)
+{
+	GPtrArray *targets = targets_of(mounter, uid);
+	ARRAY_FOR_EACH(struct target, target, targets)
+		if (target->published != FACT_NO)
+			return true;
+	return false;
+}
+
+static enum mount_state state_of(const struct target *target)
+{
+	if (target->want == WANT_RELEASE)
+		return MOUNT_RELEASING;
+	if (target->published == FACT_UNCERTAIN)
+		return MOUNT_UNCERTAIN;
+	bool exposed = !target->needs_exposing || target->exposed == FACT_YES;
+	return target->published == FACT_YES && exposed ? MOUNT_MOUNTED : MOUNT_PENDING;
+}
+
+static const char *refusal_of(const struct mounter *mounter, const struct target *target)
+{
+	if (target->refusal || target->volume->attached || state_of(target) == MOUNT_MOUNTED)
+		return target->refusal;
+
+	const struct attachment *attachment =
+		volume_attachment(node_volume_record(mounter, target->volume), mounter->host->node);
+	return attachment && attachment->state == ATTACHMENT_ATTACHING &&
+			       attachment->trouble.refused
+		       ? attachment->trouble.error
+		       : NULL;
+}
+
+struct mount_status mounter_status(const struct mounter *mounter, const char *uid,
+				   const char *volume)
+{
+	GPtrArray *targets = targets_of(mounter, uid);
+	ARRAY_FOR_EACH(struct target, target, targets)
+		if (target->intent && g_str_equal(target->intent->name, volume))
+			return (struct mount_status){state_of(target), target->reconstructed,
+						     refusal_of(mounter, target), target->ailment};
+	return (struct mount_status){MOUNT_PENDING};
+}
+
+char *mounter_describe(const struct mounter *mounter, const char *uid)
+{
+	GPtrArray *targets = targets_of(mounter, uid);
+	ARRAY_FOR_EACH(struct target, target, targets) {
+		struct work_report report;
+		if (state_of(target) == MOUNT_MOUNTED ||
+		    !workqueue_report(mounter->queue, target->volume->id, &report))
+			continue;
+		g_autofree char *step = work_report_describe(&report);
+		if (step)
+			return g_strdup_printf("%s, for volume %s", step,
+					       target->intent ? target->intent->name
+							      : target->spec_name);
+	}
+	return NULL;
+}
+
+char *mounter_path(const struct mounter *mounter, const struct mount_user *user,
+		   const struct mount_intent *intent)
+{
+	if (!intent->plugin)
+		return NULL;
+	if (intent->binds)
+		return g_strdup(intent->mount_path);
+
+	g_autofree char *spec_name = layout_spec_name(user->namespace, intent->name);
+	return layout_path(mounter->host->root,
+			   &(struct place){(char *)user->uid, spec_name, .block = intent->block});
+}
+
+const char *mounter_plugin_user(const struct mounter *mounter, const char *plugin)
+{
+	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes)
+		if (g_str_equal(volume->plugin, plugin) && volume->targets->len > 0)
+			return node_volume_label(volume);
+	return NULL;
+}
+
+struct subscription *mounter_subscribe(struct mounter *mounter, broadcast_fn *fn, void *data)
+{
+	return broadcast_subscribe(mounter->subscribers, fn, data);
+}

@@ -1,0 +1,175 @@
+#include "mount/pin.h"
+
+#include <fcntl.h>
+#include <libmount.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/mountpoint.h"
+#include "base/process.h"
+#include "base/text.h"
+
+#define OPEN_TIMEOUT_MS 10000
+#define NOTE_MAX_BYTES 8192
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
+
+static char *note_path(const char *root, const char *id)
+{
+	g_autofree char *name = text_sha256(id);
+	return g_build_filename(root, "pins", name, NULL);
+}
+
+static char *read_attribute(const char *number, const char *name)
+{
+	g_autofree char *path = g_build_filename("/sys/dev/block", number, name, NULL);
+	char *text = file_read(path, NOTE_MAX_BYTES, NULL, NULL);
+	return text ? g_strchomp(text) : NULL;
+}
+
+/* The number, and what tells this disk from the next one to get that number: a loop device is
+ * handed to another volume within milliseconds. Kernels before 5.15 have no diskseq. */
+static char *identify(const char *number)
+{
+	g_autofree char *boot_id = boot_id_read(NULL);
+	g_autofree char *disk = read_attribute(number, "diskseq")
+					?: read_attribute(number, "../diskseq")
+					?: read_attribute(number, "loop/backing_file")
+					?: read_attribute(number, "dm/uuid");
+	return g_strjoin("\n", number, boot_id ?: "", disk ?: "", NULL);
+}
+
+/* A volume that is a directory of some larger filesystem is always open, and harmlessly so. The
+ * device is the volume's own if the oldest of its mounts is of its top, and is under the root. This
+ * stops at that line instead of parsing the whole table, which can be long. */
+static bool is_own_device(const char *root, const char *number)
+{
+	g_autoptr(FILE) table = fopen("/proc/self/mountinfo", "re");
+	g_autofree char *line = NULL;
+	size_t capacity = 0;
+	while (table && getline(&line, &capacity, table) > 0) {
+		g_auto(GStrv) fields = g_strsplit(line, " ", 6);
+		if (g_strv_length(fields) < 6 || !g_str_equal(fields[2], number))
+			continue;
+		g_autofree char *where = mnt_unmangle(fields[4]);
+		return g_str_equal(fields[3], "/") && g_str_has_prefix(where, root) &&
+		       where[strlen(root)] == '/';
+	}
+	return false;
+}
+
+bool pin_note(const char *root, const char *id, const char *path)
+{
+	struct mountpoint found, home;
+	if (!mountpoint_look(path, &found, NULL) || !found.mounted || major(found.device) == 0 ||
+	    (mountpoint_look(root, &home, NULL) && home.device == found.device))
+		return false;
+
+	g_autofree char *number =
+		g_strdup_printf("%u:%u", major(found.device), minor(found.device));
+	g_autofree char *identity = identify(number);
+	g_autofree char *file = note_path(root, id);
+	g_autofree char *noted = file_read(file, NOTE_MAX_BYTES, NULL, NULL);
+	if (text_equal(noted, identity))
+		return true;
+	if (!is_own_device(root, number))
+		return false;
+
+	g_autoptr(GError) error = NULL;
+	g_autofree char *directory = g_path_get_dirname(file);
+	if (!directory_make(directory, 0700, &error) ||
+	    !file_write(file, identity, 0600, FILE_VOLATILE, &error))
+		log_warning("cannot note a volume's device", "path", path, "error", error->message);
+	return true;
+}
+
+struct check {
+	struct loop *loop;
+	struct children *children;
+	char *note;
+	char *node; /* under /dev; NULL if there is nothing to ask */
+	GError *error;
+	pin_done_fn *done;
+	void *data;
+};
+
+static void find_device(void *data)
+{
+	struct check *check = data;
+	g_autofree char *noted = file_read(check->note, NOTE_MAX_BYTES, NULL, &check->error);
+	if (error_is(check->error, ERROR_NOT_FOUND))
+		g_clear_error(&check->error);
+	if (!noted)
+		return;
+
+	g_autofree char *number = g_strndup(noted, strspn(noted, G_CSET_DIGITS ":"));
+	g_autofree char *identity = identify(number);
+	g_autofree char *properties = read_attribute(number, "uevent");
+	const char *name = properties ? strstr(properties, "DEVNAME=") : NULL;
+	if (name && g_str_equal(identity, noted)) {
+		name += strlen("DEVNAME=");
+		check->node = g_strdup_printf("/dev/%.*s", (int)strcspn(name, "\n"), name);
+	}
+}
+
+static int open_exclusively(const void *data)
+{
+	const struct check *check = data;
+	return open(check->node, O_RDONLY | O_EXCL | O_NONBLOCK | O_CLOEXEC) < 0 ? errno : 0;
+}
+
+static void forget_note(void *data)
+{
+	struct check *check = data;
+	if (!check->error)
+		file_remove_written(check->note, &check->error);
+}
+
+static void finish(void *data)
+{
+	struct check *check = data;
+	check->done(check->error, check->data);
+	g_clear_error(&check->error);
+	g_free(check->node);
+	g_free(check->note);
+	g_free(check);
+}
+
+static void on_opened(int failure, void *data)
+{
+	struct check *check = data;
+	/* A device that is gone holds nothing; one that we may not open, we cannot have mounted. */
+	bool closed = failure == 0 || failure == ENOENT || failure == ENXIO || failure == ENODEV ||
+		      failure == ENOMEDIUM || failure == EACCES || failure == EPERM;
+	if (failure == EBUSY)
+		check->error =
+			error_new(ERROR_BUSY,
+				  "the filesystem on %s is pinned: it is unmounted here, but "
+				  "another mount or an open file still holds it",
+				  check->node);
+	else if (!closed)
+		check->error = error_new(ERROR_FAILED, "cannot tell whether %s is still open: %s",
+					 check->node, g_strerror(failure));
+	loop_offload(check->loop, forget_note, finish, check);
+}
+
+static void on_found(void *data)
+{
+	struct check *check = data;
+	if (check->node)
+		child_start(check->children, check->note, OPEN_TIMEOUT_MS, open_exclusively,
+			    on_opened, check);
+	else
+		loop_offload(check->loop, forget_note, finish, check);
+}
+
+void pin_check(struct loop *loop, struct children *children, const char *root, const char *id,
+	       pin_done_fn *done, void *data)
+{
+	struct check check = {loop, children, note_path(root, id), .done = done, .data = data};
+	loop_offload(loop, find_device, on_found, g_memdup2(&check, sizeof(check)));
+}

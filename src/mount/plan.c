@@ -1,0 +1,223 @@
+#include "mount/plan.h"
+
+#include "base/each.h"
+
+static bool needs_staging(const struct node_volume *volume)
+{
+	ARRAY_FOR_EACH(struct target, target, volume->targets)
+		if (target->want != WANT_RELEASE || target->published != FACT_NO)
+			return true;
+	return false;
+}
+
+static bool is_forced(const struct node_volume *volume)
+{
+	ARRAY_FOR_EACH(struct target, target, volume->targets)
+		if (target->forced)
+			return true;
+	return false;
+}
+
+static bool claim_is_live(const struct target *target)
+{
+	return target->standing == STANDING_TAKEN || target->standing == STANDING_UNPUBLISHING;
+}
+
+/* Another claim that will keep the volume attached, and answer for its staging. */
+static bool has_heir(const struct node_volume *volume, const struct target *leaving)
+{
+	ARRAY_FOR_EACH(struct target, target, volume->targets)
+		if (target != leaving && claim_is_live(target) &&
+		    (target->want != WANT_RELEASE || target->published != FACT_NO))
+			return true;
+	return false;
+}
+
+static enum mount_step undo_call(enum mount_step call, enum mount_step without_plugin, bool forced,
+				 unsigned int failures, const struct mount_view *view)
+{
+	if (forced && (!view->plugin_ready || failures >= TROUBLE_PERSISTENT))
+		return without_plugin;
+	return view->plugin_ready ? call : MOUNT_WAIT_PLUGIN;
+}
+
+static enum mount_step next_for_staging(const struct node_volume *volume,
+					const struct mount_view *view)
+{
+	if (!view->wants_loaded || needs_staging(volume))
+		return MOUNT_STEP_NONE;
+	if (volume->staged != FACT_NO)
+		return undo_call(MOUNT_STEP_UNSTAGE, MOUNT_STEP_UNMOUNT_STAGING, is_forced(volume),
+				 volume->failed_unstages, view);
+	return volume->maybe_open ? MOUNT_STEP_CHECK_CLOSED : MOUNT_STEP_NONE;
+}
+
+static enum mount_step next_to_release(const struct node_volume *volume,
+				       const struct target *target, const struct mount_view *view)
+{
+	if (!view->wants_loaded)
+		return MOUNT_STEP_NONE;
+	if (target->exposed != FACT_NO)
+		return MOUNT_STEP_WITHDRAW;
+	if (target->published != FACT_NO)
+		return undo_call(MOUNT_STEP_UNPUBLISH, MOUNT_STEP_UNMOUNT_TARGET, target->forced,
+				 target->failed_unpublishes, view);
+
+	enum mount_step step = next_for_staging(volume, view);
+	if (step != MOUNT_STEP_NONE)
+		return step;
+	if (claim_is_live(target))
+		return !needs_staging(volume) || has_heir(volume, target) ? MOUNT_STEP_DETACH_CLAIM
+									  : MOUNT_STEP_NONE;
+	if (target->standing == STANDING_NONE)
+		return MOUNT_STEP_FORGET;
+	if (target->forced && (!view->controller_ready || volume->attachment_stuck))
+		return MOUNT_STEP_SKIP_DETACH;
+	return MOUNT_WAIT_DETACH;
+}
+
+static enum mount_step next_to_mount(const struct node_volume *volume, const struct target *target,
+				     const struct mount_view *view)
+{
+	bool stage_due = volume->staged != FACT_YES &&
+			 (view->plugin_ready ? view->plugin_stages : volume->staged != FACT_NO);
+	if (!stage_due && target->published == FACT_YES) {
+		if (target->needs_exposing && target->exposed != FACT_YES)
+			return MOUNT_STEP_EXPOSE;
+		if (!target->republish_due)
+			return MOUNT_STEP_NONE;
+	}
+
+	if (!view->member)
+		return MOUNT_WAIT_MEMBERSHIP;
+	if (target->standing != STANDING_TAKEN)
+		return MOUNT_STEP_NONE;
+	if (!volume->attached)
+		return MOUNT_WAIT_ATTACH;
+	if (!view->plugin_ready)
+		return MOUNT_WAIT_PLUGIN;
+	return stage_due ? MOUNT_STEP_STAGE : MOUNT_STEP_PUBLISH;
+}
+
+enum mount_step mount_next_step(const struct node_volume *volume, const struct target *target,
+				const struct mount_view *view)
+{
+	if (volume->suspect)
+		return MOUNT_STEP_INSPECT;
+	if (!target)
+		return next_for_staging(volume, view);
+	if (target->want == WANT_RELEASE)
+		return next_to_release(volume, target, view);
+	return target->want == WANT_MOUNT ? next_to_mount(volume, target, view) : MOUNT_STEP_NONE;
+}
+
+static enum fact fact_after_doing(enum mount_step step, enum fact before,
+				  const struct mount_outcome *outcome)
+{
+	/* Staging need not mount anything, so only a publish can be held to the kernel's word. */
+	if (outcome->call == CSI_OUTCOME_DONE)
+		return step != MOUNT_STEP_PUBLISH || outcome->mounted == FACT_YES ? FACT_YES
+										  : FACT_UNCERTAIN;
+	/* A repeat that fails takes nothing away from a mount that is in use. */
+	if (before == FACT_YES && outcome->mounted == FACT_YES)
+		return FACT_YES;
+	if (before == FACT_NO && outcome->call != CSI_OUTCOME_UNCERTAIN &&
+	    outcome->mounted == FACT_NO)
+		return FACT_NO;
+	return FACT_UNCERTAIN;
+}
+
+enum fact mount_fact_after(enum mount_step step, enum fact before,
+			   const struct mount_outcome *outcome)
+{
+	if (step == MOUNT_STEP_STAGE || step == MOUNT_STEP_PUBLISH || step == MOUNT_STEP_EXPOSE)
+		return fact_after_doing(step, before, outcome);
+
+	/* Drivers say NOT_FOUND both of a mount that is gone and of one that they have lost track
+	 * of, and some say OK wrongly. The kernel decides. */
+	bool undone = outcome->call == CSI_OUTCOME_DONE || outcome->not_found;
+	return undone && outcome->mounted == FACT_NO ? FACT_NO : FACT_UNCERTAIN;
+}
+
+void mount_note_outcome(struct node_volume *volume, struct target *target, enum mount_step step,
+			const struct mount_outcome *outcome)
+{
+	switch (step) {
+	case MOUNT_STEP_STAGE:
+		volume->staged = mount_fact_after(step, volume->staged, outcome);
+		volume->staging_is_mount = outcome->mounted == FACT_YES;
+		break;
+	case MOUNT_STEP_UNSTAGE:
+	case MOUNT_STEP_UNMOUNT_STAGING:
+		volume->staged = mount_fact_after(step, volume->staged, outcome);
+		volume->failed_unstages =
+			volume->staged == FACT_NO ? 0 : volume->failed_unstages + 1;
+		break;
+	case MOUNT_STEP_PUBLISH:
+		target->published = mount_fact_after(step, target->published, outcome);
+		target->reconstructed &= target->published != FACT_YES;
+		target->republish_due &= outcome->call != CSI_OUTCOME_DONE;
+		break;
+	case MOUNT_STEP_UNPUBLISH:
+	case MOUNT_STEP_UNMOUNT_TARGET:
+		target->published = mount_fact_after(step, target->published, outcome);
+		target->reconstructed &= target->published != FACT_NO;
+		target->failed_unpublishes =
+			target->published == FACT_NO ? 0 : target->failed_unpublishes + 1;
+		break;
+	case MOUNT_STEP_EXPOSE:
+		target->exposed = outcome->call == CSI_OUTCOME_DONE ? FACT_YES : FACT_UNCERTAIN;
+		break;
+	case MOUNT_STEP_WITHDRAW:
+		target->exposed = outcome->call == CSI_OUTCOME_DONE ? FACT_NO : FACT_UNCERTAIN;
+		break;
+	case MOUNT_STEP_CHECK_CLOSED:
+		volume->maybe_open = outcome->call != CSI_OUTCOME_DONE;
+		break;
+	default:
+		g_assert_not_reached();
+	}
+}
+
+enum discrepancy mount_note_seen(struct node_volume *volume, struct target *target, bool mounted)
+{
+	enum fact *fact = target ? &target->published : &volume->staged;
+	bool late = *fact == FACT_NO && mounted;
+	bool vanished = *fact == FACT_YES && !mounted && (target || volume->staging_is_mount);
+	if (!late && !vanished)
+		return DISCREPANCY_NONE;
+
+	*fact = FACT_UNCERTAIN;
+	if (target && target->exposed == FACT_YES)
+		target->exposed = FACT_UNCERTAIN;
+	return late ? DISCREPANCY_LATE : DISCREPANCY_VANISHED;
+}
+
+static enum standing standing_of(const struct claim *claim)
+{
+	if (!claim)
+		return STANDING_NONE;
+	if (claim->state == CLAIM_TAKEN)
+		return STANDING_TAKEN;
+	return claim->state == CLAIM_UNPUBLISHING ? STANDING_UNPUBLISHING : STANDING_DETACHED;
+}
+
+void mount_note_record(struct node_volume *volume, const struct volume *record, const char *node)
+{
+	const struct attachment *attachment = volume_attachment(record, node);
+	volume->attached = attachment && attachment->state == ATTACHMENT_ATTACHED;
+	volume->attachment_stuck = attachment && attachment->trouble.failures >= TROUBLE_PERSISTENT;
+
+	g_autoptr(GHashTable) claims = g_hash_table_new(g_str_hash, g_str_equal);
+	ARRAY_FOR_EACH(struct claim, claim, record ? record->claims : NULL)
+		if (g_str_equal(claim->node, node))
+			g_hash_table_insert(claims, claim->uid, claim);
+	ARRAY_FOR_EACH(struct target, target, volume->targets)
+		target->standing = standing_of(g_hash_table_lookup(claims, target->uid));
+}
+
+bool mount_is_gone(const struct node_volume *volume)
+{
+	return volume->targets->len == 0 && volume->staged == FACT_NO && !volume->maybe_open &&
+	       !volume->suspect;
+}

@@ -1,0 +1,292 @@
+#include "mount/runner.h"
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "catalog/claim_plan.h"
+#include "csi/client.h"
+#include "mount/expose.h"
+#include "mount/pin.h"
+
+/* Nothing tells us when a pin goes, and a volume may be waited for meanwhile. */
+#define PIN_RETRY_MS 1000
+
+#define HINT_PLUGIN "mend the plugin, then `berth retry`"
+#define HINT_FORCE "mend the plugin; if it is gone for good, `berth release --force`"
+#define HINT_USER "end whatever still uses the mount: `fuser -vm PATH` finds it"
+
+/* One look at one volume. */
+struct pass {
+	struct mounter *mounter;
+	struct work *work;
+	struct node_volume *volume;
+	const struct volume *record;
+	struct mount_view view;
+};
+
+static struct mount_view view_of(const struct mounter *mounter, const struct node_volume *volume,
+				 const struct volume *record)
+{
+	struct cluster *cluster = mounter->catalog->cluster;
+	const char *plugin = volume->plugin;
+	const struct csi_client *client =
+		registry_csi(mounter->registry, PLUGIN_CSI_NODE, plugin, NULL);
+	bool ours = !record || record->host || catalog_term(mounter->catalog, record) != 0;
+	return (struct mount_view){
+		.wants_loaded = mounter->is_held != NULL,
+		.member = cluster_is_member(cluster, NULL),
+		.plugin_ready = client != NULL,
+		.plugin_stages =
+			client && csi_node_can(csi_client_info(client), CSI_NODE_CAN_STAGE),
+		.controller_ready = ours ? !!registry_serving(mounter->registry,
+							      PLUGIN_CSI_CONTROLLER, plugin, NULL)
+					 : !!cluster_leader(cluster, plugin),
+	};
+}
+
+void local_step_end(const GError *error, void *data)
+{
+	struct local_step *local = data;
+	struct mounter *mounter = local->mounter;
+	struct node_volume *volume = g_hash_table_lookup(mounter->volumes, work_key(local->work));
+	struct target *target = target_find(mounter, volume, local->uid);
+	mount_note_outcome(
+		volume, target, local->step,
+		&(struct mount_outcome){error ? CSI_OUTCOME_UNCERTAIN : CSI_OUTCOME_DONE});
+	if (target) {
+		text_set(&target->refusal, error_is(error, ERROR_REFUSED) ? error->message : NULL);
+		mounter_notify(mounter, volume, target);
+	}
+	work_end(local->work, error);
+	g_free(local->uid);
+	g_free(local);
+}
+
+static struct local_step *local_step_new(const struct pass *pass, enum mount_step step,
+					 const struct target *target)
+{
+	struct local_step local = {pass->mounter, pass->work, step,
+				   target ? g_strdup(target->uid) : NULL};
+	return g_memdup2(&local, sizeof(local));
+}
+
+static bool begin_call(const struct pass *pass, enum mount_step step, struct target *target,
+		       enum csi_method method, const char *hint)
+{
+	struct work_step named = {csi_method_name(method), target ? target->uid : NULL,
+				  pass->volume->plugin, .hint = hint};
+	if (!work_begin(pass->work, &named))
+		return false;
+	mount_call(pass->mounter, pass->work, step, pass->volume, target);
+	return true;
+}
+
+static bool begin_unmount(const struct pass *pass, enum mount_step step, struct target *target)
+{
+	if (!work_begin(pass->work,
+			&(struct work_step){"unmount", target ? target->uid : NULL,
+					    .hint = HINT_USER, .longest_retry_ms = PIN_RETRY_MS}))
+		return false;
+	mount_call(pass->mounter, pass->work, step, pass->volume, target);
+	return true;
+}
+
+static bool begin_exposing(const struct pass *pass, enum mount_step step, struct target *target)
+{
+	bool exposing = step == MOUNT_STEP_EXPOSE;
+	if (!work_begin(pass->work,
+			&(struct work_step){exposing ? "bind" : "unbind", target->uid,
+					    .hint = exposing ? NULL : HINT_USER,
+					    .longest_retry_ms = exposing ? 0 : PIN_RETRY_MS}))
+		return false;
+	(exposing ? expose_start : withdraw_start)(pass->mounter, target, local_step_end,
+						   local_step_new(pass, step, target));
+	return true;
+}
+
+static bool begin_pin_check(const struct pass *pass)
+{
+	const struct mounter *mounter = pass->mounter;
+	if (!work_begin(pass->work,
+			&(struct work_step){"close",
+					    .hint = "end whatever holds it: `grep -l DEVICE "
+						    "/proc/*/mountinfo` finds other mounts",
+					    .longest_retry_ms = PIN_RETRY_MS}))
+		return false;
+	pin_check(mounter->host->loop, mounter->children, mounter->host->root, pass->volume->id,
+		  local_step_end, local_step_new(pass, MOUNT_STEP_CHECK_CLOSED, NULL));
+	return true;
+}
+
+static bool begin_write(const struct pass *pass)
+{
+	return catalog_can_change(pass->mounter->catalog, pass->volume->key, pass->work,
+				  TOPIC_CATALOG) &&
+	       work_begin(pass->work, &(struct work_step){"store", .topic = TOPIC_CATALOG,
+							  .longest_retry_ms = CATALOG_RETRY_MS});
+}
+
+/* All the claims that are ready to go share one write. */
+static bool detach_claims(const struct pass *pass)
+{
+	if (!begin_write(pass))
+		return false;
+
+	struct custody custody;
+	struct catalog_change *change = catalog_change_new(pass->mounter->catalog);
+	const struct custody *leader = catalog_change_as_leader(change, pass->record, &custody);
+	g_autoptr(volume_record) record = volume_copy(pass->record);
+	ARRAY_FOR_EACH(struct target, target, pass->volume->targets)
+		if (mount_next_step(pass->volume, target, &pass->view) == MOUNT_STEP_DETACH_CLAIM)
+			volume_detach_claim(record, target->uid, leader);
+	catalog_change_volume(change, pass->volume->key, record);
+	catalog_change_commit_step(change, pass->work);
+	return true;
+}
+
+static void on_detach_skipped(enum txn_outcome outcome, const GError *error, void *data)
+{
+	g_autofree struct local_step *local = data;
+	if (outcome == TXN_COMMITTED)
+		mounter_note_skipped(
+			local->mounter,
+			g_hash_table_lookup(local->mounter->volumes, work_key(local->work)), NULL,
+			CSI_CONTROLLER_UNPUBLISH_VOLUME);
+	work_end(local->work, outcome == TXN_CONFLICT ? NULL : error);
+}
+
+static bool skip_detach(const struct pass *pass)
+{
+	const char *node = pass->mounter->host->node;
+	if (!begin_write(pass))
+		return false;
+
+	struct catalog_change *change = catalog_change_new(pass->mounter->catalog);
+	g_autoptr(volume_record) record = volume_copy(pass->record);
+	volume_skip_detach(record, node);
+	catalog_change_volume(change, pass->volume->key, record);
+	catalog_change_commit(change, on_detach_skipped,
+			      local_step_new(pass, MOUNT_STEP_SKIP_DETACH, NULL));
+	return true;
+}
+
+static bool wait_for(const struct pass *pass, enum mount_step step, const struct target *target)
+{
+	const struct mounter *mounter = pass->mounter;
+	const char *plugin = pass->volume->plugin;
+	g_autoptr(GError) error = NULL;
+	g_autofree char *reason = NULL;
+	if (step == MOUNT_WAIT_MEMBERSHIP) {
+		cluster_is_member(mounter->catalog->cluster, &error);
+		reason = g_strconcat("the cluster: ", error ? error->message : "it is back", NULL);
+	} else if (step == MOUNT_WAIT_PLUGIN) {
+		registry_csi(mounter->registry, PLUGIN_CSI_NODE, plugin, &error);
+		reason = g_strconcat("its plugin: ", error->message, NULL);
+	} else {
+		const struct attachment *attachment =
+			volume_attachment(pass->record, mounter->host->node);
+		g_autofree char *leader = catalog_describe_leader(
+			mounter->catalog, pass->record, attachment ? &attachment->trouble : NULL);
+		bool detach = step == MOUNT_WAIT_DETACH ||
+			      (attachment && attachment->state == ATTACHMENT_DETACHING);
+		reason = g_strdup_printf("%s by %s",
+					 csi_method_name(detach ? CSI_CONTROLLER_UNPUBLISH_VOLUME
+								: CSI_CONTROLLER_PUBLISH_VOLUME),
+					 leader);
+	}
+	bool leaving = !target || target->want == WANT_RELEASE;
+	struct work_wait wait = {reason, plugin, .hint = leaving ? HINT_FORCE : HINT_PLUGIN};
+	if (step == MOUNT_WAIT_MEMBERSHIP)
+		wait = (struct work_wait){reason, .topic = TOPIC_CATALOG};
+	work_wait(pass->work, &wait);
+	return false;
+}
+
+/* False if the step has to wait. */
+static bool try_step(const struct pass *pass, struct target *target)
+{
+	enum mount_step step = mount_next_step(pass->volume, target, &pass->view);
+	switch (step) {
+	case MOUNT_STEP_NONE:
+	case MOUNT_STEP_FORGET:
+		return false;
+	case MOUNT_STEP_INSPECT:
+		if (!work_begin(pass->work, &(struct work_step){"inspect"}))
+			return false;
+		mount_inspect(pass->mounter, pass->work, pass->volume);
+		return true;
+	case MOUNT_STEP_STAGE:
+		return begin_call(pass, step, NULL, CSI_NODE_STAGE_VOLUME, HINT_PLUGIN);
+	case MOUNT_STEP_PUBLISH:
+		return begin_call(pass, step, target, CSI_NODE_PUBLISH_VOLUME, HINT_PLUGIN);
+	case MOUNT_STEP_UNPUBLISH:
+		return begin_call(pass, step, target, CSI_NODE_UNPUBLISH_VOLUME, HINT_FORCE);
+	case MOUNT_STEP_UNSTAGE:
+		return begin_call(pass, step, NULL, CSI_NODE_UNSTAGE_VOLUME, HINT_FORCE);
+	case MOUNT_STEP_UNMOUNT_TARGET:
+		return begin_unmount(pass, step, target);
+	case MOUNT_STEP_UNMOUNT_STAGING:
+		return begin_unmount(pass, step, NULL);
+	case MOUNT_STEP_EXPOSE:
+	case MOUNT_STEP_WITHDRAW:
+		return begin_exposing(pass, step, target);
+	case MOUNT_STEP_CHECK_CLOSED:
+		return begin_pin_check(pass);
+	case MOUNT_STEP_DETACH_CLAIM:
+		return detach_claims(pass);
+	case MOUNT_STEP_SKIP_DETACH:
+		return skip_detach(pass);
+	case MOUNT_WAIT_MEMBERSHIP:
+	case MOUNT_WAIT_PLUGIN:
+	case MOUNT_WAIT_ATTACH:
+	case MOUNT_WAIT_DETACH:
+		return wait_for(pass, step, target);
+	}
+	g_assert_not_reached();
+}
+
+static void forget_finished(const struct pass *pass)
+{
+	GPtrArray *targets = pass->volume->targets;
+	for (guint i = targets->len; i-- > 0;)
+		if (mount_next_step(pass->volume, targets->pdata[i], &pass->view) ==
+		    MOUNT_STEP_FORGET)
+			target_remove(pass->mounter, targets->pdata[i]);
+}
+
+/* Keeps an unhealthy mount in `berth status`, unless a step takes its place there. */
+static void show_ailment(const struct pass *pass)
+{
+	ARRAY_FOR_EACH(struct target, target, pass->volume->targets) {
+		if (!target->ailment || target->want == WANT_RELEASE)
+			continue;
+		g_autofree char *reason =
+			g_strdup_printf("workload %s, which is unhealthy: %s",
+					target->workload ?: target->uid, target->ailment);
+		work_wait(pass->work,
+			  &(struct work_wait){
+				  reason, pass->volume->plugin,
+				  .hint = "bring its server back, or restart the workload"});
+		return;
+	}
+}
+
+void mount_run(struct work *work, void *data)
+{
+	struct pass pass = {.mounter = data, .work = work};
+	pass.volume = g_hash_table_lookup(pass.mounter->volumes, work_key(work));
+	if (!pass.volume)
+		return;
+	pass.record = node_volume_record(pass.mounter, pass.volume);
+	pass.view = view_of(pass.mounter, pass.volume, pass.record);
+	work_set_label(work, node_volume_label(pass.volume));
+
+	forget_finished(&pass);
+	show_ailment(&pass);
+	/* A step that keeps failing for one workload holds up no other. */
+	ARRAY_FOR_EACH(struct target, target, pass.volume->targets)
+		if (try_step(&pass, target))
+			return;
+	if (!try_step(&pass, NULL) && mount_is_gone(pass.volume))
+		g_hash_table_remove(pass.mounter->volumes, work_key(work));
+}
