@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 release_options = --buildtype=debugoptimized
 debug_options = --buildtype=debug -Db_sanitize=address,undefined -Dtests=true
 
-.PHONY: release debug install test lint clean FORCE
+.PHONY: release debug install test lint soak clean FORCE
 .PRECIOUS: build/%/sources
 
 release debug: %: build/%/sources
@@ -29,6 +29,9 @@ test:
 
 lint: debug
 	scripts/lint
+
+soak:
+	scripts/soak '$(or $(DURATION),5m)' $(SEED)
 
 clean:
 	rm -rf build

@@ -12,6 +12,10 @@ add_project_arguments(
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   language: 'c')
 
+if get_option('tests')
+  add_project_arguments('-DBERTH_TEST_HOOKS', language: 'c')
+endif
+
 fs = import('fs')
 
 # A folder's sources are the files in it. The Makefile reconfigures when one comes or goes.
@@ -19,7 +23,7 @@ list_sources = find_program('scripts/list-sources')
 
 # What a folder can use, by name: first the system's libraries, then our own folders.
 parts = {}
-foreach name : ['blkid', 'glib-2.0', 'jansson', 'libevent_core', 'libevent_extra',
+foreach name : ['glib-2.0', 'jansson', 'libevent_core', 'libevent_extra',
                 'libevent_openssl', 'libnghttp2', 'libprotobuf-c', 'openssl', 'smartcols',
                 'sqlite3', 'threads', 'yaml-0.1']
   parts += {name: dependency(name, include_type: 'system')}
@@ -37,7 +41,9 @@ helper_dir = 'libexec/berth'
 programs = {
   'berth': ['cli', 'src/cli', 'bin'],
   'berthd': ['daemon', 'src/daemon', 'bin'],
+  'berth-expose': ['expose', 'src/expose', helper_dir],
   'berth-keeper': ['keeper', 'src/keeper', helper_dir],
+  'berth-launch': ['launch', 'src/launch', helper_dir],
   'berth-csi-local': ['local', 'drivers/local', helper_dir],
   'berth-dra-host': ['host', 'drivers/host', helper_dir],
 }
@@ -48,6 +54,10 @@ foreach name, program : programs
       dependencies: parts[program[0]], install: true, install_dir: program[2])
   endif
 endforeach
+
+if fs.exists('packaging/meson.build')
+  subdir('packaging')
+endif
 
 if get_option('tests')
   subdir('tests')

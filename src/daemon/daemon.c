@@ -13,6 +13,8 @@ struct part {
 	GDestroyNotify release;
 };
 
+#pragma weak daemon_start_notify
+#pragma weak daemon_check_root
 #pragma weak daemon_start_stores
 #pragma weak daemon_start_catalog
 #pragma weak daemon_start_plugins
@@ -23,8 +25,9 @@ struct part {
 #pragma weak daemon_start_engine
 
 static bool (*const features[])(struct daemon *daemon, GError **error) = {
-	daemon_start_stores, daemon_start_catalog, daemon_start_plugins,   daemon_start_devices,
-	daemon_start_kube,   daemon_start_volumes, daemon_start_workloads, daemon_start_engine,
+	daemon_start_notify,    daemon_check_root,    daemon_start_stores, daemon_start_catalog,
+	daemon_start_plugins,   daemon_start_devices, daemon_start_kube,   daemon_start_volumes,
+	daemon_start_workloads, daemon_start_engine,
 };
 
 void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,

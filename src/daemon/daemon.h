@@ -27,7 +27,8 @@ struct daemon {
 	struct device_manager *devices;
 
 	/* daemon_start_volumes */
-	struct volume_watcher *watcher;
+	struct controllers *controllers;
+	struct volume_desk *desk;
 	struct mounter *mounter;
 
 	/* daemon_start_workloads */
@@ -48,6 +49,8 @@ void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
 
 /* In the order in which they run. No request is served, and the loop does not turn, until the last
  * has returned. */
+bool daemon_start_notify(struct daemon *daemon, GError **error);
+bool daemon_check_root(struct daemon *daemon, GError **error);
 bool daemon_start_stores(struct daemon *daemon, GError **error);
 bool daemon_start_catalog(struct daemon *daemon, GError **error);
 bool daemon_start_plugins(struct daemon *daemon, GError **error);
@@ -56,3 +59,6 @@ bool daemon_start_kube(struct daemon *daemon, GError **error);
 bool daemon_start_volumes(struct daemon *daemon, GError **error);
 bool daemon_start_workloads(struct daemon *daemon, GError **error);
 bool daemon_start_engine(struct daemon *daemon, GError **error);
+
+/* Why a plugin cannot be removed, or NULL if nothing needs it. The caller frees it. */
+char *daemon_plugin_use(const char *plugin, void *daemon);

@@ -21,7 +21,6 @@ const struct schema mount_intent_schema = SCHEMA({
 	FIELD_STRING("plugin", plugin),
 	FIELD_STRING("handle", handle),
 	FIELD_BOOL("block", block),
-	FIELD_BOOL("binds", binds),
 	FIELD_ENUM("adoptedAs", adopted_as, csi_access_mode_names),
 	FIELD_END,
 });

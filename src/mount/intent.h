@@ -16,7 +16,6 @@ struct mount_intent {
 	char *handle;
 	bool block;
 
-	bool binds; /* berthd puts it at mount_path on the host; `berth run` does so itself */
 	/* Found mounted by --adopt, with this access mode as far as could be told. */
 	enum csi_access_mode adopted_as;
 };

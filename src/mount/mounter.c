@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "mount/expose.h"
 #include "mount/monitor.h"
 #include "mount/reconstruct.h"
 #include "mount/republish.h"
@@ -136,7 +135,6 @@ static struct target *announce(struct mounter *mounter, const struct mount_user 
 	if (!target->intent) {
 		text_set(&target->workload, user->name);
 		target->intent = schema_copy(&mount_intent_schema, intent);
-		target->needs_exposing = expose_is_needed(intent);
 	}
 	return target;
 }
@@ -219,8 +217,7 @@ static enum mount_state state_of(const struct target *target)
 		return MOUNT_RELEASING;
 	if (target->published == FACT_UNCERTAIN)
 		return MOUNT_UNCERTAIN;
-	bool exposed = !target->needs_exposing || target->exposed == FACT_YES;
-	return target->published == FACT_YES && exposed ? MOUNT_MOUNTED : MOUNT_PENDING;
+	return target->published == FACT_YES ? MOUNT_MOUNTED : MOUNT_PENDING;
 }
 
 static const char *refusal_of(const struct mounter *mounter, const struct target *target)
@@ -269,8 +266,6 @@ char *mounter_path(const struct mounter *mounter, const struct mount_user *user,
 {
 	if (!intent->plugin)
 		return NULL;
-	if (intent->binds)
-		return g_strdup(intent->mount_path);
 
 	g_autofree char *spec_name = layout_spec_name(user->namespace, intent->name);
 	return layout_path(mounter->host->root,

@@ -57,8 +57,6 @@ static enum mount_step next_to_release(const struct node_volume *volume,
 {
 	if (!view->wants_loaded)
 		return MOUNT_STEP_NONE;
-	if (target->exposed != FACT_NO)
-		return MOUNT_STEP_WITHDRAW;
 	if (target->published != FACT_NO)
 		return undo_call(MOUNT_STEP_UNPUBLISH, MOUNT_STEP_UNMOUNT_TARGET, target->forced,
 				 target->failed_unpublishes, view);
@@ -81,12 +79,8 @@ static enum mount_step next_to_mount(const struct node_volume *volume, const str
 {
 	bool stage_due = volume->staged != FACT_YES &&
 			 (view->plugin_ready ? view->plugin_stages : volume->staged != FACT_NO);
-	if (!stage_due && target->published == FACT_YES) {
-		if (target->needs_exposing && target->exposed != FACT_YES)
-			return MOUNT_STEP_EXPOSE;
-		if (!target->republish_due)
-			return MOUNT_STEP_NONE;
-	}
+	if (!stage_due && target->published == FACT_YES && !target->republish_due)
+		return MOUNT_STEP_NONE;
 
 	if (!view->member)
 		return MOUNT_WAIT_MEMBERSHIP;
@@ -130,7 +124,7 @@ static enum fact fact_after_doing(enum mount_step step, enum fact before,
 enum fact mount_fact_after(enum mount_step step, enum fact before,
 			   const struct mount_outcome *outcome)
 {
-	if (step == MOUNT_STEP_STAGE || step == MOUNT_STEP_PUBLISH || step == MOUNT_STEP_EXPOSE)
+	if (step == MOUNT_STEP_STAGE || step == MOUNT_STEP_PUBLISH)
 		return fact_after_doing(step, before, outcome);
 
 	/* Drivers say NOT_FOUND both of a mount that is gone and of one that they have lost track
@@ -165,12 +159,6 @@ void mount_note_outcome(struct node_volume *volume, struct target *target, enum 
 		target->failed_unpublishes =
 			target->published == FACT_NO ? 0 : target->failed_unpublishes + 1;
 		break;
-	case MOUNT_STEP_EXPOSE:
-		target->exposed = outcome->call == CSI_OUTCOME_DONE ? FACT_YES : FACT_UNCERTAIN;
-		break;
-	case MOUNT_STEP_WITHDRAW:
-		target->exposed = outcome->call == CSI_OUTCOME_DONE ? FACT_NO : FACT_UNCERTAIN;
-		break;
 	case MOUNT_STEP_CHECK_CLOSED:
 		volume->maybe_open = outcome->call != CSI_OUTCOME_DONE;
 		break;
@@ -188,8 +176,6 @@ enum discrepancy mount_note_seen(struct node_volume *volume, struct target *targ
 		return DISCREPANCY_NONE;
 
 	*fact = FACT_UNCERTAIN;
-	if (target && target->exposed == FACT_YES)
-		target->exposed = FACT_UNCERTAIN;
 	return late ? DISCREPANCY_LATE : DISCREPANCY_VANISHED;
 }
 

@@ -36,8 +36,6 @@ struct target {
 	bool forced; /* the release may pass over calls that cannot be made or keep failing */
 	enum standing standing;
 	enum fact published;
-	enum fact exposed; /* what berth itself adds to a published target: see mount/expose.h */
-	bool needs_exposing;
 	bool reconstructed; /* found at a start, and not yet confirmed or undone */
 	bool republish_due;
 	unsigned int failed_unpublishes;
@@ -85,9 +83,7 @@ enum mount_step {
 
 	MOUNT_STEP_STAGE,
 	MOUNT_STEP_PUBLISH,
-	MOUNT_STEP_EXPOSE,
 
-	MOUNT_STEP_WITHDRAW,
 	MOUNT_STEP_UNPUBLISH,
 	MOUNT_STEP_UNSTAGE,
 	MOUNT_STEP_CHECK_CLOSED,

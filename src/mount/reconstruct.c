@@ -95,7 +95,6 @@ static void make_uncertain(struct node_volume *volume, struct target *target)
 		return;
 	}
 	target->published = FACT_UNCERTAIN;
-	target->exposed = target->needs_exposing ? FACT_UNCERTAIN : FACT_NO;
 	target->reconstructed = true;
 }
 

@@ -2,10 +2,8 @@
 
 #include "base/each.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "catalog/claim_plan.h"
 #include "csi/client.h"
-#include "mount/expose.h"
 #include "mount/pin.h"
 
 /* Nothing tells us when a pin goes, and a volume may be waited for meanwhile. */
@@ -44,30 +42,21 @@ static struct mount_view view_of(const struct mounter *mounter, const struct nod
 	};
 }
 
-void local_step_end(const GError *error, void *data)
+/* A step in flight that makes no call. It finds its volume again when it ends. */
+struct local_step {
+	struct mounter *mounter;
+	struct work *work;
+};
+
+static struct local_step *local_step_new(const struct pass *pass)
 {
-	struct local_step *local = data;
-	struct mounter *mounter = local->mounter;
-	struct node_volume *volume = g_hash_table_lookup(mounter->volumes, work_key(local->work));
-	struct target *target = target_find(mounter, volume, local->uid);
-	mount_note_outcome(
-		volume, target, local->step,
-		&(struct mount_outcome){error ? CSI_OUTCOME_UNCERTAIN : CSI_OUTCOME_DONE});
-	if (target) {
-		text_set(&target->refusal, error_is(error, ERROR_REFUSED) ? error->message : NULL);
-		mounter_notify(mounter, volume, target);
-	}
-	work_end(local->work, error);
-	g_free(local->uid);
-	g_free(local);
+	return g_memdup2(&(struct local_step){pass->mounter, pass->work},
+			 sizeof(struct local_step));
 }
 
-static struct local_step *local_step_new(const struct pass *pass, enum mount_step step,
-					 const struct target *target)
+static struct node_volume *volume_of(const struct local_step *local)
 {
-	struct local_step local = {pass->mounter, pass->work, step,
-				   target ? g_strdup(target->uid) : NULL};
-	return g_memdup2(&local, sizeof(local));
+	return g_hash_table_lookup(local->mounter->volumes, work_key(local->work));
 }
 
 static bool begin_call(const struct pass *pass, enum mount_step step, struct target *target,
@@ -91,17 +80,13 @@ static bool begin_unmount(const struct pass *pass, enum mount_step step, struct 
 	return true;
 }
 
-static bool begin_exposing(const struct pass *pass, enum mount_step step, struct target *target)
+static void on_pin_checked(const GError *error, void *data)
 {
-	bool exposing = step == MOUNT_STEP_EXPOSE;
-	if (!work_begin(pass->work,
-			&(struct work_step){exposing ? "bind" : "unbind", target->uid,
-					    .hint = exposing ? NULL : HINT_USER,
-					    .longest_retry_ms = exposing ? 0 : PIN_RETRY_MS}))
-		return false;
-	(exposing ? expose_start : withdraw_start)(pass->mounter, target, local_step_end,
-						   local_step_new(pass, step, target));
-	return true;
+	g_autofree struct local_step *local = data;
+	mount_note_outcome(
+		volume_of(local), NULL, MOUNT_STEP_CHECK_CLOSED,
+		&(struct mount_outcome){error ? CSI_OUTCOME_UNCERTAIN : CSI_OUTCOME_DONE});
+	work_end(local->work, error);
 }
 
 static bool begin_pin_check(const struct pass *pass)
@@ -114,7 +99,7 @@ static bool begin_pin_check(const struct pass *pass)
 					    .longest_retry_ms = PIN_RETRY_MS}))
 		return false;
 	pin_check(mounter->host->loop, mounter->children, mounter->host->root, pass->volume->id,
-		  local_step_end, local_step_new(pass, MOUNT_STEP_CHECK_CLOSED, NULL));
+		  on_pin_checked, local_step_new(pass));
 	return true;
 }
 
@@ -148,10 +133,8 @@ static void on_detach_skipped(enum txn_outcome outcome, const GError *error, voi
 {
 	g_autofree struct local_step *local = data;
 	if (outcome == TXN_COMMITTED)
-		mounter_note_skipped(
-			local->mounter,
-			g_hash_table_lookup(local->mounter->volumes, work_key(local->work)), NULL,
-			CSI_CONTROLLER_UNPUBLISH_VOLUME);
+		mounter_note_skipped(local->mounter, volume_of(local), NULL,
+				     CSI_CONTROLLER_UNPUBLISH_VOLUME);
 	work_end(local->work, outcome == TXN_CONFLICT ? NULL : error);
 }
 
@@ -165,8 +148,7 @@ static bool skip_detach(const struct pass *pass)
 	g_autoptr(volume_record) record = volume_copy(pass->record);
 	volume_skip_detach(record, node);
 	catalog_change_volume(change, pass->volume->key, record);
-	catalog_change_commit(change, on_detach_skipped,
-			      local_step_new(pass, MOUNT_STEP_SKIP_DETACH, NULL));
+	catalog_change_commit(change, on_detach_skipped, local_step_new(pass));
 	return true;
 }
 
@@ -227,9 +209,6 @@ static bool try_step(const struct pass *pass, struct target *target)
 		return begin_unmount(pass, step, target);
 	case MOUNT_STEP_UNMOUNT_STAGING:
 		return begin_unmount(pass, step, NULL);
-	case MOUNT_STEP_EXPOSE:
-	case MOUNT_STEP_WITHDRAW:
-		return begin_exposing(pass, step, target);
 	case MOUNT_STEP_CHECK_CLOSED:
 		return begin_pin_check(pass);
 	case MOUNT_STEP_DETACH_CLAIM:

@@ -13,15 +13,3 @@ void mount_call(struct mounter *mounter, struct work *work, enum mount_step step
 
 /* Compares the facts with the kernel: inspect.c. */
 void mount_inspect(struct mounter *mounter, struct work *work, struct node_volume *volume);
-
-/* A step in flight that makes no call. It holds keys, and finds its objects again when it ends. */
-struct local_step {
-	struct mounter *mounter;
-	struct work *work;
-	enum mount_step step;
-	char *uid; /* or NULL */
-};
-
-/* Notes the outcome, ends the step and frees `data`, which is a struct local_step. An error of the
- * kind ERROR_REFUSED is passed on to a waiting user. */
-void local_step_end(const GError *error, void *data);
