@@ -71,8 +71,8 @@ void connections_close_all(struct http_server *server);
 /* The request is usable, for a refusal, even if this sets the error. */
 struct http_request *request_new(struct http_connection *connection,
 				 struct evhttp_request *incoming, GError **error);
-/* On a match, fills in the request's parameters if `bind` is set. */
-bool request_matches(struct http_request *request, const char *pattern, bool bind);
+/* Fills in the parameters of a pattern that matches. */
+void request_bind(struct http_request *request, const char *pattern);
 void request_lose_connection(struct http_request *request);
 
 /* server.c */

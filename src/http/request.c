@@ -151,7 +151,7 @@ struct http_request *request_new(struct http_connection *connection,
 	return request;
 }
 
-bool request_matches(struct http_request *request, const char *pattern, bool bind)
+static bool match(struct http_request *request, const char *pattern, bool bind)
 {
 	for (char **segment = request->segments; *segment; segment++) {
 		size_t length = strcspn(pattern, "/");
@@ -169,6 +169,16 @@ bool request_matches(struct http_request *request, const char *pattern, bool bin
 		pattern += length + 1;
 	}
 	return false;
+}
+
+bool http_path_matches(struct http_request *request, const char *pattern)
+{
+	return match(request, pattern, false);
+}
+
+void request_bind(struct http_request *request, const char *pattern)
+{
+	match(request, pattern, true);
 }
 
 const char *http_method(const struct http_request *request)

@@ -21,6 +21,8 @@ struct http_request;
 const char *http_method(const struct http_request *request);
 /* As it was sent, without the query. */
 const char *http_path(const struct http_request *request);
+/* Whether a route with this pattern would take the path. */
+bool http_path_matches(struct http_request *request, const char *pattern);
 /* These give NULL for what is absent. Parameters and the query are percent-decoded, hold no NUL,
  * and are otherwise unchecked. */
 const char *http_param(const struct http_request *request, const char *name);

@@ -24,7 +24,7 @@ static void refuse_unrouted(struct http_server *server, struct http_request *req
 	g_autofree char *path = text_shorten(http_path(request), MAX_QUOTED_PATH_BYTES);
 	g_autoptr(GString) allowed = g_string_new(NULL);
 	ARRAY_FOR_EACH(struct http_route, route, server->routes)
-		if (request_matches(request, route->pattern, false))
+		if (http_path_matches(request, route->pattern))
 			g_string_append_printf(allowed, "%s%s", allowed->len ? ", " : "",
 					       route->method);
 
@@ -41,8 +41,8 @@ static void dispatch(struct http_server *server, struct http_request *request)
 {
 	ARRAY_FOR_EACH(struct http_route, route, server->routes) {
 		if (g_str_equal(route->method, http_method(request)) &&
-		    request_matches(request, route->pattern, false)) {
-			request_matches(request, route->pattern, true);
+		    http_path_matches(request, route->pattern)) {
+			request_bind(request, route->pattern);
 			route->handler(request, route->data);
 			return;
 		}

@@ -8,7 +8,7 @@
 
 static void call_free(struct rpc_call *call)
 {
-	g_queue_clear_full(&call->replies, wire_message_free);
+	g_queue_clear_full(&call->replies, rpc_message_free);
 	g_free(call->response.message);
 	g_free(call->result_message);
 	g_strfreev(call->metadata);
@@ -21,7 +21,7 @@ static void deliver(void *data)
 	struct rpc_call *call = data;
 	for (void *reply; call->on_message && (reply = g_queue_pop_head(&call->replies));) {
 		call->on_message(reply, call->data);
-		wire_message_free(reply);
+		rpc_message_free(reply);
 	}
 	if (call->channel) {
 		call->delivery_posted = false;
@@ -298,7 +298,7 @@ void rpc_call_cancel(struct rpc_call *call)
 		return;
 
 	if (call->on_message)
-		g_queue_clear_full(&call->replies, wire_message_free);
+		g_queue_clear_full(&call->replies, rpc_message_free);
 	if (call->channel)
 		call_fail(call, RPC_CANCELLED, "the call was cancelled");
 }

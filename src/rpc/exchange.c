@@ -36,7 +36,7 @@ struct rpc_exchange {
 static void exchange_clear(void *data)
 {
 	struct rpc_exchange *exchange = data;
-	g_queue_clear_full(&exchange->requests, wire_message_free);
+	g_queue_clear_full(&exchange->requests, rpc_message_free);
 	wire_inbox_clear(&exchange->inbox);
 	wire_outbox_clear(&exchange->outbox);
 	g_free(exchange->encoded_message);

@@ -73,38 +73,6 @@ void wire_outbox_clear(struct wire_outbox *outbox)
 	outbox->taken_bytes = 0;
 }
 
-static void *allocate_within_budget(void *data, size_t size_bytes)
-{
-	size_t *spent_bytes = data;
-	*spent_bytes += size_bytes;
-	return *spent_bytes <= WIRE_MAX_DECODED_BYTES ? g_malloc(MAX(size_bytes, 1)) : NULL;
-}
-
-static void deallocate(void *data, void *pointer)
-{
-	g_free(pointer);
-}
-
-static void *decode(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t size_bytes,
-		    GError **error)
-{
-	size_t spent_bytes = 0;
-	ProtobufCAllocator allocator = {allocate_within_budget, deallocate, &spent_bytes};
-	void *message = protobuf_c_message_unpack(type, &allocator, size_bytes, data);
-	if (message)
-		return message;
-	if (spent_bytes > WIRE_MAX_DECODED_BYTES)
-		return error_set(error, ERROR_TOO_LARGE, "a %s takes over %d MiB to decode",
-				 type->short_name, WIRE_MAX_DECODED_BYTES >> 20);
-	return error_set(error, ERROR_INVALID, "a message is garbled: it is no valid %s",
-			 type->short_name);
-}
-
-void wire_message_free(void *message)
-{
-	protobuf_c_message_free_unpacked(message, &(ProtobufCAllocator){.free = deallocate});
-}
-
 bool wire_inbox_feed(struct wire_inbox *inbox, const uint8_t *data, size_t size_bytes,
 		     const ProtobufCMessageDescriptor *type, GQueue *messages, GError **error)
 {
@@ -126,7 +94,8 @@ bool wire_inbox_feed(struct wire_inbox *inbox, const uint8_t *data, size_t size_
 		if (bytes->len - start - PREFIX_BYTES < length)
 			break;
 
-		void *message = decode(type, frame + PREFIX_BYTES, length, error);
+		void *message = rpc_message_decode(type, frame + PREFIX_BYTES, length,
+						   RPC_MAX_DECODED_BYTES, error);
 		if (!message)
 			return false;
 		g_queue_push_tail(messages, message);

@@ -7,11 +7,9 @@
 #include <stdbool.h>
 
 #include "rpc/code.h"
+#include "rpc/message.h"
 
 #define WIRE_CONTENT_TYPE "application/grpc"
-
-/* Two bytes can ask for a whole struct, so the size of a message does not bound its decoding. */
-#define WIRE_MAX_DECODED_BYTES (128 << 20)
 
 /* Framed messages on their way out. A zeroed one is empty. */
 struct wire_outbox {
@@ -32,12 +30,11 @@ size_t wire_outbox_take(struct wire_outbox *outbox, uint8_t *to, size_t max_byte
 bool wire_outbox_is_empty(const struct wire_outbox *outbox);
 void wire_outbox_clear(struct wire_outbox *outbox);
 
-/* Appends each message that the data completes to `messages`; free them with wire_message_free. */
+/* Appends each message that the data completes to `messages`; free them with rpc_message_free. */
 bool wire_inbox_feed(struct wire_inbox *inbox, const uint8_t *data, size_t size_bytes,
 		     const ProtobufCMessageDescriptor *type, GQueue *messages, GError **error);
 bool wire_inbox_is_empty(const struct wire_inbox *inbox);
 void wire_inbox_clear(struct wire_inbox *inbox);
-void wire_message_free(void *message);
 
 /* Borrows both strings. */
 nghttp2_nv wire_header(const char *name, const char *value);
