@@ -11,20 +11,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "device/consumer_plan.h"
 #include "device/wants.h"
 #include "loop/host.h"
 
 struct device_manager;
-struct plugin_registry;
+struct discovery;
+struct registry;
 struct tables;
-
-enum device_phase {
-	DEVICES_GONE,      /* nothing is wanted and nothing may be left to unprepare */
-	DEVICES_WAITING,   /* in the queue, holding nothing */
-	DEVICES_ALLOCATED, /* its own, on disk, but not certainly prepared */
-	DEVICES_READY,
-	DEVICES_RELEASING,
-};
 
 /* Borrowed until the loop turns or the next call to the manager. */
 struct device_progress {
@@ -41,10 +35,11 @@ struct device_consumer {
 	const struct device_wants *wants;
 };
 
-/* `tables` is the node's state. CDI specs are written to cdi_dir, and read from /etc/cdi and there.
+/* `tables` is the node's state. CDI specs are written to cdi_dir, and read from the usual places
+ * and there.
  */
 struct device_manager *device_manager_new(struct host *host, struct tables *tables,
-					  struct plugin_registry *registry, const char *cdi_dir,
+					  struct registry *registry, const char *cdi_dir,
 					  GError **error);
 void device_manager_stop(struct device_manager *manager);
 void device_manager_free(struct device_manager *manager);
@@ -85,3 +80,6 @@ json_t *device_manager_list_devices(struct device_manager *manager);
 /* See device/slices.h and device/resources.h. */
 struct slices *device_manager_slices(struct device_manager *manager);
 struct resources *device_manager_resources(struct device_manager *manager);
+
+/* Lets DRA drivers and device plugins register through plugins_registry. */
+void device_manager_add_handlers(struct discovery *discovery);

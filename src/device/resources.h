@@ -46,3 +46,10 @@ void resources_delete(struct resources *resources, enum resource_kind kind, cons
 void resources_update_claim_status(struct resources *resources, const char *namespace,
 				   const char *name, const json_t *object, written_fn *done,
 				   void *data);
+
+/* For the rest of device/. Its records are those of device/objects.h; a class is keyed by its name
+ * and the others by name_join. */
+struct table *resources_table(const struct resources *resources, enum resource_kind kind);
+/* The record, borrowed, or ERROR_NOT_FOUND with the nearest name that there is. */
+const void *resources_find(const struct resources *resources, enum resource_kind kind,
+			   const char *namespace, const char *name, GError **error);

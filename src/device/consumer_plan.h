@@ -1,0 +1,60 @@
+/* The planner for one workload's devices. It has no I/O and no clock.
+ *
+ * A workload queues until the allocator grants it all that it needs, stores that in one
+ * transaction, waits for its claims to be prepared, and gets its alias. It leaves in the opposite
+ * order, so that the alias never leads to a device that has become someone else's. Once it has
+ * begun to leave it finishes, even if it is wanted again. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "device/claim_plan.h"
+
+enum device_phase {
+	DEVICES_GONE,      /* nothing is wanted and nothing may be left to unprepare */
+	DEVICES_WAITING,   /* in the queue, holding nothing */
+	DEVICES_ALLOCATED, /* its own, on disk, but not certainly prepared */
+	DEVICES_READY,
+	DEVICES_RELEASING,
+};
+
+enum alias_fact {
+	ALIAS_ABSENT,
+	ALIAS_UNCERTAIN,
+	ALIAS_WRITTEN,
+};
+
+struct consumer_state {
+	/* One that is neither wanted nor leaving was found in the store and not yet announced. */
+	bool wanted;
+	bool confirmed;
+	bool leaving;
+	bool forced;
+
+	unsigned int claims_needed;
+	unsigned int claims_held; /* stored with a reservation for it */
+	bool claims_ready;
+	bool granted;    /* devices are set aside for it, in memory only */
+	bool should_ask; /* a device plugin might prefer others */
+	enum alias_fact alias;
+};
+
+enum consumer_step {
+	CONSUMER_STEP_NONE,
+	CONSUMER_STEP_QUEUE,
+	CONSUMER_STEP_ASK,
+	CONSUMER_STEP_STORE,
+	CONSUMER_STEP_WRITE_ALIAS,
+	CONSUMER_STEP_START_OVER, /* it holds only some of its claims: leave, then queue again */
+	CONSUMER_STEP_RETURN_GRANT,
+	CONSUMER_STEP_REMOVE_ALIAS,
+	CONSUMER_STEP_FINISH_LEAVING,
+};
+
+enum consumer_step consumer_next_step(const struct consumer_state *state);
+enum device_phase consumer_phase(const struct consumer_state *state);
+
+/* Counts the workload into the demand on a claim that is reserved for it. */
+void consumer_count(const struct consumer_state *state, struct claim_demand *demand);
+/* Whether its reservations may go. */
+bool consumer_has_let_go(const struct consumer_state *state);

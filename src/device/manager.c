@@ -1,0 +1,298 @@
+#include "device/private.h"
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/process.h"
+#include "base/strmap.h"
+#include "base/text.h"
+#include "device/dra.h"
+#include "device/kubelet_socket.h"
+
+static bool has_preparation(const struct allocation *allocation, const char *driver)
+{
+	ARRAY_FOR_EACH(struct preparation, preparation, allocation->preparations)
+		if (g_str_equal(preparation->driver, driver))
+			return true;
+	return false;
+}
+
+/* `owners` is a strmap from each device seen so far to its claim. */
+static bool check_stored_claim(const char *key, const struct resource_claim *claim,
+			       GHashTable **owners, GError **error)
+{
+	bool sound = claim->meta.namespace &&
+		     !claim->allocation == (schema_list_length(claim->reservations) == 0);
+	ARRAY_FOR_EACH(struct allocated_device, result,
+		       claim->allocation ? claim->allocation->results : NULL) {
+		g_autofree char *device =
+			g_strjoin(" ", result->driver, result->pool, result->device, NULL);
+		const char *rival = strmap_get(*owners, device);
+		if (rival)
+			return error_set(
+				error, ERROR_CORRUPT,
+				"the stored ResourceClaims %s and %s both have device %s/%s/%s",
+				rival, key, result->driver, result->pool, result->device);
+		strmap_set(owners, device, key);
+		sound &= has_preparation(claim->allocation, result->driver);
+	}
+	return sound ||
+	       error_set(error, ERROR_CORRUPT, "the stored ResourceClaim %s is damaged", key);
+}
+
+static bool restore_claims(struct device_manager *manager, GError **error)
+{
+	g_autoptr(GHashTable) owners = NULL;
+	g_autofree const char **keys = table_keys(manager->claim_table, NULL);
+	STRV_FOR_EACH(key, keys) {
+		const struct resource_claim *claim = table_get(manager->claim_table, key);
+		if (!check_stored_claim(key, claim, &owners, error))
+			return false;
+		claims_follow(manager, key, &(struct table_change){NULL, claim}, true);
+	}
+	return true;
+}
+
+static void on_claim(const char *key, const void *change, void *manager)
+{
+	claims_follow(manager, key, change, false);
+}
+
+static void on_definition(const char *key, const void *change, void *manager)
+{
+	admission_wake(manager);
+}
+
+static void on_inventory(const char *driver, const void *detail, void *data)
+{
+	struct device_manager *manager = data;
+	workqueue_wake(manager->claim_work, driver);
+	admission_wake(manager);
+}
+
+static bool open_parts(struct device_manager *manager, GError **error)
+{
+	struct host *host = manager->host;
+	if (!(manager->boot_id = boot_id_read(error)) ||
+	    !(manager->slices = slices_new(host, manager->tables, error)) ||
+	    !(manager->resources = resources_new(host, manager->tables, error)))
+		return false;
+	manager->claim_table = resources_table(manager->resources, RESOURCE_CLAIM);
+	if (!restore_claims(manager, error) ||
+	    !(manager->kubelet_socket = kubelet_socket_new(host, manager->registry, error)))
+		return false;
+
+	manager->feeds = feeds_new(host, manager->registry, manager->slices, manager->inventory);
+	g_ptr_array_add(manager->subscriptions,
+			inventory_subscribe(manager->inventory, on_inventory, manager));
+	for (int kind = 0; kind < RESOURCE_KINDS; kind++)
+		g_ptr_array_add(manager->subscriptions,
+				table_subscribe(resources_table(manager->resources, kind),
+						kind == RESOURCE_CLAIM ? on_claim : on_definition,
+						manager));
+	return true;
+}
+
+struct device_manager *device_manager_new(struct host *host, struct tables *tables,
+					  struct registry *registry, const char *cdi_dir,
+					  GError **error)
+{
+	struct device_manager *manager = g_new(struct device_manager, 1);
+	*manager = (struct device_manager){
+		.host = host,
+		.tables = tables,
+		.registry = registry,
+		.inventory = inventory_new(host->node),
+		.specs = specs_new(host->loop, cdi_dir),
+		.claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, live_claim_free),
+		.consumers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, consumer_free),
+		.claim_work = workqueue_new(host->board, "resource-claim", claim_run, manager),
+		.consumer_work = workqueue_new(host->board, "devices", consumer_run, manager),
+		.admission_work =
+			workqueue_new(host->board, "device-queue", admission_run, manager),
+		.progress = broadcast_new(),
+		.subscriptions = g_ptr_array_new_with_free_func((GDestroyNotify)subscription_free),
+	};
+	if (open_parts(manager, error))
+		return manager;
+	device_manager_free(manager);
+	return NULL;
+}
+
+void device_manager_add_handlers(struct discovery *discovery)
+{
+	discovery_add_handler(discovery, &dra_registration_handler);
+	discovery_add_handler(discovery, &device_plugin_registration_handler);
+}
+
+void device_manager_stop(struct device_manager *manager)
+{
+	workqueue_stop(manager->claim_work);
+	workqueue_stop(manager->consumer_work);
+	workqueue_stop(manager->admission_work);
+	g_clear_pointer(&manager->kubelet_socket, kubelet_socket_free);
+	feeds_stop(manager->feeds);
+}
+
+void device_manager_free(struct device_manager *manager)
+{
+	if (!manager)
+		return;
+	g_ptr_array_unref(manager->subscriptions);
+	kubelet_socket_free(manager->kubelet_socket);
+	feeds_free(manager->feeds);
+	workqueue_free(manager->claim_work);
+	workqueue_free(manager->consumer_work);
+	workqueue_free(manager->admission_work);
+	g_hash_table_unref(manager->consumers);
+	g_hash_table_unref(manager->claims);
+	broadcast_free(manager->progress);
+	specs_free(manager->specs);
+	inventory_free(manager->inventory);
+	resources_free(manager->resources);
+	slices_free(manager->slices);
+	g_free(manager->boot_id);
+	g_free(manager->described);
+	g_free(manager);
+}
+
+bool device_manager_check(struct device_manager *manager, const char *namespace,
+			  const struct device_wants *wants, GError **error)
+{
+	return wants_check(wants, error) && admission_check(manager, namespace, wants, error);
+}
+
+static void announce(struct consumer *consumer, const struct device_consumer *given)
+{
+	json_auto_t *wants = json_pack("[so]", given->namespace,
+				       schema_encode(&device_wants_schema, given->wants));
+	consumer->signature = json_print(wants);
+	consumer->created_ms = given->created_ms;
+	schema_assign(&device_wants_schema, &consumer->wants, given->wants);
+	consumer->bindings = bindings_new(given->namespace, given->name, given->uid, given->wants);
+	ARRAY_FOR_EACH(struct binding, binding, consumer->bindings)
+		consumer->state.claims_needed += !binding->repeats;
+}
+
+void device_manager_want(struct device_manager *manager, const struct device_consumer *given)
+{
+	struct consumer *consumer =
+		consumer_for(manager, given->uid, given->namespace, given->name);
+	if (consumer->state.wanted)
+		return;
+	if (!consumer->bindings)
+		announce(consumer, given);
+	consumer->state.wanted = true;
+	consumer_wake(consumer);
+}
+
+void device_manager_confirm(struct device_manager *manager, const char *uid)
+{
+	struct consumer *consumer = consumer_find(manager, uid);
+	if (!consumer || !consumer->state.wanted || consumer->state.confirmed)
+		return;
+	consumer->state.confirmed = true;
+	consumer_wake(consumer);
+}
+
+/* Ends the back-off and the call in flight of each claim that is the workload's alone. */
+static void hurry(struct consumer *consumer)
+{
+	struct device_manager *manager = consumer->manager;
+	workqueue_retry(manager->consumer_work, consumer->uid);
+	ARRAY_FOR_EACH(char, key, consumer->held) {
+		const struct resource_claim *claim = table_get(manager->claim_table, key);
+		const struct live_claim *live = g_hash_table_lookup(manager->claims, key);
+		if (live->call && claim->reservations->len == 1)
+			rpc_call_cancel(live->call->rpc);
+		workqueue_retry(manager->claim_work, key);
+	}
+}
+
+void device_manager_unwant(struct device_manager *manager, const char *uid, bool force)
+{
+	struct consumer *consumer = consumer_find(manager, uid);
+	if (!consumer)
+		return;
+
+	struct consumer_state *state = &consumer->state;
+	if (force && !state->forced) {
+		state->forced = true;
+		hurry(consumer);
+	}
+	if (state->leaving && !state->wanted)
+		return;
+	state->wanted = state->confirmed = false;
+	state->leaving = true;
+	admission_leave(consumer);
+	consumer_wake(consumer);
+}
+
+void device_manager_all_wants_loaded(struct device_manager *manager)
+{
+	manager->loaded = true;
+	HASH_FOR_EACH(struct consumer, consumer, manager->consumers) {
+		consumer->state.leaving |= !consumer->state.wanted;
+		consumer_wake(consumer);
+	}
+}
+
+static char *describe_work(const struct workqueue *queue, const char *key)
+{
+	struct work_report report;
+	return workqueue_report(queue, key, &report) ? work_report_describe(&report) : NULL;
+}
+
+struct device_progress device_manager_progress(struct device_manager *manager, const char *uid)
+{
+	struct consumer *consumer = consumer_find(manager, uid);
+	if (!consumer)
+		return (struct device_progress){.phase = DEVICES_GONE};
+	struct device_progress progress = {.phase = consumer_phase(consumer_refresh(consumer))};
+	if (progress.phase == DEVICES_GONE || progress.phase == DEVICES_READY)
+		return progress;
+
+	char *described =
+		g_strdup(consumer->waiting_for) ?: describe_work(manager->consumer_work, uid);
+	progress.refusal = consumer->refusal;
+	ARRAY_FOR_EACH(char, key, consumer->held) {
+		const struct live_claim *live = g_hash_table_lookup(manager->claims, key);
+		described = described ?: describe_work(manager->claim_work, key);
+		progress.refusal = progress.refusal ?: live->refusal;
+	}
+	if (consumer->state.leaving)
+		progress.refusal = NULL;
+	g_free(manager->described);
+	manager->described = described;
+	progress.waiting_for = described ?: "its devices";
+	return progress;
+}
+
+struct subscription *device_manager_subscribe(struct device_manager *manager, broadcast_fn *fn,
+					      void *data)
+{
+	return broadcast_subscribe(manager->progress, fn, data);
+}
+
+char *device_manager_plugin_use(struct device_manager *manager, const char *plugin)
+{
+	g_autofree const char **keys = strmap_keys(manager->claims);
+	STRV_FOR_EACH(key, keys) {
+		const struct resource_claim *claim = table_get(manager->claim_table, key);
+		const struct reservation *first = claim->reservations->pdata[0];
+		if (has_preparation(claim->allocation, plugin))
+			return g_strdup_printf("workload %s/%s has one of its devices",
+					       claim->meta.namespace, first->name);
+	}
+	return NULL;
+}
+
+struct slices *device_manager_slices(struct device_manager *manager)
+{
+	return manager->slices;
+}
+
+struct resources *device_manager_resources(struct device_manager *manager)
+{
+	return manager->resources;
+}

@@ -1,0 +1,176 @@
+/* The stored forms of DeviceClass, ResourceClaimTemplate and ResourceClaim. Their specs mirror
+ * resource.k8s.io/v1 field for field. No I/O. */
+#pragma once
+
+#include "base/schema.h"
+
+/* Of requests, constraints, configurations and selectors, each. */
+#define CLAIM_MAX_ITEMS 32
+#define CLAIM_MAX_ALTERNATIVES 8
+#define CLAIM_MAX_CONSUMERS 256
+#define REQUEST_MAX_DEVICES 128
+#define CONFIG_MAX_BYTES 10240
+
+struct object_meta {
+	char *namespace;
+	char *name;
+	char *uid;
+	int64_t created_ms;
+	GHashTable *labels;
+	GHashTable *annotations;
+};
+
+struct selector {
+	struct selector_cel {
+		char *expression;
+	} cel;
+};
+
+enum toleration_operator {
+	TOLERATE_EQUAL,
+	TOLERATE_EXISTS,
+};
+
+struct toleration {
+	char *key;
+	enum toleration_operator comparison;
+	char *value;
+	char *effect;
+	int64_t seconds;
+};
+
+enum allocation_mode {
+	ALLOCATE_EXACT_COUNT,
+	ALLOCATE_ALL,
+};
+
+/* What a request asks for `exactly`, or one of its alternatives; only those have a name. */
+struct alternative {
+	char *name;
+	char *class;
+	GPtrArray *selectors; /* of struct selector */
+	enum allocation_mode mode;
+	int64_t count;          /* 0 means 1 */
+	GPtrArray *tolerations; /* of struct toleration */
+	/* Read only so as to be refused by name. */
+	bool admin_access;
+	json_t *capacity;
+};
+
+struct claim_request {
+	char *name;
+	struct alternative *exactly;
+	GPtrArray *first_available; /* of struct alternative */
+};
+
+struct claim_constraint {
+	char **requests; /* none means all */
+	char *match_attribute;
+	char *distinct_attribute;
+};
+
+struct device_config {
+	char *source; /* only in an allocation */
+	char **requests;
+	struct opaque_config {
+		char *driver;
+		json_t *parameters;
+	} opaque;
+};
+
+struct claim_spec {
+	struct claim_devices {
+		GPtrArray *requests;    /* of struct claim_request */
+		GPtrArray *constraints; /* of struct claim_constraint */
+		GPtrArray *config;      /* of struct device_config */
+	} devices;
+};
+
+struct device_class {
+	struct object_meta meta;
+	struct class_spec {
+		GPtrArray *selectors; /* of struct selector */
+		GPtrArray *config;    /* of struct device_config */
+		char *extended_resource;
+	} spec;
+};
+
+struct claim_template {
+	struct object_meta meta;
+	struct template_spec {
+		struct template_meta {
+			GHashTable *labels;
+			GHashTable *annotations;
+			json_t *created; /* the null that generators write */
+		} meta;
+		struct claim_spec spec;
+	} spec;
+};
+
+struct allocated_device {
+	char *request; /* "request" or "request/alternative" */
+	char *driver;
+	char *pool;
+	char *device;
+	GPtrArray *tolerations;
+};
+
+/* Some of the CDI names in a driver's answer. */
+struct prepared_device {
+	char **requests; /* none means all */
+	char **cdi_names;
+	GHashTable *annotations;
+	json_t *edits; /* a device plugin's answer, from which berth writes the spec */
+};
+
+/* One driver's share of an allocation. That it exists is the intent to prepare. */
+struct preparation {
+	char *driver;
+	char *boot_id;      /* of the boot in which it was allocated, or last prepared */
+	bool prepared;      /* in that boot, and so perhaps in use */
+	GPtrArray *devices; /* of struct prepared_device */
+};
+
+struct allocation {
+	GPtrArray *results;      /* of struct allocated_device */
+	GPtrArray *config;       /* of struct device_config */
+	GHashTable *classes;     /* by request */
+	GPtrArray *preparations; /* of struct preparation */
+};
+
+struct reservation {
+	char *uid; /* of a workload in the claim's namespace */
+	char *name;
+};
+
+/* It has an allocation exactly while it has reservations. */
+struct resource_claim {
+	struct object_meta meta;
+	struct claim_spec spec;
+	bool generated; /* for one workload, and deleted after it */
+	struct allocation *allocation;
+	GPtrArray *reservations;
+	json_t *device_status; /* as drivers reported it */
+};
+
+extern const struct schema toleration_schema, device_config_schema, claim_spec_schema,
+	class_spec_schema, template_spec_schema, allocated_device_schema, prepared_device_schema,
+	preparation_schema, allocation_schema, reservation_schema, device_class_schema,
+	claim_template_schema, resource_claim_schema;
+
+void allocation_free(struct allocation *allocation);
+void resource_claim_free(struct resource_claim *claim);
+
+/* Gives it its name, a new UID and the present time. */
+void object_meta_init(struct object_meta *meta, const char *namespace, const char *name);
+
+/* These take NULL for the claim. */
+const struct allocation *claim_allocation(const struct resource_claim *claim);
+struct reservation *claim_reservation(const struct resource_claim *claim, const char *uid);
+
+/* Whether `name`, a "request" or a "request/alternative", is covered by a list of such names. An
+ * empty list covers everything. */
+bool requests_cover(char *const *requests, const char *name);
+
+/* A device plugin is named for its resource, which has a slash; a DRA driver's name has none. */
+bool driver_is_device_plugin(const char *driver);

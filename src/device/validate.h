@@ -1,0 +1,12 @@
+/* The rules for specs that a schema cannot state. A message starts with the path of the field at
+ * fault, from "spec" on. What would change an allocation and is not implemented is refused. */
+#pragma once
+
+#include "device/objects.h"
+
+bool class_spec_check(const struct class_spec *spec, GError **error);
+bool claim_spec_check(const struct claim_spec *spec, GError **error);
+bool template_spec_check(const struct template_spec *spec, GError **error);
+
+/* Is there such a "request" or "request/alternative"? */
+bool claim_spec_has_request(const struct claim_spec *spec, const char *name);

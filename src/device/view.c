@@ -1,0 +1,250 @@
+/* Devices and a workload's share of them, as the API shows them. */
+#include "device/private.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/json.h"
+#include "base/strmap.h"
+#include "base/text.h"
+#include "cdi/name.h"
+
+static bool serves(const struct prepared_device *device, const char *request)
+{
+	if (!request || strv_length(device->requests) == 0)
+		return true;
+	STRV_FOR_EACH(served, device->requests)
+		if (requests_cover((char *[]){(char *)request, NULL}, served))
+			return true;
+	return false;
+}
+
+static void add_once(char ***names, char *const *more)
+{
+	STRV_FOR_EACH(name, more)
+		if (!strv_contains(*names, name))
+			strv_append(names, name);
+}
+
+void preparation_add_names(const struct preparation *preparation, const char *request,
+			   char ***names)
+{
+	ARRAY_FOR_EACH(struct prepared_device, device, preparation->devices)
+		if (serves(device, request))
+			add_once(names, device->cdi_names);
+}
+
+/* The claim of a binding, if it is reserved for the workload. */
+static const struct resource_claim *held_claim(const struct consumer *consumer,
+					       const struct binding *binding)
+{
+	const struct resource_claim *claim =
+		table_get(consumer->manager->claim_table, binding->key);
+	return claim_reservation(claim, consumer->uid) ? claim : NULL;
+}
+
+/* The drivers' answers for a binding that hold in this boot. Free only the array. */
+static GPtrArray *answers_for(const struct consumer *consumer, const struct binding *binding)
+{
+	GPtrArray *answers = g_ptr_array_new();
+	const struct allocation *allocation = claim_allocation(held_claim(consumer, binding));
+	const struct live_claim *live =
+		g_hash_table_lookup(consumer->manager->claims, binding->key);
+	ARRAY_FOR_EACH(struct preparation, answer, allocation ? allocation->preparations : NULL)
+		if (live->state.parts[answer_index].in_use)
+			g_ptr_array_add(answers, answer);
+	return answers;
+}
+
+char **consumer_cdi_names(const struct consumer *consumer)
+{
+	char **names = NULL;
+	ARRAY_FOR_EACH(struct binding, binding, consumer->bindings) {
+		g_autoptr(GPtrArray) answers = answers_for(consumer, binding);
+		ARRAY_FOR_EACH(struct preparation, answer, answers)
+			preparation_add_names(answer, NULL, &names);
+	}
+	return names;
+}
+
+/* Adds the names to the annotation that passes them to a runtime which has no field for them. */
+static void annotate(GHashTable **annotations, const char *driver, const char *claim_uid,
+		     char **names)
+{
+	g_autofree char *key = cdi_annotation_key(driver, claim_uid, NULL)
+				       ?: cdi_annotation_key("berth", claim_uid, NULL);
+	if (!key || !names)
+		return;
+	g_auto(GStrv) all = g_strsplit(strmap_get(*annotations, key) ?: "", ",", 0);
+	add_once(&all, names);
+	g_autofree char *value = g_strjoinv(",", all);
+	strmap_set(annotations, key, value);
+}
+
+struct share {
+	char **names;
+	GHashTable *annotations;
+};
+
+static void share_add(struct share *share, const struct consumer *consumer,
+		      const struct binding *binding, const char *request)
+{
+	g_autoptr(GPtrArray) answers = binding ? answers_for(consumer, binding) : NULL;
+	ARRAY_FOR_EACH(struct preparation, answer, answers) {
+		g_auto(GStrv) names = NULL;
+		preparation_add_names(answer, request, &names);
+		add_once(&share->names, names);
+		annotate(&share->annotations, answer->driver,
+			 held_claim(consumer, binding)->meta.uid, names);
+		ARRAY_FOR_EACH(struct prepared_device, device, answer->devices)
+			if (serves(device, request))
+				strmap_set_all(&share->annotations, device->annotations);
+	}
+}
+
+/* Clears the share. */
+static void share_move_to(struct share *share, json_t *object)
+{
+	json_object_set_new(object, "cdiDevices", json_from_strv(share->names));
+	json_object_set_new(object, "annotations", json_from_strmap(share->annotations));
+	g_strfreev(share->names);
+	strmap_free(share->annotations);
+}
+
+static json_t *describe_container(const struct consumer *consumer,
+				  const struct pod_container *container)
+{
+	struct share share = {0};
+	ARRAY_FOR_EACH(struct container_claim, use, container->claims)
+		share_add(&share, consumer, bindings_find(consumer->bindings, use->name),
+			  use->request);
+	ARRAY_FOR_EACH(struct binding, binding, consumer->bindings)
+		if (text_equal(binding->container, container->name))
+			share_add(&share, consumer, binding, NULL);
+	json_t *json = json_pack("{ss}", "name", container->name);
+	share_move_to(&share, json);
+	return json;
+}
+
+static json_t *describe_claim(const struct resource_claim *claim)
+{
+	json_t *devices = json_array();
+	ARRAY_FOR_EACH(struct allocated_device, result, claim->allocation->results)
+		json_array_append_new(
+			devices,
+			json_pack("{ssss*ssssss}", "request", result->request, "class",
+				  strmap_get(claim->allocation->classes, result->request), "driver",
+				  result->driver, "pool", result->pool, "name", result->device));
+	return json_pack("{ssssso}", "name", claim->meta.name, "uid", claim->meta.uid, "devices",
+			 devices);
+}
+
+static void describe_alias(const struct consumer *consumer, json_t *workload)
+{
+	struct own_spec *alias = specs_alias(consumer->manager->specs, consumer->namespace,
+					     consumer->name, consumer->uid);
+	g_autofree char *name = own_spec_name(alias);
+	json_object_set_new(workload, "cdiAlias", json_text(name));
+	json_object_set_new(workload, "cdiAliasFile", json_text(alias->path));
+	own_spec_free(alias);
+}
+
+void device_manager_describe(struct device_manager *manager, const char *uid, json_t *workload)
+{
+	const struct consumer *consumer = consumer_find(manager, uid);
+	json_object_set_new(workload, "cdiDevices", json_array());
+	if (!consumer || !consumer->bindings)
+		return;
+
+	struct share share = {0};
+	json_t *claims = json_array();
+	ARRAY_FOR_EACH(struct binding, binding, consumer->bindings) {
+		const struct resource_claim *claim = held_claim(consumer, binding);
+		if (claim && !binding->repeats)
+			json_array_append_new(claims, describe_claim(claim));
+		share_add(&share, consumer, binding, NULL);
+	}
+	share_move_to(&share, workload);
+	json_object_set_new(workload, "resourceClaims", claims);
+	if (consumer->bindings->len > 0)
+		describe_alias(consumer, workload);
+	if (!consumer->wants.pod)
+		return;
+
+	json_t *containers = json_array();
+	ARRAY_FOR_EACH(struct pod_container, container, consumer->wants.pod->containers)
+		json_array_append_new(containers, describe_container(consumer, container));
+	json_object_set_new(workload, "containers", containers);
+}
+
+/*
+ * The inventory
+ */
+
+/* Finds or adds a device in an object of entries, which keeps their order. */
+static json_t *entry_for(json_t *entries, const char *driver, const char *pool, const char *name)
+{
+	g_autofree char *key = g_strjoin(" ", driver, pool, name, NULL);
+	if (!json_object_get(entries, key))
+		json_object_set_new(entries, key,
+				    json_pack("{sssssssss[]s[]}", "driver", driver, "pool", pool,
+					      "name", name, "health", "unknown", "allocatedTo",
+					      "workloads"));
+	return json_object_get(entries, key);
+}
+
+static void describe_device(const struct device_manager *manager, const struct device *device,
+			    json_t *entry)
+{
+	static const char *const health_names[] = {"unknown", "healthy", "unhealthy"};
+	const char *driver = device->pool->driver;
+	struct health_report report = inventory_health(manager->inventory, device, clock_now_ms());
+	g_autofree char *obstacle =
+		device->obstacle ? g_strconcat("it ", device->obstacle, NULL) : NULL;
+	const char *message = report.message ?: obstacle;
+	if (!inventory_driver_is_up(manager->inventory, driver)) {
+		message = "its plugin is away";
+		if (driver_is_device_plugin(driver))
+			report.health = HEALTH_BAD;
+	}
+	json_object_update_new(entry,
+			       json_pack("{ssso*sO*sO*sO*}", "health", health_names[report.health],
+					 "message", json_text(message), "attributes",
+					 json_object_get(device->json, "attributes"), "capacity",
+					 json_object_get(device->json, "capacity"), "taints",
+					 device->taints));
+}
+
+static void add_holders(const char *key, const void *record, void *entries)
+{
+	const struct resource_claim *claim = record;
+	ARRAY_FOR_EACH(struct allocated_device, result,
+		       claim->allocation ? claim->allocation->results : NULL) {
+		json_t *entry = entry_for(entries, result->driver, result->pool, result->device);
+		json_array_append_new(json_object_get(entry, "allocatedTo"), json_string(key));
+		ARRAY_FOR_EACH(struct reservation, reservation, claim->reservations)
+			json_array_append_new(
+				json_object_get(entry, "workloads"),
+				json_sprintf("%s/%s", claim->meta.namespace, reservation->name));
+	}
+}
+
+json_t *device_manager_list_devices(struct device_manager *manager)
+{
+	json_auto_t *entries = json_object();
+	g_autoptr(GPtrArray) pools = inventory_pools(manager->inventory, NULL);
+	ARRAY_FOR_EACH(struct pool, pool, pools)
+		ARRAY_FOR_EACH(struct device, device, pool->devices)
+			describe_device(manager, device,
+					entry_for(entries, pool->driver, pool->name, device->name));
+	/* This also adds those that are allocated and no longer published. */
+	table_each(manager->claim_table, add_holders, entries);
+
+	json_t *list = json_array();
+	const char *key;
+	json_t *entry;
+	json_object_foreach(entries, key, entry)
+		json_array_append(list, entry);
+	return list;
+}
