@@ -20,7 +20,7 @@ folders = {
   'device': ['base', 'cdi', 'loop', 'rpc', 'proto', 'store', 'plugin', 'm'],
   'workload': ['base', 'loop', 'store', 'csi', 'plugin', 'cluster', 'catalog', 'mount', 'device',
                'expose', 'keeper'],
-  'kube': ['base', 'loop', 'http', 'proto', 'store', 'device', 'openssl'],
+  'kube': ['base', 'loop', 'rpc', 'http', 'proto', 'store', 'device', 'openssl'],
   'engine': ['base', 'loop', 'http', 'store', 'csi', 'plugin', 'cluster', 'catalog', 'volume',
              'mount', 'workload'],
   'api': ['base', 'loop', 'http', 'store', 'csi', 'plugin', 'cluster', 'catalog', 'volume', 'mount',
