@@ -1,0 +1,149 @@
+/* The data directory is usually on a shared mount, and a plain bind of it joins that mount's peer
+ * group. Each of thousands of volumes would then take part in every mount event of the others, and
+ * what is mounted inside a volume would show up in the data directory too. So a bind is cloned
+ * detached, made private, and only then attached. Read-only is set at the same moment, because a
+ * later remount would not reach the copies that have propagated by then. */
+#include "drivers/local/bind.h"
+
+#include <fcntl.h>
+#include <libmount.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/mountpoint.h"
+#include "drivers/local/patience.h"
+
+bool bind_attach(int mount_fd, const char *target, GError **error)
+{
+	return move_mount(mount_fd, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) == 0 ||
+	       error_from_errno(error, "mount on %s", target);
+}
+
+static unsigned long remount_flags(const struct options *options, unsigned long present)
+{
+	static const struct {
+		uint64_t attribute;
+		unsigned long present, flag;
+	} table[] = {
+		{MOUNT_ATTR_RDONLY, ST_RDONLY, MS_RDONLY},
+		{MOUNT_ATTR_NOSUID, ST_NOSUID, MS_NOSUID},
+		{MOUNT_ATTR_NODEV, ST_NODEV, MS_NODEV},
+		{MOUNT_ATTR_NOEXEC, ST_NOEXEC, MS_NOEXEC},
+		{MOUNT_ATTR_NODIRATIME, 0, MS_NODIRATIME},
+		{MOUNT_ATTR_NOATIME, 0, MS_NOATIME},
+		{MOUNT_ATTR_STRICTATIME, 0, MS_STRICTATIME},
+	};
+	unsigned long flags = MS_REMOUNT | MS_BIND;
+	for (size_t i = 0; i < G_N_ELEMENTS(table); i++)
+		if ((options->set & table[i].attribute) || (present & table[i].present))
+			flags |= table[i].flag;
+	return flags;
+}
+
+/* Before Linux 5.12 a mount can be changed only once it is attached. */
+static bool attach_then_change(int mount_fd, const char *target, const struct options *options,
+			       GError **error)
+{
+	if (!bind_attach(mount_fd, target, error))
+		return false;
+
+	struct statvfs status;
+	if (mount(NULL, target, NULL, MS_PRIVATE, NULL) == 0 && statvfs(target, &status) == 0 &&
+	    mount(NULL, target, NULL, remount_flags(options, status.f_flag), NULL) == 0)
+		return true;
+	error_from_errno(error, "apply the mount options to %s", target);
+	/* Lazily, because the caller's descriptor still holds it. Nobody has been told of it. */
+	umount2(target, MNT_DETACH | UMOUNT_NOFOLLOW);
+	return false;
+}
+
+bool bind_make(const char *source, const char *target, const struct options *options,
+	       GError **error)
+{
+	g_autofd int fd = open_tree(AT_FDCWD, source,
+				    OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+	if (fd < 0 && errno == EPERM)
+		return error_set(error, ERROR_DENIED,
+				 "the local driver may not mount; run it as root, or in a user and "
+				 "mount namespace");
+	if (fd < 0)
+		return error_from_errno(error, "bind %s", source);
+
+	struct mount_attr change = {options->set, options->clear, MS_PRIVATE};
+	if (mount_setattr(fd, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0)
+		return bind_attach(fd, target, error);
+	if (errno == ENOSYS)
+		return attach_then_change(fd, target, options, error);
+	return error_from_errno(error, "apply the mount options to %s", target);
+}
+
+bool bind_remove(const char *target, GError **error)
+{
+	struct patience patience = {PATIENCE_SETTLE_MS};
+	for (;;) {
+		struct mountpoint found;
+		if (!mountpoint_look(target, &found, error))
+			return false;
+		if (!found.mounted)
+			return true;
+		if (umount2(target, UMOUNT_NOFOLLOW) == 0)
+			continue;
+		if (errno != EBUSY)
+			return error_from_errno(error, "unmount %s", target);
+		if (!patience_wait(&patience))
+			return error_set(error, ERROR_BUSY,
+					 "the volume is pinned: a process is using %s, or "
+					 "something is mounted inside it",
+					 target);
+	}
+}
+
+typedef struct libmnt_table mount_table_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mount_table_t, mnt_unref_table)
+typedef struct libmnt_iter mount_iter_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mount_iter_t, mnt_free_iter)
+
+static bool is_within(const char *path, const char *top)
+{
+	size_t length = strlen(top);
+	return strncmp(path, top, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
+/* The table names a bind's source by its path within its filesystem. */
+static char *path_in_filesystem(struct libmnt_fs *holder, const char *path)
+{
+	return g_build_filename(mnt_fs_get_root(holder), path + strlen(mnt_fs_get_target(holder)),
+				NULL);
+}
+
+bool bind_check_unused(const char *path, GError **error)
+{
+	struct statx status;
+	if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &status) < 0)
+		return errno == ENOENT || error_from_errno(error, "look at %s", path);
+	g_autoptr(mount_table_t) table = mnt_new_table_from_file("/proc/self/mountinfo");
+	if (!table)
+		return error_from_errno(error, "read the mount table");
+
+	g_autoptr(mount_iter_t) iter = mnt_new_iter(MNT_ITER_FORWARD);
+	struct libmnt_fs *holder = NULL, *mount;
+	while (mnt_table_next_fs(table, iter, &mount) == 0)
+		if ((uint64_t)mnt_fs_get_id(mount) == status.stx_mnt_id)
+			holder = mount;
+
+	g_autofree char *source = holder ? path_in_filesystem(holder, path) : NULL;
+	mnt_reset_iter(iter, MNT_ITER_FORWARD);
+	while (mnt_table_next_fs(table, iter, &mount) == 0) {
+		bool shows_it = source && mnt_fs_get_devno(mount) == mnt_fs_get_devno(holder) &&
+				is_within(mnt_fs_get_root(mount), source);
+		if (shows_it || is_within(mnt_fs_get_target(mount), path))
+			return error_set(error, ERROR_BUSY,
+					 "the volume is pinned by the mount on %s",
+					 mnt_fs_get_target(mount));
+	}
+	return true;
+}

@@ -1,0 +1,198 @@
+#include "drivers/local/dispatch.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "drivers/local/service.h"
+#include "rpc/server.h"
+
+struct dispatcher {
+	struct loop *loop;
+	struct pool *pool;
+	const char *node;
+	struct rpc_server *server;
+	/* In step with each other; `routes` ends with a zeroed entry. */
+	struct rpc_method routes[CSI_METHOD_COUNT + 1];
+	const struct service_method *methods[CSI_METHOD_COUNT];
+
+	GQueue waiting;
+	GHashTable *locked[2]; /* for each shelf, the IDs that running calls have */
+	unsigned int running;
+	unsigned int running_long;
+};
+
+struct call {
+	struct dispatcher *dispatcher;
+	const struct service_method *method;
+	struct rpc_exchange *exchange;
+	const void *request;
+	struct service_context context;
+	struct service_lock locks[SERVICE_MAX_LOCKS];
+	const void *reply;
+	GError *error;
+};
+
+static enum rpc_code code_for(const GError *error)
+{
+	static const enum rpc_code codes[] = {
+		[ERROR_INVALID] = RPC_INVALID_ARGUMENT, [ERROR_UNSUPPORTED] = RPC_INVALID_ARGUMENT,
+		[ERROR_NOT_FOUND] = RPC_NOT_FOUND,      [ERROR_CONFLICT] = RPC_ALREADY_EXISTS,
+		[ERROR_BUSY] = RPC_FAILED_PRECONDITION, [ERROR_DENIED] = RPC_PERMISSION_DENIED,
+		[ERROR_UNAVAILABLE] = RPC_ABORTED,      [ERROR_TOO_LARGE] = RPC_OUT_OF_RANGE,
+		[ERROR_CORRUPT] = RPC_DATA_LOSS,
+	};
+	return (error->domain == BERTH_ERROR ? codes[error->code] : RPC_OK) ?: RPC_INTERNAL;
+}
+
+static void call_run(void *data)
+{
+	struct call *call = data;
+	call->reply = call->method->run(&call->context, call->request, &call->error);
+}
+
+static void call_answer(struct call *call)
+{
+	if (call->reply) {
+		rpc_reply(call->exchange, call->reply);
+	} else {
+		log_warning("call failed", "method", csi_method_name(call->method->method), "id",
+			    call->locks[0].id, "error", call->error->message);
+		rpc_fail(call->exchange, code_for(call->error), "%s", call->error->message);
+	}
+	for (size_t i = 0; i < SERVICE_MAX_LOCKS; i++)
+		g_free(call->locks[i].id);
+	g_clear_error(&call->error);
+	wire_free(call->context.wire);
+	g_free(call);
+}
+
+static void call_abort(struct call *call, const char *reason)
+{
+	call->error = error_new(ERROR_UNAVAILABLE, "%s", reason);
+	call_answer(call);
+}
+
+static bool call_can_start(const struct call *call)
+{
+	const struct dispatcher *dispatcher = call->dispatcher;
+	for (size_t i = 0; i < SERVICE_MAX_LOCKS; i++) {
+		const struct service_lock *lock = &call->locks[i];
+		if (lock->id && g_hash_table_contains(dispatcher->locked[lock->shelf], lock->id))
+			return false;
+	}
+	return call->method->pace != PACE_LONG ||
+	       dispatcher->running_long < DISPATCH_MAX_LONG_CALLS;
+}
+
+static void call_set_running(struct call *call, bool running)
+{
+	struct dispatcher *dispatcher = call->dispatcher;
+	for (size_t i = 0; i < SERVICE_MAX_LOCKS; i++) {
+		const struct service_lock *lock = &call->locks[i];
+		if (lock->id && running)
+			g_hash_table_add(dispatcher->locked[lock->shelf], lock->id);
+		else if (lock->id)
+			g_hash_table_remove(dispatcher->locked[lock->shelf], lock->id);
+	}
+	dispatcher->running += running ? 1 : -1;
+	if (call->method->pace == PACE_LONG)
+		dispatcher->running_long += running ? 1 : -1;
+}
+
+static void on_call_done(void *data);
+
+static void start_waiting_calls(struct dispatcher *dispatcher)
+{
+	for (GList *link = dispatcher->waiting.head, *next;
+	     link && dispatcher->running < LOOP_MAX_WORKERS; link = next) {
+		struct call *call = link->data;
+		next = link->next;
+		if (rpc_exchange_is_cancelled(call->exchange)) {
+			g_queue_delete_link(&dispatcher->waiting, link);
+			call_abort(call, "the caller gave up before the call's turn came");
+		} else if (call_can_start(call)) {
+			g_queue_delete_link(&dispatcher->waiting, link);
+			call_set_running(call, true);
+			loop_offload(dispatcher->loop, call_run, on_call_done, call);
+		}
+	}
+}
+
+static void on_call_done(void *data)
+{
+	struct call *call = data;
+	struct dispatcher *dispatcher = call->dispatcher;
+	call_set_running(call, false);
+	call_answer(call);
+	start_waiting_calls(dispatcher);
+}
+
+static const struct service_method *find_method(const struct dispatcher *dispatcher,
+						const char *path)
+{
+	size_t i = 0;
+	while (!g_str_equal(dispatcher->routes[i].path, path))
+		i++;
+	return dispatcher->methods[i];
+}
+
+static void on_request(struct rpc_exchange *exchange, const void *request, void *data)
+{
+	struct dispatcher *dispatcher = data;
+	struct call *call = g_new(struct call, 1);
+	*call = (struct call){
+		.dispatcher = dispatcher,
+		.method = find_method(dispatcher, rpc_exchange_path(exchange)),
+		.exchange = exchange,
+		.request = request,
+		.context = {dispatcher->pool, dispatcher->node, wire_new()},
+	};
+	if (call->method->locks)
+		call->method->locks(request, call->locks);
+
+	if (call->method->pace == PACE_AT_ONCE) {
+		call_run(call);
+		call_answer(call);
+	} else if (dispatcher->waiting.length >= DISPATCH_MAX_WAITING) {
+		call_abort(call, "too many calls are waiting");
+	} else {
+		g_queue_push_tail(&dispatcher->waiting, call);
+		start_waiting_calls(dispatcher);
+	}
+}
+
+static void add_routes(struct dispatcher *dispatcher)
+{
+	const struct service_method *const tables[] = {identity_methods, controller_methods,
+						       snapshot_methods, node_methods};
+	size_t count = 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+		for (const struct service_method *method = tables[i]; method->run; method++) {
+			dispatcher->methods[count] = method;
+			dispatcher->routes[count++] = (struct rpc_method){
+				csi_method_path(method->method), method->request_type, on_request};
+		}
+	}
+}
+
+struct dispatcher *dispatcher_new(struct loop *loop, int listen_fd, struct pool *pool,
+				  const char *node)
+{
+	struct dispatcher *dispatcher = g_new(struct dispatcher, 1);
+	*dispatcher = (struct dispatcher){.loop = loop, .pool = pool, .node = node};
+	for (size_t i = 0; i < G_N_ELEMENTS(dispatcher->locked); i++)
+		dispatcher->locked[i] = g_hash_table_new(g_str_hash, g_str_equal);
+	add_routes(dispatcher);
+	dispatcher->server = rpc_server_new(loop, listen_fd, dispatcher->routes, dispatcher);
+	return dispatcher;
+}
+
+void dispatcher_free(struct dispatcher *dispatcher)
+{
+	rpc_server_free(dispatcher->server);
+	for (struct call *call; (call = g_queue_pop_head(&dispatcher->waiting));)
+		call_abort(call, "the driver is stopping");
+	loop_settle(dispatcher->loop);
+	for (size_t i = 0; i < G_N_ELEMENTS(dispatcher->locked); i++)
+		g_hash_table_unref(dispatcher->locked[i]);
+	g_free(dispatcher);
+}

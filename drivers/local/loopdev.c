@@ -1,0 +1,246 @@
+#include "drivers/local/loopdev.h"
+
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "drivers/local/patience.h"
+#include "drivers/local/record.h"
+
+#define CONTROL_PATH "/dev/loop-control"
+/* Others may take each free device between our asking for it and our using it. */
+#define MAX_ATTACH_ATTEMPTS 64
+
+void loopdev_clear(struct loopdev *device)
+{
+	fd_clear(&device->fd);
+}
+
+static bool in_user_namespace(void)
+{
+	g_autofree char *map = file_read("/proc/self/uid_map", 65536, NULL, NULL);
+	return map && !strstr(map, " 4294967295\n");
+}
+
+bool loopdev_check_host(GError **error)
+{
+	const char *need = "a volume with a size needs a loop device";
+	const char *remedy = "leave out the size to get a directory volume";
+	if (geteuid() != 0 || in_user_namespace())
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "%s, which only the host's root can set up; %s", need, remedy);
+
+	g_autofd int control = open(CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	return control >= 0 || error_set(error, ERROR_UNSUPPORTED,
+					 "%s, but " CONTROL_PATH
+					 " cannot be opened (%s); load the loop module, or %s",
+					 need, g_strerror(errno), remedy);
+}
+
+static char *read_attribute(const char *name, const char *attribute)
+{
+	g_autofree char *path = g_strdup_printf("/sys/block/%s/%s", name, attribute);
+	char *text = file_read(path, PATH_MAX + 64, NULL, NULL);
+	return text ? g_strchomp(text) : NULL;
+}
+
+/* In a container /dev is often a copy, which lacks the devices that were added later. */
+static void make_node(const char *name, const char *path)
+{
+	g_autofree char *text = read_attribute(name, "dev");
+	char *colon = NULL;
+	guint64 major_number = text ? g_ascii_strtoull(text, &colon, 10) : 0;
+	if (colon && *colon == ':')
+		mknod(path, S_IFBLK | 0600,
+		      makedev(major_number, g_ascii_strtoull(colon + 1, NULL, 10)));
+}
+
+/* Sets errno on failure. */
+static bool device_open(struct loopdev *device, const char *name, int access_mode)
+{
+	g_snprintf(device->path, sizeof(device->path), "/dev/%s", name);
+	if (access(device->path, F_OK) < 0)
+		make_node(name, device->path);
+
+	struct stat status;
+	device->fd = open(device->path, access_mode | O_CLOEXEC);
+	if (device->fd < 0 || fstat(device->fd, &status) < 0)
+		return false;
+	device->number = status.st_rdev;
+	return true;
+}
+
+/* The end of the path, which is the same in every mount namespace: "/ID/image" or "/loop3". */
+static const char *telling_suffix(const char *backing, const struct stat *status)
+{
+	const char *last = strrchr(backing, '/');
+	return S_ISBLK(status->st_mode) ? last : g_strrstr_len(backing, last - backing, "/");
+}
+
+static bool is_backed_by(const struct loop_info64 *info, const struct stat *backing)
+{
+	if (S_ISBLK(backing->st_mode))
+		return info->lo_rdevice == backing->st_rdev;
+	return info->lo_device == backing->st_dev && info->lo_inode == backing->st_ino;
+}
+
+static bool try_candidate(const char *name, const struct stat *backing, struct loopdev *device,
+			  GError **error)
+{
+	struct loop_info64 info;
+	bool answered = device_open(device, name, O_RDONLY) &&
+			ioctl(device->fd, LOOP_GET_STATUS64, &info) == 0;
+	if (!answered || !is_backed_by(&info, backing))
+		loopdev_clear(device);
+	/* ENXIO: it has been detached meanwhile. */
+	return answered || errno == ENXIO || error_from_errno(error, "look at %s", device->path);
+}
+
+bool loopdev_find(const char *backing, struct loopdev *device, GError **error)
+{
+	struct stat status;
+	if (stat(backing, &status) < 0)
+		return errno == ENOENT || error_from_errno(error, "look at %s", backing);
+	if (access("/sys/block", R_OK) < 0)
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "loop devices cannot be found without /sys");
+
+	/* Only likely ones are opened: an open delays another's detach. */
+	const char *suffix = telling_suffix(backing, &status);
+	g_auto(GStrv) names = directory_list("/sys/block", error);
+	STRV_FOR_EACH(name, names) {
+		g_autofree char *file = g_str_has_prefix(name, "loop")
+						? read_attribute(name, "loop/backing_file")
+						: NULL;
+		if (file && g_str_has_suffix(file, suffix) &&
+		    !try_candidate(name, &status, device, error))
+			return false;
+		if (device->fd >= 0)
+			break;
+	}
+	return names;
+}
+
+/* Sets errno on failure. */
+static bool configure_free_device(int control, const struct loop_config *config,
+				  struct loopdev *device)
+{
+	int index = ioctl(control, LOOP_CTL_GET_FREE);
+	if (index < 0)
+		return false;
+
+	/* Some kernels refuse to mount a device that is open for writing, so we keep a reader. */
+	g_autofree char *name = g_strdup_printf("loop%d", index);
+	g_auto(loopdev_t) writer = LOOPDEV_NONE;
+	if (device_open(&writer, name, O_RDWR) && device_open(device, name, O_RDONLY) &&
+	    ioctl(writer.fd, LOOP_CONFIGURE, config) == 0)
+		return true;
+	loopdev_clear(device);
+	return false;
+}
+
+static bool attach(const char *backing, enum loopdev_mode mode, struct loopdev *device,
+		   GError **error)
+{
+	bool read_only = mode == LOOPDEV_LASTING_READ_ONLY;
+	g_autofd int file = open(backing, (read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+	if (file < 0)
+		return error_from_errno(error, "open %s", backing);
+	g_autofd int control = open(CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	if (control < 0)
+		return error_from_errno(error, "open " CONTROL_PATH);
+
+	/* Direct I/O keeps data from being cached twice. The kernel drops it where it cannot work.
+	 */
+	struct loop_config config = {
+		.fd = file,
+		.block_size = SECTOR_BYTES,
+		.info.lo_flags = LO_FLAGS_DIRECT_IO | (read_only ? LO_FLAGS_READ_ONLY : 0) |
+				 (mode == LOOPDEV_WHILE_USED ? LO_FLAGS_AUTOCLEAR : 0),
+	};
+	for (int i = 0; i < MAX_ATTACH_ATTEMPTS; i++) {
+		if (configure_free_device(control, &config, device))
+			return true;
+		if (errno != EBUSY && errno != ENXIO)
+			break;
+	}
+	return error_from_errno(error, "attach a loop device to %s", backing);
+}
+
+/* A release that found the device open has left it marked to go with its last close. */
+static bool make_lasting(const struct loopdev *device, GError **error)
+{
+	struct loop_info64 info;
+	if (ioctl(device->fd, LOOP_GET_STATUS64, &info) < 0)
+		return error_from_errno(error, "look at %s", device->path);
+	if (!(info.lo_flags & LO_FLAGS_AUTOCLEAR))
+		return true;
+	info.lo_flags &= ~LO_FLAGS_AUTOCLEAR;
+	return ioctl(device->fd, LOOP_SET_STATUS64, &info) == 0 ||
+	       error_from_errno(error, "keep %s", device->path);
+}
+
+bool loopdev_refresh_size(const struct loopdev *device, GError **error)
+{
+	return ioctl(device->fd, LOOP_SET_CAPACITY) == 0 ||
+	       error_from_errno(error, "resize %s", device->path);
+}
+
+bool loopdev_get(const char *backing, enum loopdev_mode mode, struct loopdev *device,
+		 GError **error)
+{
+	if (!loopdev_find(backing, device, error))
+		return false;
+	if (device->fd < 0)
+		return attach(backing, mode, device, error);
+	return loopdev_refresh_size(device, error) &&
+	       (mode == LOOPDEV_WHILE_USED || make_lasting(device, error));
+}
+
+bool loopdev_is_claimed(const struct loopdev *device)
+{
+	g_autofd int fd = open(device->path, O_RDONLY | O_EXCL | O_CLOEXEC);
+	return fd < 0;
+}
+
+bool loopdev_await_unclaimed(const struct loopdev *device)
+{
+	struct patience patience = {PATIENCE_SETTLE_MS};
+	while (loopdev_is_claimed(device))
+		if (!patience_wait(&patience))
+			return false;
+	return true;
+}
+
+bool loopdev_release(const char *backing, GError **error)
+{
+	struct patience patience = {PATIENCE_SETTLE_MS};
+	for (bool told = false;;) {
+		g_auto(loopdev_t) device = LOOPDEV_NONE;
+		if (!loopdev_find(backing, &device, error))
+			return false;
+		if (device.fd < 0)
+			return true;
+
+		/* This succeeds even if others have it open. Only its absence proves anything. */
+		bool claimed = loopdev_is_claimed(&device);
+		bool first = !claimed && !told;
+		if (first && ioctl(device.fd, LOOP_CLR_FD) < 0 && errno != ENXIO)
+			return error_from_errno(error, "detach %s", device.path);
+		told = told || first;
+		loopdev_clear(&device);
+		if (!first && !patience_wait(&patience))
+			return error_set(error, ERROR_BUSY, "the volume is pinned: %s is still %s",
+					 device.path,
+					 claimed ? "mounted, perhaps in another mount namespace or "
+						   "through a file that is open"
+						 : "open in some process");
+	}
+}

@@ -1,0 +1,167 @@
+#include "drivers/local/tree.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "base/file.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
+
+static bool visit(struct tree_node node, bool may_be_missing, tree_visit_fn *fn, void *data,
+		  GError **error)
+{
+	if (fstatat(node.parent_fd, node.name, &node.status,
+		    AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) == 0)
+		return fn(&node, data, error);
+	return (errno == ENOENT && may_be_missing) ||
+	       error_from_errno(error, "look at %s", node.name);
+}
+
+bool tree_visit(const char *path, tree_visit_fn *fn, void *data, GError **error)
+{
+	return visit((struct tree_node){AT_FDCWD, path}, false, fn, data, error);
+}
+
+/* With O_PATH, because merely opening a device or a FIFO that was put there has effects. */
+static int open_handle(const struct tree_node *node, GError **error)
+{
+	struct open_how how = {
+		.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+		.resolve = node->depth > 0 ? RESOLVE_NO_XDEV : 0,
+	};
+	int fd = (int)syscall(SYS_openat2, node->parent_fd, node->name, &how, sizeof(how));
+	if (fd < 0 && errno == EXDEV)
+		error_set(error, ERROR_BUSY, "something is mounted on \"%s\" inside it",
+			  node->name);
+	else if (fd < 0)
+		error_from_errno(error, "open %s", node->name);
+	return fd;
+}
+
+int tree_open(const struct tree_node *node, GError **error)
+{
+	g_autofd int handle = open_handle(node, error);
+	if (handle < 0)
+		return -1;
+
+	struct stat now;
+	if (fstat(handle, &now) < 0 || now.st_ino != node->status.st_ino ||
+	    (now.st_mode & S_IFMT) != (node->status.st_mode & S_IFMT)) {
+		error_set(error, ERROR_FAILED, "%s was replaced while it was being read",
+			  node->name);
+		return -1;
+	}
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", handle);
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		error_from_errno(error, "open %s", node->name);
+	return fd;
+}
+
+bool tree_visit_children(const struct tree_node *directory, tree_visit_fn *fn, void *data,
+			 GError **error)
+{
+	if (directory->depth > TREE_MAX_DEPTH)
+		return error_set(error, ERROR_TOO_LARGE, "directories are nested more than %d deep",
+				 TREE_MAX_DEPTH);
+	int fd = tree_open(directory, error);
+	if (fd < 0)
+		return false;
+	g_autoptr(DIR) stream = fdopendir(fd);
+	if (!stream) {
+		fd_clear(&fd);
+		return error_from_errno(error, "list %s", directory->name);
+	}
+
+	for (struct dirent *item; errno = 0, (item = readdir(stream));) {
+		if (g_str_equal(item->d_name, ".") || g_str_equal(item->d_name, ".."))
+			continue;
+		struct tree_node child = {fd, item->d_name, .depth = directory->depth + 1};
+		if (!visit(child, true, fn, data, error))
+			return false;
+	}
+	return errno == 0 || error_from_errno(error, "list %s", directory->name);
+}
+
+struct removal {
+	int top_fd;
+	bool hoisted;
+};
+
+/* What lies too deep moves to the top of the tree, where another pass finds it. */
+static bool hoist(const struct tree_node *node, struct removal *removal, GError **error)
+{
+	g_autofree char *name = g_uuid_string_random();
+	removal->hoisted = true;
+	return renameat(node->parent_fd, node->name, removal->top_fd, name) == 0 ||
+	       error_from_errno(error, "move %s", node->name);
+}
+
+static bool remove_node(const struct tree_node *node, void *data, GError **error)
+{
+	struct removal *removal = data;
+	bool directory = S_ISDIR(node->status.st_mode);
+	if (directory && node->depth > TREE_MAX_DEPTH)
+		return hoist(node, removal, error);
+	if (directory && node->depth == 1)
+		removal->top_fd = node->parent_fd;
+	if (directory && !tree_visit_children(node, remove_node, removal, error))
+		return false;
+	if (node->depth == 0 && removal->hoisted)
+		return true;
+	return unlinkat(node->parent_fd, node->name, directory ? AT_REMOVEDIR : 0) == 0 ||
+	       errno == ENOENT || error_from_errno(error, "remove %s", node->name);
+}
+
+bool tree_remove(const char *path, GError **error)
+{
+	struct removal removal;
+	do {
+		removal = (struct removal){.top_fd = -1};
+		if (!visit((struct tree_node){AT_FDCWD, path}, true, remove_node, &removal, error))
+			return error_prefix(error, "delete %s", path);
+	} while (removal.hoisted);
+	return true;
+}
+
+struct survey {
+	struct tree_summary *summary;
+	int64_t max_inodes;
+};
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ (hash >> 29);
+}
+
+static bool summarise_node(const struct tree_node *node, void *data, GError **error)
+{
+	const struct survey *survey = data;
+	const struct stat *status = &node->status;
+	struct tree_summary *summary = survey->summary;
+	if (++summary->inodes > survey->max_inodes)
+		return error_set(error, ERROR_TOO_LARGE,
+				 "it holds more than %" G_GINT64_FORMAT " files",
+				 survey->max_inodes);
+
+	int64_t change_ns = status->st_ctim.tv_sec * INT64_C(1000000000) + status->st_ctim.tv_nsec;
+	summary->last_change_ns = MAX(summary->last_change_ns, change_ns);
+	summary->fingerprint += mix(mix(mix(0, status->st_ino), status->st_size), change_ns);
+	/* Each of a file's names bears its share. */
+	summary->used_bytes += status->st_blocks * 512 /
+			       (S_ISDIR(status->st_mode) ? 1 : (int64_t)MAX(status->st_nlink, 1));
+	return !S_ISDIR(status->st_mode) || tree_visit_children(node, summarise_node, data, error);
+}
+
+bool tree_summarise(const char *path, int64_t max_inodes, struct tree_summary *summary,
+		    GError **error)
+{
+	*summary = (struct tree_summary){0};
+	return tree_visit(path, summarise_node, &(struct survey){summary, max_inodes ?: INT64_MAX},
+			  error);
+}
