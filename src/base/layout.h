@@ -3,3 +3,8 @@
 
 /* Where `berth run` mounts the tmpfs by which the daemon follows its namespace. */
 #define RUN_MARKER_NAME "run-marker"
+
+/* Has a directory for each use of a volume that berth-expose has worked on. */
+#define EXPOSED_NAME "exposed"
+/* In such a directory, the mount of the volume's sub-directory. */
+#define EXPOSE_VIEW_NAME "sub-path"

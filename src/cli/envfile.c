@@ -4,23 +4,9 @@
 
 #include "base/error.h"
 #include "base/strmap.h"
+#include "document/encoding.h"
 
 #define KEY_PUNCTUATION "-_."
-
-static char *decode(const char *bytes, size_t size_bytes)
-{
-	size_t length = size_bytes;
-	g_autofree char *converted = NULL;
-	if (g_str_has_prefix(bytes, "\xff\xfe") || g_str_has_prefix(bytes, "\xfe\xff"))
-		bytes = converted =
-			g_convert(bytes, size_bytes, "UTF-8", "UTF-16", NULL, &length, NULL);
-	if (!bytes || !g_utf8_validate_len(bytes, length, NULL))
-		return NULL;
-
-	GString *text = g_string_new(bytes + (g_str_has_prefix(bytes, "\xef\xbb\xbf") ? 3 : 0));
-	g_string_replace(text, "\r\n", "\n", 0);
-	return g_strdelimit(g_string_free(text, false), "\r", '\n');
-}
 
 static bool is_key(const char *key)
 {
@@ -53,9 +39,9 @@ static bool read_line(GHashTable **pairs, char *line, GError **error)
 
 GHashTable *envfile_parse(const char *file, const char *bytes, size_t size_bytes, GError **error)
 {
-	g_autofree char *text = decode(bytes, size_bytes);
+	g_autofree char *text = encoding_normalise(file, bytes, size_bytes, error);
 	if (!text)
-		return error_set(error, ERROR_INVALID, "%s is not UTF-8 or UTF-16 text", file);
+		return NULL;
 
 	g_autoptr(GHashTable) pairs = NULL;
 	g_auto(GStrv) lines = g_strsplit(text, "\n", 0);

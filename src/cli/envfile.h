@@ -6,5 +6,5 @@
 
 #define ENVFILE_MAX_BYTES (1 << 20)
 
-/* A strmap with at least one key. A NUL follows the bytes. `file` names them in messages. */
+/* A strmap with at least one key. `file` names them in messages. */
 GHashTable *envfile_parse(const char *file, const char *bytes, size_t size_bytes, GError **error);

@@ -1,27 +1,16 @@
 #include "cli/identity.h"
 
 #include <grp.h>
-#include <limits.h>
 #include <pwd.h>
-#include <stdint.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/ownership.h"
 #include "base/text.h"
-
-/* The highest number of all means "leave it as it is" to the kernel. */
-static bool parse_id(const char *text, id_t *id)
-{
-	guint64 number;
-	if (!g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX - 1, &number, NULL))
-		return false;
-	*id = number;
-	return true;
-}
 
 static bool resolve_user(struct identity *identity, const char *user, GError **error)
 {
-	bool numeric = parse_id(user, &identity->uid);
+	bool numeric = id_parse(user, &identity->uid);
 	const struct passwd *account = numeric ? getpwuid(identity->uid) : getpwnam(user);
 	if (!account) {
 		identity->gid = identity->uid;
@@ -37,7 +26,7 @@ static bool resolve_user(struct identity *identity, const char *user, GError **e
 
 static bool resolve_group(struct identity *identity, const char *group, GError **error)
 {
-	if (parse_id(group, &identity->gid))
+	if (id_parse(group, &identity->gid))
 		return true;
 	const struct group *entry = getgrnam(group);
 	if (!entry)
@@ -119,4 +108,14 @@ bool identity_assume(const struct identity *identity, GError **error)
 	set_or_unset("USER", identity->name);
 	set_or_unset("LOGNAME", identity->name);
 	return true;
+}
+
+char *identity_number(const char *name, bool is_group, GError **error)
+{
+	struct identity found = {0};
+	bool known =
+		is_group ? resolve_group(&found, name, error) : resolve_user(&found, name, error);
+	g_free(found.name);
+	g_free(found.home);
+	return known ? g_strdup_printf("%u", is_group ? found.gid : found.uid) : NULL;
 }

@@ -20,3 +20,6 @@ void identity_clear(struct identity *identity);
 
 /* For good: it gives up every privilege that the user does not have. */
 bool identity_assume(const struct identity *identity, GError **error);
+
+/* The ID of a user or a group of this host, given by name or number, as text. */
+char *identity_number(const char *name, bool is_group, GError **error);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/help.h"
+#include "cli/mount_helper.h"
 #include "cli/output.h"
 #include "cli/parse.h"
 
@@ -43,6 +44,9 @@ static int report_failure(const struct cli *cli, const char *topic, const GError
 
 int main(int argc, char **argv)
 {
+	if (argc > 0 && g_str_has_suffix(argv[0], MOUNT_HELPER_NAME))
+		return mount_helper_main(argv + 1);
+
 	struct cli cli = {0};
 	const char *topic = NULL;
 	g_autoptr(GError) error = NULL;

@@ -13,8 +13,9 @@
 #include "base/layout.h"
 #include "base/mountpoint.h"
 #include "base/socket.h"
+#include "base/tree.h"
 #include "cli/target.h"
-#include "cli/tree.h"
+#include "expose/binding.h"
 
 static bool write_setting(const char *path, const char *text, GError **error)
 {
@@ -60,6 +61,8 @@ bool sandbox_enter(struct sandbox *sandbox, const char *root, GError **error)
 	if (!mountpoint_look(sandbox->marker, &outer, error) || !enter_mount_namespace(error))
 		return false;
 	sandbox->nested = outer.mounted;
+	/* Now, since we may be about to queue for the very volume that such a copy would pin. */
+	binding_drop_private_copies(sandbox->root);
 	/* Read-only, since the daemon knows it by the time of its last change. */
 	return mount("berth", sandbox->marker, "tmpfs",
 		     MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, "size=4k,mode=555") == 0 ||
@@ -151,7 +154,7 @@ static bool place_volume(const struct sandbox_volume *volume, int tree_fd, GErro
 	/* A copy made in the daemon's namespace is a peer of the daemon's mount. */
 	if (mount(NULL, volume->target, NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return error_from_errno(error, "make %s private", volume->target);
-	return !volume->read_only || mount_make_read_only(volume->target, true, error);
+	return !volume->read_only || mount_restrict(volume->target, MS_RDONLY, true, error);
 }
 
 static int compare_targets(const void *a, const void *b)

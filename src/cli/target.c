@@ -13,16 +13,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "cli/tree.h"
-
-static bool make_entry(const char *path, bool is_file, GError **error)
-{
-	g_autofree char *parent = g_path_get_dirname(path);
-	if (!is_file)
-		return directory_make(path, 0755, error);
-	return directory_make(parent, 0755, error) &&
-	       (mknod(path, S_IFREG | 0644, 0) == 0 || error_from_errno(error, "create %s", path));
-}
+#include "base/tree.h"
 
 static bool mirror_entry(int original_fd, int stand_in_fd, const char *name, GError **error)
 {
@@ -80,24 +71,13 @@ static char *nearest_directory(const char *path)
 
 bool target_make(const char *path, bool is_file, GError **error)
 {
-	struct stat about;
-	if (stat(path, &about) == 0)
-		return S_ISDIR(about.st_mode) != is_file ||
-		       error_set(
-			       error, ERROR_INVALID,
-			       is_file ? "%s is a directory, and a block volume needs a file's path"
-				       : "%s is not a directory",
-			       path);
-	if (errno != ENOENT)
-		return error_from_errno(error, "look at %s", path);
-
 	g_autofree char *directory = nearest_directory(path);
-	if (access(directory, W_OK) == 0)
-		return make_entry(path, is_file, error);
+	if (access(path, F_OK) == 0 || errno != ENOENT || access(directory, W_OK) == 0)
+		return tree_make_target(path, is_file, error);
 
 	/* Read-only, or what the command wrote beside our entry would vanish without a word. */
-	if (!cover_with_stand_in(directory, error) || !make_entry(path, is_file, error) ||
-	    !mount_make_read_only(directory, false, error))
+	if (!cover_with_stand_in(directory, error) || !tree_make_target(path, is_file, error) ||
+	    !mount_restrict(directory, MS_RDONLY, false, error))
 		return error_prefix(error, "create %s", path);
 	return true;
 }

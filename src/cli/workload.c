@@ -1,5 +1,6 @@
 /* berth acquire, release and workload. */
 #include "base/json.h"
+#include "cli/apply.h"
 #include "cli/client.h"
 #include "cli/output.h"
 #include "cli/wants.h"
@@ -22,7 +23,7 @@ static json_t *describe_holder(struct cli *cli, GError **error)
 static json_t *describe_flags(struct cli *cli, GError **error)
 {
 	if (!cli->operands[0])
-		return usage_error(cli, error, "\"acquire\" needs NAME");
+		return usage_error(cli, error, "\"acquire\" needs NAME, or -f FILE");
 
 	g_autoptr(GPtrArray) uses = wants_parse_volumes(cli, error);
 	json_auto_t *body = uses ? wants_describe(cli, uses, error) : NULL;
@@ -77,15 +78,33 @@ static json_t *put_workload(struct cli *cli, const char *name, const json_t *bod
 	return workload;
 }
 
+static json_t *describe_pod(struct cli *cli, char **namespace, char **name, GError **error)
+{
+	if (!cli_check_exclusive(cli, "file", "volume", error) ||
+	    !cli_check_exclusive(cli, "file", "device", error) ||
+	    !cli_check_exclusive(cli, "file", "resource-claim", error))
+		return NULL;
+	return apply_pod(cli, cli_text(cli, "file"), cli->operands[0], namespace, name, error);
+}
+
 static bool acquire(struct cli *cli, GError **error)
 {
 	json_auto_t *holder = describe_holder(cli, error);
-	json_auto_t *body = holder ? describe_flags(cli, error) : NULL;
-	if (!body)
+	if (!holder)
 		return false;
 
+	g_autofree char *namespace = NULL;
+	g_autofree char *pod_name = NULL;
+	json_auto_t *body = cli_has(cli, "file") ? describe_pod(cli, &namespace, &pod_name, error)
+						 : describe_flags(cli, error);
+	if (!body)
+		return false;
 	json_object_set(body, "holder", holder);
-	json_auto_t *workload = put_workload(cli, cli->operands[0], body, error);
+
+	const char *given_namespace = cli->namespace;
+	cli->namespace = namespace ?: given_namespace;
+	json_auto_t *workload = put_workload(cli, pod_name ?: cli->operands[0], body, error);
+	cli->namespace = given_namespace;
 	return workload && output_object(cli, workload);
 }
 
@@ -157,6 +176,7 @@ static bool inspect_workload(struct cli *cli, GError **error)
 static const struct flag acquire_flags[] = {
 	{"volume", "VOLUME[:PATH][:ro]", "a volume, and where on the host to bind it", 'v',
 	 .repeats = true},
+	{"file", "FILE", "a Pod whose volumes and devices to take, or - for standard input", 'f'},
 	{"pid", "PID", "release when this process ends", .type = FLAG_NUMBER},
 	{"ttl", "DURATION", "release unless the command is repeated within this time",
 	 .type = FLAG_DURATION},
@@ -181,7 +201,8 @@ static const struct command commands[] = {
 			"held until it is released, even across reboots. Repeating the "
 			"command is a success, and renews a TTL.",
 		.example = "berth acquire db -v pgdata:/srv/pgdata\n"
-			   "berth acquire backup -v pgdata:ro --pid $$ -o json",
+			   "berth acquire backup -v pgdata:ro --pid $$ -o json\n"
+			   "berth acquire -f pod.yaml",
 		.flags = acquire_flags,
 		.shared_flags = wants_device_flags,
 		.run = acquire,

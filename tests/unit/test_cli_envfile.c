@@ -43,7 +43,7 @@ static void a_bad_line_is_located_and_never_quoted(void **state)
 		{"hunter2 x=1", "f:1: a key is made of"},
 		{"=hunter2", "f:1: a key is made of"},
 		{"hunter2=1\r\n\r\nhunter2=2", "f:3: an earlier line"},
-		{"a=hunter2\xe9", "not UTF-8"},
+		{"a=hunter2\xe9", "UTF-8"},
 		{"# hunter2\n", "holds no KEY=VALUE"},
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -58,7 +58,7 @@ static void a_nul_does_not_cut_a_value_short(void **state)
 {
 	GError *error = NULL;
 	assert_null(envfile_parse("f", "a=1\0b", 5, &error));
-	assert_error(error, ERROR_INVALID, "not UTF-8");
+	assert_error(error, ERROR_INVALID, "NUL");
 }
 
 int main(void)

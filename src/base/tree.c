@@ -1,16 +1,14 @@
-#include "cli/tree.h"
+#include "base/tree.h"
 
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "base/error.h"
 #include "base/file.h"
-
-#define MOUNTINFO_MAX_BYTES (256 << 20)
+#include "base/mountinfo.h"
 
 int tree_copy(int directory_fd, const char *path, GError **error)
 {
@@ -19,20 +17,6 @@ int tree_copy(int directory_fd, const char *path, GError **error)
 	if (fd < 0)
 		error_from_errno(error, "bind %s", path);
 	return fd;
-}
-
-static bool process_has_mount(pid_t pid, const char *path, bool *has, GError **error)
-{
-	g_autofree char *file = g_strdup_printf("/proc/%d/mountinfo", pid);
-	g_autofree char *table = file_read(file, MOUNTINFO_MAX_BYTES, NULL, error);
-	if (!table)
-		return false;
-
-	g_autoptr(GString) field = g_string_new(" ");
-	for (const char *c = path; *c; c++)
-		g_string_append_printf(field, strchr(" \t\n\\", *c) ? "\\%03o" : "%c", *c);
-	*has = strstr(table, g_string_append_c(field, ' ')->str);
-	return true;
 }
 
 /* The kernel copies a mount only for a process in that mount's namespace, so we pay a visit. */
@@ -64,10 +48,11 @@ static int fetch_tree(pid_t pid, const char *path, GError **error)
 int tree_copy_from(pid_t pid, const char *path, GError **error)
 {
 	/* A driver whose mounts are not verified may have made none. */
-	bool mounted;
-	if (!process_has_mount(pid, path, &mounted, error))
+	g_autoptr(GPtrArray) theirs = mountinfo_read(pid, error);
+	if (!theirs)
 		return -1;
-	return mounted ? fetch_tree(pid, path, error) : tree_copy(AT_FDCWD, path, error);
+	return mountinfo_find(theirs, path) ? fetch_tree(pid, path, error)
+					    : tree_copy(AT_FDCWD, path, error);
 }
 
 int tree_new_tmpfs(mode_t mode, GError **error)
@@ -91,20 +76,44 @@ bool tree_attach(int tree_fd, int directory_fd, const char *path, GError **error
 }
 
 /* Before Linux 5.12. A remount drops the restrictions that it does not repeat. */
-static bool remount_read_only(const char *path)
+static bool remount(const char *path, unsigned long restrictions)
 {
 	struct statvfs about;
 	if (statvfs(path, &about) < 0)
 		return false;
-	unsigned long kept = about.f_flag & (ST_NOSUID | ST_NODEV | ST_NOEXEC);
-	return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, NULL) == 0;
+	restrictions |= about.f_flag & (ST_RDONLY | ST_NOSUID | ST_NODEV | ST_NOEXEC);
+	return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | restrictions, NULL) == 0;
 }
 
-bool mount_make_read_only(const char *path, bool recursive, GError **error)
+bool mount_restrict(const char *path, unsigned long restrictions, bool recursive, GError **error)
 {
-	struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
+	/* The kernel gives these four the same values in all its interfaces. */
+	struct mount_attr change = {.attr_set = restrictions};
 	return mount_setattr(AT_FDCWD, path, recursive ? AT_RECURSIVE : 0, &change,
 			     sizeof(change)) == 0 ||
-	       (errno == ENOSYS && remount_read_only(path)) ||
-	       error_from_errno(error, "make %s read-only", path);
+	       (errno == ENOSYS && remount(path, restrictions)) ||
+	       error_from_errno(error, "make %s %s", path,
+				restrictions == MS_RDONLY ? "read-only" : "restricted");
+}
+
+bool tree_make_target(const char *path, bool is_file, GError **error)
+{
+	struct stat about;
+	if (stat(path, &about) == 0)
+		return S_ISDIR(about.st_mode) != is_file ||
+		       error_set(
+			       error, ERROR_INVALID,
+			       is_file ? "%s is a directory, and a block volume needs a file's path"
+				       : "%s is not a directory",
+			       path);
+	if (errno == ENOTDIR)
+		return error_set(error, ERROR_INVALID, "a part of %s is not a directory", path);
+	if (errno != ENOENT)
+		return error_from_errno(error, "look at %s", path);
+	if (!is_file)
+		return directory_make(path, 0755, error);
+
+	g_autofree char *parent = g_path_get_dirname(path);
+	return directory_make(parent, 0755, error) &&
+	       (mknod(path, S_IFREG | 0644, 0) == 0 || error_from_errno(error, "create %s", path));
 }

@@ -15,7 +15,10 @@ int tree_copy_from(pid_t pid, const char *path, GError **error);
 /* A new, empty tmpfs. */
 int tree_new_tmpfs(mode_t mode, GError **error);
 
+/* Makes sure that there is a directory to mount on, or for a block volume a file. */
+bool tree_make_target(const char *path, bool is_file, GError **error);
 bool tree_attach(int tree_fd, int directory_fd, const char *path, GError **error);
 
-/* For a mount that is attached. Other mounts of the same filesystem stay writable. */
-bool mount_make_read_only(const char *path, bool recursive, GError **error);
+/* Adds any of MS_RDONLY, MS_NOSUID, MS_NODEV and MS_NOEXEC to a mount that is attached. Other
+ * mounts of the same filesystem stay as they are. */
+bool mount_restrict(const char *path, unsigned long restrictions, bool recursive, GError **error);

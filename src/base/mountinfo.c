@@ -1,0 +1,83 @@
+#include "base/mountinfo.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "base/each.h"
+#include "base/file.h"
+
+#define MOUNTINFO_MAX_BYTES (256 << 20)
+
+enum {
+	COLUMN_ID,
+	COLUMN_PARENT,
+	COLUMN_DEVICE,
+	COLUMN_ROOT,
+	COLUMN_PATH,
+	COLUMN_OPTIONS,
+	COLUMN_TAGS
+};
+
+static void mount_entry_free(void *data)
+{
+	struct mount_entry *entry = data;
+	g_free(entry->root);
+	g_free(entry->path);
+	g_free(entry);
+}
+
+static struct mount_entry *parse_line(const char *line)
+{
+	g_auto(GStrv) columns = g_strsplit(line, " ", COLUMN_TAGS + 1);
+	if (g_strv_length(columns) <= COLUMN_TAGS)
+		return NULL;
+
+	struct mount_entry *entry = g_new0(struct mount_entry, 1);
+	entry->id = strtol(columns[COLUMN_ID], NULL, 10);
+	entry->parent_id = strtol(columns[COLUMN_PARENT], NULL, 10);
+	char *colon;
+	unsigned int major_number = strtoul(columns[COLUMN_DEVICE], &colon, 10);
+	entry->device = makedev(major_number, *colon ? strtoul(colon + 1, NULL, 10) : 0);
+	/* The kernel writes spaces and backslashes in octal, as C does. */
+	entry->root = g_strcompress(columns[COLUMN_ROOT]);
+	entry->path = g_strcompress(columns[COLUMN_PATH]);
+	entry->propagates = g_str_has_prefix(columns[COLUMN_TAGS], "shared:") ||
+			    g_str_has_prefix(columns[COLUMN_TAGS], "master:");
+	return entry;
+}
+
+GPtrArray *mountinfo_parse(const char *text)
+{
+	GPtrArray *mounts = g_ptr_array_new_with_free_func(mount_entry_free);
+	g_auto(GStrv) lines = g_strsplit_set(text, "\n", 0);
+	STRV_FOR_EACH(line, lines) {
+		struct mount_entry *entry = parse_line(line);
+		if (entry)
+			g_ptr_array_add(mounts, entry);
+	}
+	return mounts;
+}
+
+GPtrArray *mountinfo_read(pid_t pid, GError **error)
+{
+	g_autofree char *path =
+		pid ? g_strdup_printf("/proc/%d/mountinfo", pid) : g_strdup("/proc/self/mountinfo");
+	g_autofree char *text = file_read(path, MOUNTINFO_MAX_BYTES, NULL, error);
+	return text ? mountinfo_parse(text) : NULL;
+}
+
+const struct mount_entry *mountinfo_find(const GPtrArray *mounts, const char *path)
+{
+	const struct mount_entry *found = NULL;
+	ARRAY_FOR_EACH(const struct mount_entry, entry, mounts)
+		if (strcmp(entry->path, path) == 0)
+			found = entry;
+	return found;
+}
+
+bool path_is_within(const char *path, const char *directory)
+{
+	size_t length = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
+	return strncmp(path, directory, length) == 0 && (path[length] == '/' || !path[length]);
+}

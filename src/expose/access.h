@@ -1,0 +1,14 @@
+/* Gives a workload that is not root access to a volume. What is in the volume was written by
+ * workloads, so no link in it is ever followed, and no mount in it is entered. */
+#pragma once
+
+#include "base/ownership.h"
+
+#define ACCESS_MAX_DEPTH 1000
+
+/* Opens the directory that serves as the volume's top, or gives -1. A sub-directory that is missing
+ * is made if `create` is set, with its parent's mode. */
+int access_open_top(const char *source, const char *sub_path, bool create, GError **error);
+
+/* Applies the fsGroup, and then the owner, the group and the mode. */
+bool access_grant(int top_fd, const struct ownership *ownership, GError **error);

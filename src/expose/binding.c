@@ -1,0 +1,207 @@
+#include "expose/binding.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/layout.h"
+#include "base/mountinfo.h"
+#include "base/schema.h"
+#include "base/text.h"
+#include "base/tree.h"
+
+#define NOTE_NAME "bind.json"
+#define NOTE_MAX_BYTES 65536
+
+struct binding {
+	char *path; /* with no links in it */
+	int64_t device;
+	char *root; /* the directory of that filesystem that it shows; NULL if it is not known */
+	bool made;
+};
+
+#define SCHEMA_TYPE struct binding
+static const struct schema binding_schema = SCHEMA({
+	FIELD_STRING("path", path, .required = true),
+	FIELD_INT("device", device),
+	FIELD_STRING("root", root),
+	FIELD_BOOL("made", made),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+typedef struct binding binding_note;
+
+static void binding_free(binding_note *binding)
+{
+	schema_free(&binding_schema, binding);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(binding_note, binding_free)
+
+/* A note need not be durable, since a bind is not. One that a power cut has spoilt reads as none:
+ * NULL, and no error. */
+static struct binding *read_note(const char *directory, GError **error)
+{
+	g_autofree char *note = g_build_filename(directory, NOTE_NAME, NULL);
+	size_t size_bytes;
+	g_autoptr(GError) failure = NULL;
+	g_autofree char *text = file_read(note, NOTE_MAX_BYTES, &size_bytes, &failure);
+	if (!text && !error_is(failure, ERROR_NOT_FOUND))
+		g_propagate_error(error, g_steal_pointer(&failure));
+	json_auto_t *json = text ? json_parse(text, size_bytes, NULL) : NULL;
+	return json ? schema_decode(&binding_schema, json, NULL) : NULL;
+}
+
+static bool write_note(const char *directory, const struct binding *binding, GError **error)
+{
+	json_auto_t *json = schema_encode(&binding_schema, binding);
+	g_autofree char *text = json_print(json);
+	g_autofree char *note = g_build_filename(directory, NOTE_NAME, NULL);
+	return file_write(note, text, 0644, FILE_VOLATILE, error);
+}
+
+static const struct mount_entry *find_bind(const struct binding *binding, const GPtrArray *mounts)
+{
+	/* The kernel adds "//deleted" to a root that has been removed. */
+	ARRAY_FOR_EACH(const struct mount_entry, entry, mounts)
+		if (binding && entry->device == (dev_t)binding->device &&
+		    text_equal(entry->path, binding->path) &&
+		    (!binding->root || path_is_within(entry->root, binding->root)))
+			return entry;
+	return NULL;
+}
+
+static bool check_place(const char *root, const char *path, GError **error)
+{
+	return (!path_is_within(path, root) && !path_is_within(root, path)) ||
+	       error_set(error, ERROR_INVALID, "%s overlaps berth's own directory, %s", path, root);
+}
+
+static char *make_place(const char *root, const char *path, bool is_file, GError **error)
+{
+	if (!check_place(root, path, error) || !tree_make_target(path, is_file, error))
+		return NULL;
+	g_autofree char *real = realpath(path, NULL);
+	if (!real)
+		return error_from_errno(error, "resolve %s", path);
+	return check_place(root, real, error) ? g_steal_pointer(&real) : NULL;
+}
+
+/* Two workloads may want one path at once. Nothing that is done under this lock asks a volume. */
+static int lock_bindings(const char *root, GError **error)
+{
+	g_autofree char *path = g_build_filename(root, EXPOSED_NAME, NULL);
+	g_autofd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd >= 0 && flock(fd, LOCK_EX) == 0)
+		return g_steal_fd(&fd);
+	error_from_errno(error, "lock %s", path);
+	return -1;
+}
+
+static bool attach(const char *directory, int tree_fd, const char *source, struct binding *binding,
+		   GError **error)
+{
+	g_autoptr(GPtrArray) mounts = mountinfo_read(0, error);
+	if (!mounts)
+		return false;
+	ARRAY_FOR_EACH(const struct mount_entry, entry, mounts)
+		if (path_is_within(entry->path, binding->path))
+			return error_set(error, ERROR_CONFLICT, "something else is mounted on %s",
+					 entry->path);
+
+	/* On btrfs, stat and the mount table give different devices. */
+	const struct mount_entry *origin = mountinfo_find(mounts, source);
+	if (origin) {
+		binding->device = origin->device;
+		binding->root = origin->root;
+	}
+	if (!write_note(directory, binding, error) ||
+	    !tree_attach(tree_fd, AT_FDCWD, binding->path, error))
+		return false;
+	binding->made = true;
+	return write_note(directory, binding, error);
+}
+
+bool binding_make(const char *root, const struct exposure *exposure, const char *source,
+		  GError **error)
+{
+	const char *directory = exposure->directory;
+	g_autoptr(GPtrArray) mounts = mountinfo_read(0, error);
+	if (!mounts)
+		return false;
+	g_autoptr(binding_note) earlier = read_note(directory, NULL);
+	if (find_bind(earlier, mounts)) {
+		earlier->made = true;
+		return write_note(directory, earlier, error);
+	}
+
+	/* Without the mounts below it, which would keep it from being unmounted. */
+	g_autofd int tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	struct stat about;
+	if (tree < 0 || fstat(tree, &about) < 0)
+		return error_from_errno(error, "bind %s", source);
+	g_autofree char *place =
+		make_place(root, exposure->mount_path, !S_ISDIR(about.st_mode), error);
+	g_autofd int lock = place ? lock_bindings(root, error) : -1;
+	return lock >= 0 &&
+	       attach(directory, tree, source, &(struct binding){place, about.st_dev}, error);
+}
+
+bool binding_remove(const char *directory, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	g_autoptr(binding_note) binding = read_note(directory, &failure);
+	g_autoptr(GPtrArray) mounts = binding ? mountinfo_read(0, &failure) : NULL;
+	if (failure) {
+		g_propagate_error(error, g_steal_pointer(&failure));
+		return false;
+	}
+
+	const struct mount_entry *ours = find_bind(binding, mounts);
+	ARRAY_FOR_EACH(const struct mount_entry, entry, mounts)
+		if (ours && entry->parent_id == ours->id)
+			return error_set(error, ERROR_BUSY,
+					 "unmount %s: something else is mounted on %s", ours->path,
+					 entry->path);
+	if (ours && umount2(ours->path, UMOUNT_NOFOLLOW) < 0)
+		return error_from_errno(error, "unmount %s", ours->path);
+	return true;
+}
+
+bool binding_is_gone(const char *directory, const GPtrArray *mounts)
+{
+	g_autoptr(binding_note) binding = read_note(directory, NULL);
+	return binding && binding->made && !find_bind(binding, mounts);
+}
+
+/* An unmount travels by way of the mount that it was attached to. */
+static bool follows_the_host(const struct mount_entry *bind, const GPtrArray *mounts)
+{
+	ARRAY_FOR_EACH(const struct mount_entry, entry, mounts)
+		if (entry->id == bind->parent_id)
+			return entry->propagates;
+	return false;
+}
+
+void binding_drop_private_copies(const char *root)
+{
+	g_autofree char *top = g_build_filename(root, EXPOSED_NAME, NULL);
+	g_auto(GStrv) names = directory_list(top, NULL);
+	g_autoptr(GPtrArray) mounts = NULL;
+	STRV_FOR_EACH(name, names) {
+		g_autofree char *directory = g_build_filename(top, name, NULL);
+		g_autoptr(binding_note) binding = read_note(directory, NULL);
+		if (binding && !mounts)
+			mounts = mountinfo_read(0, NULL);
+		const struct mount_entry *copy = find_bind(binding, mounts);
+		if (copy && !follows_the_host(copy, mounts))
+			umount2(copy->path, MNT_DETACH | UMOUNT_NOFOLLOW);
+	}
+}

@@ -1,0 +1,24 @@
+/* Binds at fixed paths on the host. Each has a note, written before it, that says where it is and
+ * what it shows. So berth never unmounts what someone else has mounted at that path. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "expose/order.h"
+
+/* Binds `source` at the exposure's path, which it creates, unless that has been done. It neither
+ * covers nor hides another mount: that is ERROR_CONFLICT. */
+bool binding_make(const char *root, const struct exposure *exposure, const char *source,
+		  GError **error);
+
+/* `directory` is that of the exposure. */
+
+/* Unmounts, never lazily. That there is no such bind is a success. */
+bool binding_remove(const char *directory, GError **error);
+
+/* Whether the bind was made and is certainly not among `mounts`, from mountinfo_read. */
+bool binding_is_gone(const char *directory, const GPtrArray *mounts);
+
+/* Unmounts, in this namespace, the copies of binds whose removal on the host would not reach it. */
+void binding_drop_private_copies(const char *root);

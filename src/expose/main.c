@@ -1,0 +1,154 @@
+/* berth-expose: carries out one order of the daemon's. See order.h. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/layout.h"
+#include "base/mountpoint.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "expose/access.h"
+#include "expose/binding.h"
+#include "expose/order.h"
+
+/* Holds the ID of the boot in which the volume was given its owners. A restart of the daemon must
+ * not do that again under a workload that has since changed them. */
+#define GRANTED_NAME "granted"
+
+static bool make_view(int top_fd, const char *view, GError **error)
+{
+	g_autofd int tree =
+		open_tree(top_fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+	if (tree < 0)
+		return error_from_errno(error, "bind the sub-directory");
+	return directory_make(view, 0755, error) && tree_attach(tree, AT_FDCWD, view, error);
+}
+
+static bool prepare_top(const struct exposure *volume, const char *view, GError **error)
+{
+	struct mountpoint found;
+	g_autofree char *boot_id = boot_id_read(error);
+	if (!boot_id || !mountpoint_look(view, &found, error))
+		return false;
+
+	const struct ownership *ownership = &volume->ownership;
+	g_autofree char *granted_path = g_build_filename(volume->directory, GRANTED_NAME, NULL);
+	g_autofree char *granted_in = file_read(granted_path, NAME_MAX, NULL, NULL);
+	bool needs_grant = !volume->read_only && !text_equal(granted_in, boot_id);
+	bool needs_view = ownership->sub_path && !found.mounted;
+	if (!needs_view && !needs_grant)
+		return true;
+
+	g_autofd int top =
+		access_open_top(volume->source, ownership->sub_path, !volume->read_only, error);
+	if (top < 0)
+		return false;
+	if (needs_grant && (!access_grant(top, ownership, error) ||
+			    !file_write(granted_path, boot_id, 0644, FILE_VOLATILE, error)))
+		return false;
+	return !needs_view || make_view(top, view, error);
+}
+
+/* A driver whose mounts are not verified may have made none, and then there is none to change. */
+static bool enforce_read_only(const char *path, GError **error)
+{
+	struct mountpoint found;
+	return mountpoint_look(path, &found, error) &&
+	       (!found.mounted || mount_restrict(path, MS_RDONLY, true, error));
+}
+
+static bool expose(const char *root, const struct exposure *volume, const char *view,
+		   GError **error)
+{
+	/* First, since the binds below inherit it. */
+	if (volume->read_only && !enforce_read_only(volume->source, error))
+		return false;
+
+	bool has_ownership = !ownership_is_empty(&volume->ownership);
+	if ((has_ownership || volume->mount_path) &&
+	    !directory_make(volume->directory, 0755, error))
+		return false;
+	if (has_ownership && !prepare_top(volume, view, error))
+		return false;
+	return !volume->mount_path ||
+	       binding_make(root, volume, volume->ownership.sub_path ? view : volume->source,
+			    error);
+}
+
+static bool withdraw(const struct exposure *volume, const char *view, GError **error)
+{
+	struct mountpoint found;
+	if (!binding_remove(volume->directory, error) || !mountpoint_look(view, &found, error))
+		return false;
+	if (found.mounted && umount2(view, UMOUNT_NOFOLLOW) < 0)
+		return error_from_errno(error, "unmount %s", view);
+
+	g_auto(GStrv) names = directory_list(volume->directory, error);
+	STRV_FOR_EACH(name, names) {
+		g_autofree char *path = g_build_filename(volume->directory, name, NULL);
+		if (!file_remove(path, error))
+			return false;
+	}
+	return names && file_remove(volume->directory, error);
+}
+
+static int compare_mount_paths(const void *a, const void *b)
+{
+	return g_strcmp0((*(struct exposure *const *)a)->mount_path,
+			 (*(struct exposure *const *)b)->mount_path);
+}
+
+static bool carry_out(struct expose_order *order, GError **error)
+{
+	/* A path that lies in another is bound after it, and unmounted before it. */
+	guint count = schema_list_length(order->volumes);
+	if (count > 0)
+		g_ptr_array_sort(order->volumes, compare_mount_paths);
+	for (guint i = 0; i < count; i++) {
+		const struct exposure *volume =
+			order->volumes->pdata[order->withdraw ? count - 1 - i : i];
+		g_autofree char *view = g_build_filename(volume->directory, EXPOSE_VIEW_NAME, NULL);
+		if (order->withdraw ? !withdraw(volume, view, error)
+				    : !expose(order->root, volume, view, error))
+			return error_prefix(error, "volume %s", volume->volume);
+	}
+	return true;
+}
+
+static struct expose_order *read_order(GError **error)
+{
+	size_t size_bytes;
+	g_autofree char *text =
+		fd_read_all(STDIN_FILENO, "the order", EXPOSE_ORDER_MAX_BYTES, &size_bytes, error);
+	json_auto_t *json = text ? json_parse(text, size_bytes, error) : NULL;
+	return json ? schema_decode(&expose_order_schema, json, error) : NULL;
+}
+
+int main(void)
+{
+	/* A bind must not land behind the back of the next daemon. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	umask(022);
+
+	g_autoptr(GError) error = NULL;
+	struct expose_order *order = read_order(&error);
+	bool done = order && carry_out(order, &error);
+	schema_free(&expose_order_schema, order);
+	if (done)
+		return EXIT_SUCCESS;
+
+	g_autofree char *line = text_escape(error->message);
+	puts(line);
+	bool hopeless = error_is(error, ERROR_INVALID) || error_is(error, ERROR_CONFLICT) ||
+			error_is(error, ERROR_DENIED) || error_is(error, ERROR_TOO_LARGE);
+	return hopeless ? EXPOSE_STATUS_REFUSED : EXIT_FAILURE;
+}

@@ -1,0 +1,36 @@
+/* What berthd asks of berth-expose. No I/O.
+ *
+ * A volume that its driver has published may need more before a workload can use it: an owner, a
+ * sub-directory as its top, a read-only flag that the driver left out, a bind at a fixed path. All
+ * of that touches the volume's filesystem, which can hang, so a process does it that can be killed.
+ *
+ * It reads one order, as JSON, from standard input. If it fails it prints one line, and exits with
+ * EXPOSE_STATUS_REFUSED if trying again would not help. Every order can be repeated. */
+#pragma once
+
+#include "base/ownership.h"
+
+#define EXPOSE_PROGRAM "berth-expose"
+#define EXPOSE_STATUS_REFUSED 3
+#define EXPOSE_ORDER_MAX_BYTES (4 << 20)
+
+struct exposure {
+	char *volume;    /* its name, for messages */
+	char *directory; /* see expose_directory */
+	char *source;    /* where the driver has published it */
+	bool read_only;
+	struct ownership ownership;
+	char *mount_path; /* where to bind it on the host, or NULL */
+};
+
+struct expose_order {
+	char *root;
+	bool withdraw;      /* undo it all, so that the drivers can unpublish */
+	GPtrArray *volumes; /* of struct exposure */
+};
+
+extern const struct schema exposure_schema;
+extern const struct schema expose_order_schema;
+
+/* Where berth-expose keeps what it makes for one workload's use of one volume. */
+char *expose_directory(const char *root, const char *uid, const char *volume);
