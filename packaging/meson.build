@@ -1,0 +1,9 @@
+bin = get_option('prefix') / 'bin'
+
+foreach unit : ['berth.service', 'berth-shutdown.service']
+  configure_file(input: unit + '.in', output: unit, configuration: {'bindir': bin},
+    install_dir: 'lib/systemd/system')
+endforeach
+
+# mount(8) looks only in /sbin. With any prefix but /usr, that takes a link of the user's making.
+install_symlink('mount.berth', pointing_to: '../bin/berth', install_dir: 'sbin')
