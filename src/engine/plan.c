@@ -1,0 +1,88 @@
+#include "engine/plan.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* The only one that Podman ever sends. */
+#define PODMAN_MOUNT_ID "2f73349cfc4630255319c6c8dfc1b46a8996ace9d14d8e07563b165915918ec2"
+
+#define SCHEMA_TYPE struct share
+const struct schema share_schema = SCHEMA({
+	FIELD_STRING("volume", volume, .required = true),
+	FIELD_STRING("bootId", boot_id),
+	FIELD_BOOL("podman", podman),
+	FIELD_STRV("ids", ids),
+	FIELD_BOOL("doubtful", doubtful),
+	FIELD_BOOL("unmounted", unmounted),
+	FIELD_BOOL("seen", seen),
+	FIELD_BOOL("unanswered", unanswered),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+bool mount_id_is_podmans(const char *id)
+{
+	return text_equal(id, PODMAN_MOUNT_ID);
+}
+
+static void remove_id(struct share *share, const char *id)
+{
+	for (char **item = share->ids; item && *item; item++) {
+		if (strcmp(*item, id) == 0) {
+			g_free(*item);
+			memmove(item, item + 1, (strv_length(item + 1) + 1) * sizeof(*item));
+			return;
+		}
+	}
+}
+
+void share_mount(struct share *share, const char *id)
+{
+	/* Docker pairs each Mount with an Unmount. Podman counts for itself, and repeats a Mount
+	 * only if it has forgotten the last, or if another of its stores is speaking. */
+	if (share->podman && strv_contains(share->ids, id))
+		share->doubtful = true;
+	else
+		strv_append(&share->ids, id);
+	share->unmounted = share->seen = false;
+}
+
+void share_unmount(struct share *share, const char *id)
+{
+	remove_id(share, id);
+	share->unmounted = true;
+	share->seen = share->unanswered = false;
+}
+
+void share_engine_restarted(struct share *share)
+{
+	if (strv_length(share->ids) == 0)
+		return;
+	g_clear_pointer(&share->ids, g_strfreev);
+	share->doubtful = true;
+	share->unmounted = false;
+}
+
+int64_t share_grace_ms(const struct share *share)
+{
+	if (strv_length(share->ids) == 0)
+		return share->unmounted ? 0 : SHARE_GRACE_MS;
+	if (share->seen)
+		return share->podman ? SHARE_PODMAN_GRACE_MS : SHARE_GRACE_MS;
+	/* An engine also uses a volume with no container, as for a copy. */
+	return share->unanswered ? SHARE_UNANSWERED_GRACE_MS : INT64_MAX;
+}
+
+enum share_step share_next_step(const struct share *share, const struct share_facts *facts)
+{
+	if (facts->mounting)
+		return SHARE_STEP_KEEP;
+	if (facts->other_boot || (strv_length(share->ids) == 0 && !share->doubtful))
+		return SHARE_STEP_END;
+	if (facts->sighting == SIGHTING_SEEN)
+		return SHARE_STEP_KEEP;
+	if (facts->sighting == SIGHTING_NONE && facts->absent_ms >= share_grace_ms(share))
+		return SHARE_STEP_END;
+	return SHARE_STEP_SEARCH;
+}
