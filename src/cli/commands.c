@@ -7,7 +7,9 @@ extern const struct command_group workload_commands;
 extern const struct command_group volume_commands;
 extern const struct command_group secret_commands;
 extern const struct command_group apply_commands;
+extern const struct command_group node_commands;
 extern const struct command_group status_commands;
+extern const struct command_group backup_commands;
 
 /* clang-format off */
 const struct command_group *const command_groups[] = {
@@ -16,7 +18,9 @@ const struct command_group *const command_groups[] = {
 	&volume_commands,
 	&secret_commands,
 	&apply_commands,
+	&node_commands,
 	&status_commands,
+	&backup_commands,
 	NULL,
 };
 /* clang-format on */

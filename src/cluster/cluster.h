@@ -50,8 +50,8 @@ void cluster_guard_fenced(struct cluster *cluster, const char *node, struct txn 
 void cluster_offer(struct cluster *cluster, const char *plugin, bool able);
 
 /* 0 unless this node leads the plugin at this instant, so ask just before each controller call.
- * Otherwise a number below 2^53 that no other leadership and no other run of a daemon has. A lone
- * host leads every plugin, offered or not. */
+ * Otherwise a number below 2^53 that no other leadership and no other run of a daemon has. A term
+ * that has once given way to 0 never comes back. A lone host leads every plugin, offered or not. */
 int64_t cluster_term(const struct cluster *cluster, const char *plugin);
 /* Such a number for this run of the daemon, for volumes that are local to the host. */
 int64_t cluster_own_term(const struct cluster *cluster);

@@ -235,7 +235,12 @@ int64_t cluster_term(const struct cluster *cluster, const char *plugin)
 	if (!cluster->election)
 		return cluster->own_term;
 
-	struct election_facts facts = gather_facts(cluster, seat_of(cluster->election, plugin));
+	struct seat *seat = seat_of(cluster->election, plugin);
+	struct election_facts facts = gather_facts(cluster, seat);
+	if (election_term_has_lapsed(&facts)) {
+		seat->candidacy.term = 0;
+		workqueue_add(cluster->election->queue, plugin);
+	}
 	return election_term(&facts);
 }
 

@@ -69,7 +69,7 @@ static bool has_joined(void *data, GError **error)
 	case JOIN_WRONG_KEY:
 		return error_set(
 			error, ERROR_UNAVAILABLE,
-			"the catalog in etcd is encrypted, and this host has %s --etcd-key-file",
+			"the catalog in etcd is encrypted, and this host has %s --secret-key-file",
 			facts.key_id ? "another key in its" : "no");
 	case JOIN_NAME_TAKEN:
 		return error_set(

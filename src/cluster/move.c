@@ -131,7 +131,7 @@ static bool check_cluster(const struct move *move, GError **error)
 	if (identity && identity->key_id && !text_equal(identity->key_id, home->key_id))
 		return error_set(
 			error, ERROR_CONFLICT,
-			"the catalog in etcd is encrypted; give its key with --etcd-key-file");
+			"the catalog in etcd is encrypted; give its key with --secret-key-file");
 	if (move->node && !text_equal(move->node->host_id, enrolment->host_id))
 		return error_set(error, ERROR_CONFLICT,
 				 "the node name %s is already in use by another host", home->node);
@@ -166,7 +166,7 @@ static bool choose_keys(struct move *move, GError **error)
 			return error_set(
 				error, ERROR_INVALID,
 				"the catalog holds secrets, which go to etcd only encrypted; "
-				"give a key with --etcd-key-file");
+				"give a key with --secret-key-file");
 		if (!theirs)
 			g_ptr_array_add(move->keys, (char *)key);
 		else if (!g_str_equal(ours->text, theirs->text))

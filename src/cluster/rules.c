@@ -97,6 +97,13 @@ int64_t election_term(const struct election_facts *facts)
 	return leads ? candidacy->term : 0;
 }
 
+bool election_term_has_lapsed(const struct election_facts *facts)
+{
+	const struct candidacy *candidacy = facts->candidacy;
+	return candidacy->term != 0 && candidacy->term == candidacy->last_term &&
+	       election_term(facts) == 0;
+}
+
 static bool acknowledges(const struct acknowledgement *acknowledgement, int64_t term)
 {
 	return acknowledgement && acknowledgement->first_term <= term &&

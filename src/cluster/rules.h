@@ -96,6 +96,9 @@ enum election_step {
 
 /* 0 unless this node leads. */
 int64_t election_term(const struct election_facts *facts);
+/* Once a term that was won has stopped counting, if only for a moment, it is given up for good: the
+ * node has forgotten its calls by then. */
+bool election_term_has_lapsed(const struct election_facts *facts);
 enum election_step election_next_step(const struct election_facts *facts);
 
 /* Another node's term, as a successor sees it. */

@@ -4,7 +4,6 @@
 #include "cluster/cluster.h"
 #include "store/etcd_client.h"
 
-#define CLUSTER_DEFAULT_TTL_MS 15000
 #define CLUSTER_LEAVE_TIMEOUT_MS 2000
 
 /* For how long a node must be lost before it is fenced unasked; 0 means never. */

@@ -101,8 +101,9 @@ char *cipher_seal(const struct cipher *cipher, const char *name, const char *tex
 char *cipher_open(const struct cipher *cipher, const char *name, const char *sealed, GError **error)
 {
 	if (!g_str_has_prefix(sealed, cipher->label))
-		return error_set(error, ERROR_CORRUPT,
-				 "is encrypted with another key than this host's --etcd-key-file");
+		return error_set(
+			error, ERROR_CORRUPT,
+			"is encrypted with another key than this host's --secret-key-file");
 
 	gsize size_bytes = 0;
 	g_autofree uint8_t *bytes = g_base64_decode(sealed + strlen(cipher->label), &size_bytes);

@@ -117,19 +117,26 @@ static bool path_sync(const char *path, GError **error)
 
 typedef bool fill_fn(const char *draft_path, const char *source_path, GError **error);
 
-/* The file appears whole or not at all, and only its owner can read it. */
+static bool rename_to_new(const char *from, const char *to)
+{
+	if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+		return true;
+	/* NFS does not know that flag. */
+	return errno == EINVAL && link(from, to) == 0 && unlink(from) == 0;
+}
+
+/* The file appears whole or not at all, replaces no other, and only its owner can read it. */
 static bool file_build(const char *path, fill_fn *fill, const char *source_path, GError **error)
 {
 	g_autofree char *directory = g_path_get_dirname(path);
-	g_autofree char *draft_path = g_strconcat(path, ".new", NULL);
-	unlink(draft_path);
-	int fd = open(draft_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	g_autofree char *draft_path = g_strconcat(path, ".XXXXXX", NULL);
+	int fd = g_mkstemp_full(draft_path, O_WRONLY | O_CLOEXEC, 0600);
 	if (fd < 0)
-		return error_from_errno(error, "create %s", draft_path);
+		return error_from_errno(error, "create %s", path);
 	close(fd);
 
 	bool built = fill(draft_path, source_path, error) && path_sync(draft_path, error);
-	if (built && rename(draft_path, path) < 0)
+	if (built && !rename_to_new(draft_path, path))
 		built = error_from_errno(error, "create %s", path);
 	if (!built)
 		unlink(draft_path);
@@ -172,7 +179,7 @@ static bool fill_from(const char *draft_path, const char *source_path, GError **
 	return filled;
 }
 
-bool database_copy(const char *path, const char *copy_path, GError **error)
+bool sqlite_store_copy(const char *path, const char *copy_path, GError **error)
 {
 	return file_build(copy_path, fill_from, path, error);
 }

@@ -21,6 +21,3 @@ bool database_read(struct database *database, const char *prefix, store_entry_fn
 /* Tries each struct database_txn in order, sets its outcome, and makes one durable commit of them.
  * If that fails, all of them do. Otherwise each request keeps only the writes that took effect. */
 bool database_commit(struct database *database, GPtrArray *txns, GError **error);
-
-/* Writes a consistent copy of the database at `path` to a new file, without holding up commits. */
-bool database_copy(const char *path, const char *copy_path, GError **error);

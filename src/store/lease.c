@@ -89,7 +89,8 @@ static void renew(void *data)
 struct lease *lease_new(struct etcd_client *client, int64_t ttl_ms, loop_fn *on_change, void *data)
 {
 	struct lease *lease = g_new(struct lease, 1);
-	*lease = (struct lease){client, (ttl_ms + 999) / 1000 * 1000, on_change, data};
+	*lease = (struct lease){client, (MAX(ttl_ms, LEASE_MIN_TTL_MS) + 999) / 1000 * 1000,
+				on_change, data};
 	lease->renewal = timer_new(etcd_client_loop(client), renew, lease);
 	lease->expiry = timer_new(etcd_client_loop(client), on_change, data);
 	timer_start(lease->renewal, 0);

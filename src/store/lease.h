@@ -8,7 +8,7 @@
 struct lease;
 
 /* on_change runs when the ID changes, or whether the lease is held, or why it is not. The TTL is
- * rounded up to whole seconds. */
+ * rounded up to whole seconds, and to LEASE_MIN_TTL_MS. */
 struct lease *lease_new(struct etcd_client *client, int64_t ttl_ms, loop_fn *on_change, void *data);
 /* Stops renewing. */
 void lease_stop(struct lease *lease);

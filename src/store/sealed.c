@@ -22,7 +22,7 @@ static bool seal_write(const struct cipher *cipher, struct store_write *write, G
 	if (!cipher && write->privacy == STORE_SECRET)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "secrets go to etcd only encrypted: start berthd on every host "
-				 "with the same --etcd-key-file");
+				 "with the same --secret-key-file");
 	if (!cipher)
 		return true;
 
@@ -35,8 +35,7 @@ static void sealed_commit(struct store *store, struct store_request *request, st
 			  void *data)
 {
 	struct sealed_store *sealed = (struct sealed_store *)store;
-	STORE_FOR_EACH_WRITE(write, request)
-	{
+	STORE_FOR_EACH_WRITE(write, request) {
 		GError *error = NULL;
 		if (!seal_write(sealed->cipher, write, &error)) {
 			store_request_free(request);
@@ -59,7 +58,7 @@ static void on_entry(const struct store_entry *stored, void *data)
 	g_autofree char *text =
 		watch->cipher ? cipher_open(watch->cipher, stored->key, stored->value, &error)
 			      : error_set(&error, ERROR_CORRUPT,
-					  "is encrypted, and this host has no --etcd-key-file");
+					  "is encrypted, and this host has no --secret-key-file");
 	watch->watcher->entry(&(struct store_entry){stored->key, text, stored->revision, error},
 			      watch->data);
 }

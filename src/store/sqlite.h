@@ -17,6 +17,10 @@ bool sqlite_store_exists(const char *path);
  * format is ERROR_CORRUPT, and is left as it is. */
 struct store *sqlite_store_open(struct loop *loop, const char *path, GError **error);
 
+/* Writes a consistent copy of the store at `path` to a new file. It blocks, and may run on any
+ * thread; commits go on meanwhile. */
+bool sqlite_store_copy(const char *path, const char *copy_path, GError **error);
+
 /* Calls fn on the loop after each durable commit, with how many transactions shared it. */
 typedef void sqlite_observer_fn(unsigned int transactions, int64_t duration_us, void *data);
 void sqlite_store_observe(struct store *store, sqlite_observer_fn *fn, void *data);

@@ -100,7 +100,7 @@ static void test_clashes_and_a_missing_key_are_reported_before_anything_changes(
 
 	raw_write(f->local, "catalog/secrets/s", "hush");
 	assert_false(catalog_home_move(&f->home, &moved, &error));
-	assert_error(error, ERROR_INVALID, "--etcd-key-file");
+	assert_error(error, ERROR_INVALID, "--secret-key-file");
 	assert_int_equal(count_keys(f->remote, CATALOG_PREFIX), 3);
 	assert_int_equal(count_keys(f->local, NODE_PREFIX), 0);
 }

@@ -103,6 +103,15 @@ static void test_a_leader_stops_at_once_and_resigns_when_it_can(void **state)
 	assert_election(0, ELECTION_RESIGN, f.leader = &(struct leadership){"a", 55});
 }
 
+static void test_a_term_that_was_won_lapses_with_the_first_loss_of_touch(void **state)
+{
+	assert_election(101, ELECTION_NONE, assert_false(election_term_has_lapsed(&f)));
+	assert_election(0, ELECTION_NONE, f.current = false,
+			assert_true(election_term_has_lapsed(&f)));
+	assert_election(0, ELECTION_NONE, f.current = false, c.last_term = 0,
+			assert_false(election_term_has_lapsed(&f)));
+}
+
 static void test_a_term_is_acknowledged_only_once_every_call_was_answered(void **state)
 {
 	struct leadership successor = {"b", 900};
@@ -152,6 +161,7 @@ int main(void)
 		cmocka_unit_test(test_the_fence_count_rises_once_for_each_fencing_and_never_falls),
 		cmocka_unit_test(test_a_removed_node_comes_back_fenced_and_a_new_one_does_not),
 		cmocka_unit_test(test_a_leader_stops_at_once_and_resigns_when_it_can),
+		cmocka_unit_test(test_a_term_that_was_won_lapses_with_the_first_loss_of_touch),
 		cmocka_unit_test(test_a_term_is_acknowledged_only_once_every_call_was_answered),
 		cmocka_unit_test(test_only_an_able_member_stands_and_only_for_a_vacant_seat),
 		cmocka_unit_test(

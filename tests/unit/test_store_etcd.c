@@ -121,7 +121,7 @@ static void test_secrets_need_a_key_and_reach_etcd_only_encrypted(void **state)
 	GError *error = NULL;
 	assert_int_equal(note_write(f->loop, f->notes, "early", "plain", NULL), TXN_COMMITTED);
 	assert_int_equal(note_write(f->loop, f->secrets, "s", "hunter2", &error), TXN_FAILED);
-	assert_error(error, ERROR_UNSUPPORTED, "--etcd-key-file");
+	assert_error(error, ERROR_UNSUPPORTED, "--secret-key-file");
 
 	open_with_key(f, KEY);
 	note_write(f->loop, f->secrets, "s", "hunter2", NULL);
@@ -143,7 +143,7 @@ static void test_secrets_need_a_key_and_reach_etcd_only_encrypted(void **state)
 	open_with_key(f, "another " KEY);
 	assert_not_current(f, "encrypted with another key");
 	open_with_key(f, NULL);
-	assert_not_current(f, "has no --etcd-key-file");
+	assert_not_current(f, "has no --secret-key-file");
 }
 
 static void do_nothing(void *unused)

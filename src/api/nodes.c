@@ -1,0 +1,256 @@
+#include "api/nodes.h"
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "catalog/operation.h"
+#include "cluster/nodes.h"
+
+/* How long a read waits for the catalog: enough for a daemon that has only just started. */
+#define READ_PATIENCE_MS 3000
+
+struct node_request {
+	struct catalog *catalog;
+	struct http_request *http;
+	struct operation *operation;
+	char *node; /* NULL for the list */
+	bool wait;
+	bool fenced; /* seen so, even if someone has undone it since */
+	struct subscription *subscription;
+	json_t *reply;
+};
+
+/* What one node has in the catalog. */
+struct holdings {
+	unsigned int claims;
+	const struct volume *blocker; /* one that is claimed, and that another host could use */
+};
+
+static void count_claims(const char *key, const void *record, void *data)
+{
+	GHashTable *by_node = data;
+	const struct volume *volume = record;
+	ARRAY_FOR_EACH(struct claim, claim, volume->claims) {
+		struct holdings *holdings = g_hash_table_lookup(by_node, claim->node);
+		if (!holdings)
+			g_hash_table_insert(by_node, claim->node,
+					    holdings = g_new0(struct holdings, 1));
+		holdings->claims++;
+		if (!volume->host)
+			holdings->blocker = volume;
+	}
+}
+
+static GHashTable *holdings_by_node(const struct catalog *catalog)
+{
+	GHashTable *by_node = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+	table_each(catalog->volumes, count_claims, by_node);
+	return by_node;
+}
+
+static struct holdings holdings_of(GHashTable *by_node, const char *node)
+{
+	const struct holdings *holdings = g_hash_table_lookup(by_node, node);
+	return holdings ? *holdings : (struct holdings){0};
+}
+
+/* NULL if nothing keeps other hosts from the node's volumes. The caller frees it. */
+static char *describe_blocker(const struct catalog *catalog, const char *node,
+			      struct holdings holdings)
+{
+	const struct volume *volume = holdings.blocker;
+	if (!volume)
+		return NULL;
+
+	const struct attachment *attachment = volume_attachment(volume, node);
+	g_autofree char *leader =
+		catalog_describe_leader(catalog, volume, attachment ? &attachment->trouble : NULL);
+	return g_strdup_printf("volume %s/%s to be detached from node %s by %s", volume->namespace,
+			       volume->name, node, leader);
+}
+
+static json_t *node_view(const struct catalog *catalog, const char *node, GHashTable *by_node,
+			 GError **error)
+{
+	struct node_status status;
+	if (!cluster_node_status(catalog->cluster, node, &status, error))
+		return NULL;
+
+	g_auto(GStrv) leads = status.leads;
+	struct holdings holdings = holdings_of(by_node, node);
+	g_autofree char *waiting_for =
+		status.state == NODE_FENCED ? describe_blocker(catalog, node, holdings) : NULL;
+	return json_pack("{s:s, s:s, s:b, s:i, s:o, s:s*, s:o*}", "name", node, "state",
+			 node_state_names[status.state], "connected", status.connected, "claims",
+			 holdings.claims, "leads", json_from_strv(leads), "fenceReason",
+			 status.fence_reason, "waitingFor", json_text(waiting_for));
+}
+
+static bool list(struct operation *operation, void *state, GError **error)
+{
+	struct node_request *request = state;
+	g_autoptr(GHashTable) by_node = holdings_by_node(request->catalog);
+	g_autofree const char **nodes = cluster_node_names(request->catalog->cluster);
+	request->reply = json_array();
+	STRV_FOR_EACH(node, nodes)
+		json_array_append_new(request->reply,
+				      node_view(request->catalog, node, by_node, NULL));
+	return true;
+}
+
+static bool show(struct operation *operation, void *state, GError **error)
+{
+	struct node_request *request = state;
+	g_autoptr(GHashTable) by_node = holdings_by_node(request->catalog);
+	request->reply = node_view(request->catalog, request->node, by_node, error);
+	return request->reply;
+}
+
+static bool commit_if(bool built, struct operation *operation, struct catalog_change *change)
+{
+	if (built)
+		return operation_commit(operation, change);
+	catalog_change_free(change);
+	return false;
+}
+
+static void on_volume(const char *key, const void *detail, void *data)
+{
+	struct node_request *request = data;
+	const struct table_change *change = detail;
+	if (change && volume_claim_on(change->before, request->node, CLAIM_CONTROLLER_DETACHED))
+		operations_notify(request->catalog->host, "node", request->node);
+}
+
+static bool fence(struct operation *operation, void *state, GError **error)
+{
+	struct node_request *request = state;
+	struct catalog *catalog = request->catalog;
+	bool is_fenced = cluster_node_is_fenced(catalog->cluster, request->node);
+	if (!is_fenced && !request->fenced) {
+		g_autofree char *reason =
+			g_strdup_printf("an operator said so on node %s", catalog->host->node);
+		struct catalog_change *change = catalog_change_new(catalog);
+		return commit_if(
+			cluster_fence(catalog->cluster, request->node, reason, change->txn, error),
+			operation, change);
+	}
+
+	request->fenced = true;
+	g_autoptr(GHashTable) by_node = holdings_by_node(catalog);
+	g_autofree char *blocker =
+		describe_blocker(catalog, request->node, holdings_of(by_node, request->node));
+	if (!blocker || !is_fenced || !request->wait)
+		return show(operation, state, error);
+
+	if (!request->subscription)
+		request->subscription = catalog_subscribe(catalog, on_volume, request);
+	return operation_wait(operation, "%s; the node is fenced", blocker);
+}
+
+static bool unfence(struct operation *operation, void *state, GError **error)
+{
+	struct node_request *request = state;
+	struct cluster *cluster = request->catalog->cluster;
+	if (!cluster_node_is_fenced(cluster, request->node))
+		return show(operation, state, error);
+
+	struct catalog_change *change = catalog_change_new(request->catalog);
+	return commit_if(cluster_unfence(cluster, request->node, change->txn, error), operation,
+			 change);
+}
+
+static bool remove_node(struct operation *operation, void *state, GError **error)
+{
+	struct node_request *request = state;
+	const char *node = request->node;
+	struct catalog_change *change = catalog_change_new(request->catalog);
+	bool built = cluster_remove(request->catalog->cluster, node, change->txn, error);
+	if (!built && operation_result(operation)->changed && error_is(*error, ERROR_NOT_FOUND)) {
+		g_clear_error(error);
+		catalog_change_free(change);
+		request->reply = json_object();
+		return true;
+	}
+
+	g_autoptr(GHashTable) by_node = holdings_by_node(request->catalog);
+	unsigned int claims = holdings_of(by_node, node).claims;
+	if (built && claims > 0)
+		built = error_set(error, ERROR_CONFLICT,
+				  "node %s still has claims (%u); if it writes no more, "
+				  "\"berth node fence %s\" frees them",
+				  node, claims, node);
+	return commit_if(built, operation, change);
+}
+
+static void node_request_free(void *data)
+{
+	struct node_request *request = data;
+	subscription_free(request->subscription);
+	json_decref(request->reply);
+	g_free(request->node);
+	g_free(request);
+}
+
+static void on_done(const struct operation_result *result, const GError *error, void *data)
+{
+	struct node_request *request = data;
+	if (error)
+		api_reply_error(request->http, error);
+	else
+		http_reply_json(request->http, 200, json_incref(request->reply));
+}
+
+static void on_hangup(void *data)
+{
+	struct node_request *request = data;
+	api_reply_outcome(request->http, NULL);
+	operation_cancel(request->operation);
+}
+
+static void start(struct http_request *http, struct catalog *catalog,
+		  const struct operation_type *type)
+{
+	g_autoptr(GError) error = NULL;
+	const char *node = http_param(http, "name");
+	bool wait = true;
+	int64_t deadline_ms = clock_now_ms() + READ_PATIENCE_MS;
+	if ((node && !api_read_name(http, "node", &error)) ||
+	    !api_read_flag(http, "wait", &wait, &error) ||
+	    (!g_str_equal(http_method(http), "GET") &&
+	     !api_read_deadline(http, &deadline_ms, &error))) {
+		api_reply_error(http, error);
+		return;
+	}
+
+	struct node_request *request = g_new(struct node_request, 1);
+	*request = (struct node_request){catalog, http, .node = g_strdup(node), .wait = wait};
+	request->operation =
+		operation_start(catalog, "node", node ?: "", deadline_ms, type, request);
+	operation_on_done(request->operation, on_done, request);
+	http_on_hangup(http, on_hangup, request);
+}
+
+#define HANDLER(advance)                                                                           \
+	static void handle_##advance(struct http_request *http, void *catalog)                     \
+	{                                                                                          \
+		static const struct operation_type type = {advance, .free = node_request_free};    \
+		start(http, catalog, &type);                                                       \
+	}
+
+HANDLER(list)
+HANDLER(show)
+HANDLER(fence)
+HANDLER(unfence)
+HANDLER(remove_node)
+
+void api_add_nodes(struct api *api, struct catalog *catalog)
+{
+	struct http_server *server = api_server(api);
+	http_server_route(server, "GET", "/v1/nodes", handle_list, catalog);
+	http_server_route(server, "GET", "/v1/nodes/{name}", handle_show, catalog);
+	http_server_route(server, "DELETE", "/v1/nodes/{name}", handle_remove_node, catalog);
+	http_server_route(server, "POST", "/v1/nodes/{name}/fence", handle_fence, catalog);
+	http_server_route(server, "POST", "/v1/nodes/{name}/unfence", handle_unfence, catalog);
+}

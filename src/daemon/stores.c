@@ -1,0 +1,114 @@
+/* Opens the node state and the catalog, wherever that is, and the cluster on top of them. */
+#include "api/backup.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "cluster/move.h"
+#include "cluster/shared.h"
+#include "daemon/daemon.h"
+#include "daemon/etcd.h"
+#include "daemon/nodes.h"
+#include "store/sqlite.h"
+#include "store/unsteady.h"
+
+#ifdef BERTH_TEST_HOOKS
+/* BERTH_TEST_UNSTEADY_STORE is "SEED" for the catalog, or "SEED,all" for the node state too. */
+static struct store *under_test(struct daemon *daemon, struct store *store, const char *prefix)
+{
+	const char *setting = g_getenv("BERTH_TEST_UNSTEADY_STORE");
+	if (!setting || !(g_str_equal(prefix, CATALOG_PREFIX) || g_str_has_suffix(setting, ",all")))
+		return store;
+
+	struct unsteady_settings settings = {g_ascii_strtoull(setting, NULL, 10),
+					     .conflict_percent = 15, .unknown_percent = 10,
+					     .max_watch_delay_ms = 20};
+	struct store *unsteady = unsteady_store_new(store, &settings);
+	daemon_own(daemon, unsteady, NULL, store_free);
+	return unsteady;
+}
+#else
+#define under_test(daemon, store, prefix) (store)
+#endif
+
+static struct tables *open_tables(struct daemon *daemon, struct store *store, const char *prefix)
+{
+	struct tables *tables = tables_new(under_test(daemon, store, prefix), prefix);
+	daemon_own(daemon, tables, tables_stop, tables_free);
+	return tables;
+}
+
+static void on_refused(const GError *error, void *data)
+{
+	struct daemon *daemon = data;
+	log_error("cannot join", "error", error->message);
+	loop_stop(daemon->host->loop);
+}
+
+static void leave_and_stop(struct cluster *cluster)
+{
+	cluster_leave(cluster);
+	cluster_stop(cluster);
+}
+
+static struct cluster *join(struct daemon *daemon, const struct catalog_home *home,
+			    const struct etcd_link *etcd, GError **error)
+{
+	if (!etcd->key_id)
+		log_warning(
+			"without --secret-key-file, secrets are refused and volumes' mount options "
+			"go to etcd unencrypted");
+	struct cluster_options options = {
+		.enrolment = home->enrolment,
+		.catalog = daemon->catalog_tables,
+		.client = etcd->client,
+		.ttl_ms = daemon->options->node_ttl_ms,
+		.key_id = etcd->key_id,
+		.on_refused = on_refused,
+		.fence_delay_ms = daemon_fence_delay_ms,
+		.data = daemon,
+	};
+	return cluster_new_shared(daemon->host, &options, error);
+}
+
+static bool open_node_state(struct daemon *daemon, struct catalog_home *home, GError **error)
+{
+	g_autofree char *path = g_build_filename(daemon->host->root, SQLITE_STORE_FILE, NULL);
+	home->local = sqlite_store_open(daemon->host->loop, path, error);
+	if (!home->local)
+		return false;
+
+	daemon_own(daemon, home->local, store_stop, store_free);
+	daemon->node_state = open_tables(daemon, home->local, NODE_PREFIX);
+	home->enrolment = enrolment_open(daemon->node_state, error);
+	return home->enrolment;
+}
+
+static void etcd_link_stop(struct etcd_link *etcd)
+{
+	store_stop(etcd->store);
+}
+
+bool daemon_start_stores(struct daemon *daemon, GError **error)
+{
+	struct catalog_home home = {daemon->host->node};
+	struct etcd_link *etcd = NULL;
+	if (daemon->options->etcd_urls) {
+		etcd = etcd_link_new(daemon->host->loop, daemon->options, error);
+		if (!etcd)
+			return false;
+		daemon_own(daemon, etcd, etcd_link_stop, etcd_link_free);
+		home.shared = etcd->store;
+		home.key_id = etcd->key_id;
+	}
+	if (!open_node_state(daemon, &home, error))
+		return false;
+	if (!catalog_home_check(&home, error))
+		return false;
+
+	daemon->catalog_tables = open_tables(daemon, home.shared ?: home.local, CATALOG_PREFIX);
+	daemon->cluster = etcd ? join(daemon, &home, etcd, error) : cluster_new_lone(daemon->host);
+	if (!daemon->cluster)
+		return false;
+	daemon_own(daemon, daemon->cluster, leave_and_stop, cluster_free);
+	daemon_own(daemon, api_backup_new(daemon->api, daemon->host), NULL, api_backup_free);
+	return true;
+}
