@@ -23,9 +23,11 @@ void examination_cancel(struct examination *examination)
 static void on_described(const GError *error, void *data)
 {
 	g_autofree struct examination *examination = data;
-	g_autoptr(GError) cancelled = NULL;
-	if (!error && !examination->client)
-		error = cancelled = error_new(ERROR_UNAVAILABLE, "the examination was cancelled");
+	g_autoptr(GError) ours = NULL;
+	if (!examination->client)
+		error = ours = error_new(ERROR_UNAVAILABLE, "the examination was cancelled");
+	else if (error_is(error, ERROR_UNAVAILABLE) && rpc_channel_is_up(examination->channel))
+		error = ours = error_new(ERROR_BUSY, "%s", error->message);
 
 	if (error) {
 		examination->done(NULL, error, examination->data);

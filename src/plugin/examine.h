@@ -10,7 +10,8 @@ struct finding {
 	const char *driver; /* what it calls itself */
 };
 
-/* One of finding and error is NULL; both are borrowed. */
+/* One of finding and error is NULL; both are borrowed. ERROR_BUSY is from a driver that is there
+ * but not ready, and ERROR_UNAVAILABLE from a socket where none is. */
 typedef void examined_fn(const struct finding *finding, const GError *error, void *data);
 
 /* done runs exactly once, from a later turn, even if cancelled. The examination is valid until

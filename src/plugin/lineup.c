@@ -42,6 +42,15 @@ static bool is_replaced(const struct lineup *lineup, const char *id)
 	return false;
 }
 
+bool members_are_partners(const struct member *a, const struct member *b)
+{
+	STRV_FOR_EACH(id, a->replaces) {
+		if (a != b && strv_contains(b->replaces, id))
+			return true;
+	}
+	return false;
+}
+
 bool lineup_is_leaving(const struct lineup *lineup, const struct member *member)
 {
 	ARRAY_FOR_EACH(const struct member, trial, lineup->members) {
@@ -144,31 +153,35 @@ void lineup_renew(struct lineup *lineup, const struct member *candidate)
 	add_trial(lineup, candidate, false);
 }
 
+/* The trial and its partners, or none if the member is no trial. */
+static GPtrArray *party_of(const struct lineup *lineup, const char *id)
+{
+	GPtrArray *party = g_ptr_array_new();
+	const struct member *trial = lineup_find(lineup, id);
+	ARRAY_FOR_EACH(struct member, member, trial ? lineup->members : NULL) {
+		if (member->stage == MEMBER_TRIAL &&
+		    (member == trial || members_are_partners(member, trial)))
+			g_ptr_array_add(party, member);
+	}
+	return party;
+}
+
 void lineup_promote(struct lineup *lineup, const char *id)
 {
-	struct member *trial = lineup_find(lineup, id);
-	if (!trial || trial->stage != MEMBER_TRIAL)
-		return;
-
-	trial->stage = MEMBER_ACTIVE;
-	g_auto(GStrv) replaced = g_steal_pointer(&trial->replaces);
-	STRV_FOR_EACH(other, replaced) {
-		/* Two halves that replace one process must both have proved themselves. */
-		if (!is_replaced(lineup, other))
+	g_autoptr(GPtrArray) party = party_of(lineup, id);
+	ARRAY_FOR_EACH(struct member, member, party) {
+		member->stage = MEMBER_ACTIVE;
+		g_auto(GStrv) replaced = g_steal_pointer(&member->replaces);
+		STRV_FOR_EACH(other, replaced)
 			lineup_retire(lineup, other);
 	}
 }
 
 void lineup_abandon(struct lineup *lineup, const char *id)
 {
-	struct member *trial = lineup_find(lineup, id);
-	if (!trial || trial->stage != MEMBER_TRIAL)
-		return;
-
-	g_auto(GStrv) replaced = g_steal_pointer(&trial->replaces);
-	STRV_FOR_EACH(other, replaced)
-		spare(lineup, other);
-	retire(lineup, trial);
+	g_autoptr(GPtrArray) party = party_of(lineup, id);
+	ARRAY_FOR_EACH(struct member, member, party)
+		retire(lineup, member);
 }
 
 void lineup_retire(struct lineup *lineup, const char *id)

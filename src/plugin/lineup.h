@@ -32,6 +32,9 @@ struct lineup {
 extern const struct schema member_schema;
 extern const struct schema lineup_schema;
 
+/* Two halves that replace one process are promoted together, or abandoned together. */
+bool members_are_partners(const struct member *a, const struct member *b);
+
 /* These take a NULL lineup as an empty one. */
 struct member *lineup_find(const struct lineup *lineup, const char *id);
 /* Whether a member's process must not run: it is retired, or makes way for a stop-first trial. */

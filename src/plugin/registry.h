@@ -88,6 +88,10 @@ char *plugin_waiter_key(const char *name);
 /* Adds the instance under each of `types`; its own type is ignored. See roster_add. */
 void registry_register(struct registry *registry, const char *name, unsigned int types,
 		       const struct plugin_instance *instance, plugin_done_fn *done, void *data);
+/* The same, and in the same write the changes of registry_configure, unless they are NULL. */
+void registry_register_with(struct registry *registry, const char *name, unsigned int types,
+			    const struct plugin_instance *instance, const json_t *changes,
+			    plugin_done_fn *done, void *data);
 /* A NULL id means every instance. What is not there is a success. The name stays known. */
 void registry_deregister(struct registry *registry, const char *name, unsigned int types,
 			 const char *id, plugin_done_fn *done, void *data);

@@ -42,6 +42,31 @@ static struct roster *ensure_roster(void **record, const char *name)
 	return *record;
 }
 
+static bool apply_configure(void **record, void *argument, GError **error)
+{
+	const struct order *order = argument;
+	if (!plugin_name_check(PLUGIN_CSI_TYPES, order->name, error))
+		return false;
+	struct roster *roster = ensure_roster(record, order->name);
+	struct plugin_settings *merged =
+		plugin_settings_merge(order->name, roster->settings, order->changes, error);
+	if (!merged)
+		return false;
+
+	if (schema_equal(&plugin_settings_schema, merged, plugin_settings_default(order->name)))
+		schema_free(&plugin_settings_schema, g_steal_pointer(&merged));
+	schema_free(&plugin_settings_schema, roster->settings);
+	roster->settings = merged;
+	return true;
+}
+
+void registry_configure(struct registry *registry, const char *name, const json_t *changes,
+			plugin_done_fn *done, void *data)
+{
+	submit(registry, name, (struct order){.changes = json_deep_copy(changes)},
+	       (struct edit){apply_configure, .done = done, .data = data});
+}
+
 static bool apply_register(void **record, void *argument, GError **error)
 {
 	const struct order *order = argument;
@@ -57,17 +82,25 @@ static bool apply_register(void **record, void *argument, GError **error)
 				&(struct plugin_ref){order->registry, order->name}, error))
 			return false;
 	}
-	return true;
+	return !order->changes || apply_configure(record, argument, error);
 }
 
 void registry_register(struct registry *registry, const char *name, unsigned int types,
 		       const struct plugin_instance *instance, plugin_done_fn *done, void *data)
+{
+	registry_register_with(registry, name, types, instance, NULL, done, data);
+}
+
+void registry_register_with(struct registry *registry, const char *name, unsigned int types,
+			    const struct plugin_instance *instance, const json_t *changes,
+			    plugin_done_fn *done, void *data)
 {
 	struct endpoint *endpoint = endpoints_find(registry->endpoints, name, instance->socket);
 	if (endpoint)
 		endpoint_nudge(endpoint);
 	submit(registry, name,
 	       (struct order){.types = types,
+			      .changes = json_deep_copy(changes),
 			      .instance = schema_copy(&plugin_instance_schema, instance)},
 	       (struct edit){apply_register, .done = done, .data = data});
 }
@@ -97,29 +130,4 @@ void registry_forget(struct registry *registry, const char *name, plugin_done_fn
 {
 	submit(registry, name, (struct order){0},
 	       (struct edit){apply_forget, .done = done, .data = data});
-}
-
-static bool apply_configure(void **record, void *argument, GError **error)
-{
-	const struct order *order = argument;
-	if (!plugin_name_check(PLUGIN_CSI_TYPES, order->name, error))
-		return false;
-	struct roster *roster = ensure_roster(record, order->name);
-	struct plugin_settings *merged =
-		plugin_settings_merge(order->name, roster->settings, order->changes, error);
-	if (!merged)
-		return false;
-
-	if (schema_equal(&plugin_settings_schema, merged, plugin_settings_default(order->name)))
-		schema_free(&plugin_settings_schema, g_steal_pointer(&merged));
-	schema_free(&plugin_settings_schema, roster->settings);
-	roster->settings = merged;
-	return true;
-}
-
-void registry_configure(struct registry *registry, const char *name, const json_t *changes,
-			plugin_done_fn *done, void *data)
-{
-	submit(registry, name, (struct order){.changes = json_deep_copy(changes)},
-	       (struct edit){apply_configure, .done = done, .data = data});
 }

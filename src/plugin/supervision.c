@@ -54,8 +54,9 @@ static struct supervision_plan plan_running(const struct process_facts *facts,
 {
 	const struct process_spec *spec = &scene->member->spec;
 	if (scene->healthy)
-		return PLAN(scene->member->stage == MEMBER_TRIAL ? SUPERVISE_PROMOTE
-								 : SUPERVISE_NONE);
+		return PLAN(scene->member->stage == MEMBER_TRIAL && !scene->partner_lags
+				    ? SUPERVISE_PROMOTE
+				    : SUPERVISE_NONE);
 	if (process_spec_is_csi(spec) && !scene->registered) {
 		if (facts->examined)
 			return PLAN(SUPERVISE_REGISTER);

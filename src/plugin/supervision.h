@@ -43,6 +43,7 @@ struct process_scene {
 	bool preceded;   /* a process that must end first has not */
 	bool registered; /* by the supervisor, which registers only CSI drivers */
 	bool healthy;
+	bool partner_lags; /* a partner is not healthy */
 	bool has_calls;
 	int64_t drain_limit_ms;
 	int64_t now_ms;

@@ -73,6 +73,19 @@ static bool is_healthy_at(const struct registry *registry, const char *name, con
 	return false;
 }
 
+static bool does_partner_lag(const struct process *process, const struct lineup *lineup,
+			     const struct member *member)
+{
+	ARRAY_FOR_EACH(const struct member, other, lineup->members) {
+		const struct process *partner = process_of(process->supervisor, other->id);
+		if (members_are_partners(member, other) &&
+		    !is_healthy_at(process->supervisor->registry, process->plugin,
+				   partner->quarters.socket))
+			return true;
+	}
+	return false;
+}
+
 struct process_scene process_scene_of(const struct process *process)
 {
 	const struct registry *registry = process->supervisor->registry;
@@ -83,6 +96,7 @@ struct process_scene process_scene_of(const struct process *process)
 
 	scene.leaving = lineup_is_leaving(lineup, scene.member);
 	scene.preceded = is_preceded(process, lineup, scene.member);
+	scene.partner_lags = does_partner_lag(process, lineup, scene.member);
 	bool is_csi = process_spec_is_csi(&scene.member->spec);
 	const char *name = is_csi ? process->plugin : process->serves_as;
 	const char *socket = is_csi ? process->quarters.socket : process->serves_at;
@@ -229,11 +243,13 @@ const char *supervisor_secret_user(const struct supervisor *supervisor, const ch
 struct process_report supervisor_report(const struct supervisor *supervisor, const char *id)
 {
 	const struct process *process = process_of(supervisor, id);
+	struct process_scene scene = process_scene_of(process);
 	return (struct process_report){
+		.healthy = scene.healthy,
 		.pid = process->child ? child_pid(process->child) : 0,
 		.restarts = process->restarts,
 		.last_exit = process->last_exit,
-		.serves_as = process->serves_as,
+		.serves_as = scene.registered ? process->plugin : process->serves_as,
 	};
 }
 

@@ -59,6 +59,7 @@ const struct lineup *supervisor_lineup(const struct supervisor *supervisor, cons
 /* Borrowed until the loop turns. */
 struct process_report {
 	int64_t pid; /* 0 if it is not running */
+	bool healthy;
 	int64_t restarts;
 	const char *last_exit;
 	/* The name that it is registered under, or NULL. Any plugin but a CSI driver picks its own.

@@ -1,0 +1,75 @@
+#include "api/plugins.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "daemon/daemon.h"
+#include "plugin/discovery.h"
+
+#pragma weak daemon_plugin_use
+
+static char *find_plugin_user(const char *name, void *data)
+{
+	return daemon_plugin_use ? daemon_plugin_use(name, data) : NULL;
+}
+
+static void on_local_stored(bool changed, const GError *error, void *data)
+{
+	if (error)
+		log_error("the built-in driver cannot be started", "plugin", LOCAL_PLUGIN_NAME,
+			  "error", error->message);
+}
+
+/* Two of these must not share their data directory, so an upgrade stops the old one first. */
+static void supervise_local(struct supervisor *supervisor)
+{
+	g_autoptr(GError) error = NULL;
+	g_autofree char *program = program_find("berth-csi-local", &error);
+	if (!program) {
+		on_local_stored(false, error, NULL);
+		return;
+	}
+	struct process_spec spec = {
+		.command = (char *[]){program, "--endpoint", "$(CSI_ENDPOINT)", "--node",
+				      "$(NODE_NAME)", "--data-dir", "$(BERTH_ROOT)/local", NULL},
+		.update = UPDATE_STOP_FIRST,
+	};
+	g_autoptr(GPtrArray) specs = g_ptr_array_new();
+	g_ptr_array_add(specs, &spec);
+	supervisor_apply(supervisor, LOCAL_PLUGIN_NAME, specs, APPLY_BUILTIN | APPLY_EXCLUSIVE,
+			 on_local_stored, NULL);
+}
+
+static void add_routes(struct daemon *daemon)
+{
+	struct plugin_routes *routes = g_new(struct plugin_routes, 1);
+	*routes = (struct plugin_routes){daemon->host, daemon->registry, daemon->supervisor,
+					 find_plugin_user, daemon};
+	daemon_own(daemon, routes, NULL, g_free);
+	plugin_routes_add(api_server(daemon->api), routes);
+}
+
+bool daemon_start_plugins(struct daemon *daemon, GError **error)
+{
+	const struct options *options = daemon->options;
+	daemon->registry =
+		registry_new(daemon->host, daemon->node_state, options->call_timeout_ms, error);
+	if (!daemon->registry)
+		return false;
+	daemon_own(daemon, daemon->registry, registry_stop, registry_free);
+
+	daemon->supervisor = supervisor_new(daemon->host, daemon->node_state, daemon->registry,
+					    options->cdi_dir, error);
+	if (!daemon->supervisor)
+		return false;
+	daemon_own(daemon, daemon->supervisor, supervisor_stop, supervisor_free);
+
+	daemon->discovery = discovery_new(daemon->host, daemon->registry, error);
+	if (!daemon->discovery)
+		return false;
+	daemon_own(daemon, daemon->discovery, discovery_stop, discovery_free);
+	discovery_add_handler(daemon->discovery, &csi_registration_handler);
+
+	supervise_local(daemon->supervisor);
+	add_routes(daemon);
+	return true;
+}

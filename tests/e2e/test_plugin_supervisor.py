@@ -1,0 +1,242 @@
+"""Drivers that berthd runs."""
+
+import os
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+
+from support import kernel
+from support.plugins import BOTH_HALVES, cycle, health, is_alive, pids, processes, wait_health
+from support.registrar import Registrar
+from support.wait import stays, wait_until
+
+
+@pytest.fixture
+def backend(lab, node):
+    """A driver that berth reaches only through the processes that it starts."""
+    return lab.driver(node, add=False)
+
+
+def run(node, command, *flags, **options):
+    __tracebackhide__ = True
+    return node.cli("plugin", "run", "strict", *flags, "--", *command, **options)
+
+
+def test_the_built_in_driver_is_started_restarted_and_adopted(node):
+    wait_health(node, BOTH_HALVES, "local")
+    [first] = pids(node, "local")
+    os.kill(first, signal.SIGKILL)
+    wait_until(lambda: pids(node, "local") not in ([first], [None]))
+    [second] = pids(node, "local")
+
+    node.crash()
+    node.start()
+    wait_health(node, BOTH_HALVES, "local")
+    assert pids(node, "local") == [second]
+    node.cli("plugin", "restart", "local")
+    assert not is_alive(second) and len(node.helpers("berth-csi-local")) == 1
+    assert "built in" in node.fails("plugin", "run", "local", "--", "true")
+
+
+def test_a_command_gets_its_endpoint_and_no_shell(node, backend):
+    words = ["$(NODE_NAME)", "$(BERTH_ROOT)/x", "$(id); `id` $HOME *", "two words", ""]
+    run(node, backend.command("--endpoint=$(CSI_ENDPOINT)", *words), "--env", "COLOUR=a=b c")
+    assert health(node) == BOTH_HALVES
+    [launch] = backend.launches()
+    assert launch["argv"] == [f"--endpoint={launch['env']['CSI_ENDPOINT']}", "n1", f"{node.root}/x",
+                              *words[2:]]
+    assert launch["env"]["COLOUR"] == "a=b c"
+    cycle(node)
+
+    node.cli("plugin", "remove", "strict")
+    assert not is_alive(launch["pid"]) and health(node) == {}
+    assert not Path(launch["env"]["CSI_SOCKET"]).parent.exists()
+
+
+def test_a_driver_outlives_the_daemon_and_is_started_after_a_reboot(node, backend):
+    command = backend.command()
+    run(node, command)
+    before = pids(node)
+    for interrupt in (node.stop, node.crash):
+        interrupt()
+        node.start()
+        run(node, command)
+        assert pids(node) == before
+
+    os.kill(before[0], signal.SIGKILL)
+    wait_until(lambda: len(backend.launches()) == 2, "an adopted driver to be restarted")
+    node.reboot()
+    wait_health(node, BOTH_HALVES)
+    assert pids(node) == [backend.launches()[2]["pid"]]
+
+
+def test_two_halves_run_and_are_upgraded_apart(lab, node):
+    halves = {half: lab.driver(node, add=False, halves=[half]) for half in ("controller", "node")}
+    for half, driver in halves.items():
+        run(node, driver.command(), "--type", f"csi-{half}")
+    run(node, halves["node"].command("v2"), "--type", "csi-node")
+    assert [len(driver.launches()) for driver in halves.values()] == [1, 2]
+    cycle(node)
+
+
+def test_output_is_kept_and_bounded_while_the_daemon_is_down(node, backend, tmp_path):
+    go, done = tmp_path / "go", tmp_path / "done"
+    os.mkfifo(go)
+    script = f'(read _ <{go}; seq 700000 && printf "last\\033[0m\\n" >&2 && touch {done}) & exec "$@"'
+    run(node, ["sh", "-c", script, "sh", *backend.command()])
+    node.crash()
+    go.write_text("\n")
+    wait_until(done.exists, "the driver to have written it all")
+
+    node.start()
+    wait_until(lambda: node.cli("plugin", "logs", "strict", "--lines", "2").stdout
+               == "700000\nlast\\x1b[0m\n")
+    [launch] = backend.launches()
+    logs = Path(launch["env"]["CSI_SOCKET"]).parent.glob("log*")
+    assert 1 << 20 <= sum(log.stat().st_size for log in logs) < 2.2 * (1 << 20)
+
+
+def test_a_driver_that_dies_at_start_has_its_last_words_in_the_error(node, backend):
+    message = run(node, backend.command("--say=no credentials", "--exit=3"), status=1).stderr
+    assert "exited with status 3" in message and "no credentials" in message
+    wait_until(lambda: len(backend.launches()) >= 3, "it to be tried again")
+    assert "no credentials" in node.cli("plugin", "logs", "strict").stdout
+    wait_until(lambda: "no credentials" in node.cli("status").stdout)
+
+    run(node, backend.command())
+    assert health(node) == BOTH_HALVES and len(processes(node)) == 1
+
+
+def test_what_cannot_be_started_is_refused_and_nothing_is_stored(lab, node):
+    assert "no such executable" in run(node, ["/no/such/driver"], status=1).stderr
+    assert "not on the PATH" in run(node, ["no-such-driver"], status=1).stderr
+    assert "missing" in run(node, ["true"], "--env-secret", "missing", status=1).stderr
+    assert "hostLocal" in run(node, ["true"], "--set", "hostLocal=yes", status=1).stderr
+    assert "not found" in node.fails("plugin", "inspect", "strict")
+
+    deep = lab.node(root=lab.path / ("r" * 100))
+    assert "107 bytes" in run(deep, ["true"], status=1).stderr
+    wait_health(deep, BOTH_HALVES, "local")
+
+
+def test_secrets_reach_the_driver_and_nothing_else(node, backend):
+    node.api.put("secrets/cloud", {"data": {"TOKEN": "hunter2"}})
+    run(node, backend.command("$(TOKEN)"), "--env-secret", "cloud", "--file-secret", "cloud")
+    env = backend.launches()[0]["env"]
+    file = Path(env["BERTH_SECRETS_DIR"]) / "cloud/TOKEN"
+    assert env["TOKEN"] == file.read_text() == "hunter2"
+    assert file.stat().st_mode & 0o077 == 0
+
+    shown = [Path(f"/proc/{each.pid}/cmdline").read_text() for each in node.helpers()]
+    shown += [node.log, str(node.events()), node.cli("plugin", "inspect", "strict").stdout]
+    assert not [text for text in shown if "hunter2" in text]
+    assert "strict" in node.fails("secret", "delete", "cloud")
+
+    node.api.put("secrets/cloud", {"data": {"TOKEN": "rotated"}})
+    node.cli("plugin", "restart", "strict")
+    assert backend.launches()[1]["env"]["TOKEN"] == "rotated" and not file.exists()
+
+
+def test_no_acquire_fails_during_rolling_upgrades(node, backend):
+    run(node, backend.command("v0"))
+    enough, failures, counts = threading.Event(), [], dict.fromkeys("abc", 0)
+
+    def stream(name):
+        try:
+            node.create(name)
+            while not enough.is_set():
+                node.acquire(name, name)
+                node.release(name)
+                counts[name] += 1
+        except Exception as error:
+            failures.append(error)
+
+    threads = [threading.Thread(target=stream, args=[name]) for name in counts]
+    for thread in threads:
+        thread.start()
+    try:
+        for version in ("v1", "v2", "v3"):
+            before = dict(counts)
+            wait_until(lambda: failures or all(counts[name] > before[name] for name in counts))
+            run(node, backend.command(version))
+    finally:
+        enough.set()
+        for thread in threads:
+            thread.join()
+
+    assert failures == []
+    assert "step failed" not in node.log, "not even one call had to be tried again"
+    assert [is_alive(launch["pid"]) for launch in backend.launches()] == [False] * 3 + [True]
+
+
+def test_the_old_process_is_stopped_only_when_its_calls_have_ended(lab, node, backend):
+    successor = lab.driver(node, add=False)
+    run(node, backend.command())
+    [old] = pids(node)
+    node.create("db")
+    held = backend.hold("NodeStageVolume")
+    node.acquire_in_background("db")
+    held.wait()
+
+    upgrade = node.cli_in_background("plugin", "run", "strict", "--", *successor.command())
+    wait_until(lambda: "calls of the old process" in str(node.status()))
+    node.create("other")
+    stays(lambda: is_alive(old))
+    held.release()
+    upgrade.wait()
+    node.wait_ready("w")
+    assert not is_alive(old)
+    assert successor.steps() == ["CreateVolume", "NodePublishVolume"]
+
+
+@pytest.mark.parametrize("update", ["rolling", "stop-first"])
+def test_an_upgrade_that_never_gets_healthy_leaves_the_old_spec_serving(node, backend, update):
+    run(node, backend.command("good"))
+    before = pids(node)
+    for command, flags, cause in [(backend.command("--say=bad flag", "--exit=2"), [], "bad flag"),
+                                  (["sleep", "600"], ["--start-timeout", "200ms"], "within 200ms")]:
+        message = run(node, command, "--update", update, *flags, status=1).stderr
+        assert "stays as it was" in message and cause in message
+        wait_health(node, BOTH_HALVES)
+    [process] = processes(node)
+    assert process["spec"]["command"][-1] == "good"
+    assert (pids(node) == before) == (update == "rolling")
+    assert not node.helpers("sleep")
+
+
+def test_a_driver_that_cannot_run_twice_is_stopped_first(node, backend, tmp_path):
+    def alone(version):
+        return ["flock", "--nonblock", "--no-fork", tmp_path / "lock", *backend.command(version)]
+
+    run(node, alone("v1"))
+    assert "stays as it was" in run(node, alone("v2"), status=1).stderr
+    run(node, alone("v2"), "--update", "stop-first")
+    assert [launch["argv"] for launch in backend.launches()] == [["v1"], ["v2"]]
+
+
+def test_an_upgrade_goes_on_after_a_crash(lab, node, backend):
+    successor = lab.driver(node, add=False)
+    successor.ready = False
+    run(node, backend.command())
+    node.api.put("/v1/plugins/strict?wait=false", {"processes": [{"command": successor.command()}]})
+    successor.wait_for("Probe")
+    node.crash()
+    successor.ready = True
+    node.start()
+    wait_until(lambda: pids(node) == [successor.launches()[0]["pid"]])
+    assert not is_alive(backend.launches()[0]["pid"])
+
+
+def test_a_plugin_that_registers_itself_is_recognised_by_its_process(lab, node, tmp_path):
+    registrar = Registrar(lab, tmp_path / "up.sock", "gpu.example.com", type="DRAPlugin",
+                          versions=["v1.DRAPlugin"]).start()
+    for version in ("v1", "v2"):
+        command = registrar.command("--endpoint=$(BERTH_ROOT)/plugins_registry/gpu.sock", version)
+        [process] = node.json("plugin", "run", "gpus", "--type", "dra", "--", *command)["processes"]
+        assert (process["servesAs"], process["pid"]) == ("gpu.example.com",
+                                                         registrar.launches()[-1]["pid"])
+        assert health(node, "gpu.example.com") == {"dra": True}
+    node.cli("plugin", "remove", "gpus")
+    assert not any(kernel.read_process(launch["pid"]) for launch in registrar.launches())
