@@ -61,6 +61,7 @@ const struct kind csi_driver_kind = {
 	.name = "CSIDriver",
 	.api_versions = "storage.k8s.io/v1 storage.k8s.io/v1beta1",
 	.collection = "plugins",
+	.has_dry_run = true,
 	.rules = driver_rules,
 	.finish = finish_driver,
 };
@@ -196,6 +197,7 @@ const struct kind plugin_kind = {
 	.name = "Plugin",
 	.api_versions = "berth/v1",
 	.collection = "plugins",
+	.has_dry_run = true,
 	.rules = plugin_rules,
 	.finish = finish_plugin,
 };
