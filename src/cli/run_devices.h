@@ -5,9 +5,10 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "cli/identity.h"
+
 /* Applies the CDI edits of `workload`, the daemon's reply to the acquire, to this process's mount
- * namespace and to its environment, sets BERTH_CDI_DEVICES, and hides the siblings of the device
- * nodes. It needs the right to mount, so it comes before the change of user. The groups that the
- * command should gain are appended to `groups`, an array of gid_t. A workload without devices
- * changes nothing. */
-bool run_devices_apply(const json_t *workload, GArray *groups, GError **error);
+ * namespace and environment, sets BERTH_CDI_DEVICES, and hides the siblings of the device nodes.
+ * The identity, which must not have been assumed yet, gains the groups that the edits name. A
+ * workload without devices changes nothing. */
+bool run_devices_apply(const json_t *workload, struct identity *identity, GError **error);

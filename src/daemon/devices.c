@@ -1,0 +1,15 @@
+#include "daemon/daemon.h"
+
+#include "api/devices.h"
+
+bool daemon_start_devices(struct daemon *daemon, GError **error)
+{
+	daemon->devices = device_manager_new(daemon->host, daemon->node_state, daemon->registry,
+					     daemon->options->cdi_dir, error);
+	if (!daemon->devices)
+		return false;
+	daemon_own(daemon, daemon->devices, device_manager_stop, device_manager_free);
+	device_manager_add_handlers(daemon->discovery);
+	api_add_devices(daemon->api, daemon->devices);
+	return true;
+}
