@@ -45,8 +45,8 @@ struct flag {
 
 struct command {
 	const char *name; /* one or two words, such as "volume create"; NULL ends a table */
-	/* Such as "VOLUME NAME" or "[NAME]", or NULL. After a final "-- COMMAND..." all the rest
-	 * of the line is the user's own command. */
+	/* Such as "VOLUME NAME" or "[NAME]", or NULL. After a final "-- COMMAND..." or
+	 * "[-- COMMAND...]" all the rest of the line is the user's own command. */
 	const char *operands;
 	const char *summary;     /* a short line with a capital and no full stop */
 	const char *description; /* sentences, which the help wraps; or NULL */

@@ -212,7 +212,7 @@ static bool check_complete(const struct cli *cli, GError **error)
 	if (given > counts.most)
 		return error_set(error, ERROR_INVALID, "\"%s\" is one argument too many for \"%s\"",
 				 cli->operands[counts.most], command->name);
-	if (given < counts.least || (counts.user_command && !cli->user_command))
+	if (given < counts.least || (counts.needs_user_command && !cli->user_command))
 		return error_set(error, ERROR_INVALID, "\"%s\" needs %s", command->name,
 				 command->operands);
 

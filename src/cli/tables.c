@@ -52,7 +52,8 @@ struct operand_counts command_count_operands(const struct command *command)
 	struct operand_counts counts = {0};
 	g_auto(GStrv) words = g_strsplit(command->operands ?: "", " ", 0);
 	STRV_FOR_EACH(word, words) {
-		counts.user_command = strcmp(word, "--") == 0;
+		counts.needs_user_command = strcmp(word, "--") == 0;
+		counts.user_command = counts.needs_user_command || strcmp(word, "[--") == 0;
 		if (counts.user_command)
 			break;
 		counts.least += *word != '[';

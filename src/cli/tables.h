@@ -14,6 +14,7 @@ struct operand_counts {
 	size_t least;
 	size_t most;
 	bool user_command;
+	bool needs_user_command;
 };
 
 struct operand_counts command_count_operands(const struct command *command);
