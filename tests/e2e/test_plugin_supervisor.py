@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import kernel
+from support.api import Api
 from support.plugins import BOTH_HALVES, cycle, health, is_alive, pids, processes, wait_health
 from support.registrar import Registrar
 from support.wait import stays, wait_until
@@ -116,9 +117,14 @@ def test_what_cannot_be_started_is_refused_and_nothing_is_stored(lab, node):
     assert "hostLocal" in run(node, ["true"], "--set", "hostLocal=yes", status=1).stderr
     assert "not found" in node.fails("plugin", "inspect", "strict")
 
-    deep = lab.node(root=lab.path / ("r" * 100))
-    assert "107 bytes" in run(deep, ["true"], status=1).stderr
-    wait_health(deep, BOTH_HALVES, "local")
+
+def test_a_root_too_long_for_a_socket_names_the_limit_and_spares_the_built_in_driver(lab):
+    node = lab.node(root=lab.path / ("r" * 100), start=False)
+    (lab.path / "short").symlink_to(node.root)
+    node.api = Api(lab.path / "short/berth.sock")
+    node.start()
+    assert "107 bytes" in run(node, ["true"], status=1).stderr
+    wait_health(node, BOTH_HALVES, "local")
 
 
 def test_secrets_reach_the_driver_and_nothing_else(node, backend):
