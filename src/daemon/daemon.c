@@ -25,15 +25,22 @@ struct part {
 #pragma weak daemon_start_engine
 
 static bool (*const features[])(struct daemon *daemon, GError **error) = {
-	daemon_start_notify,    daemon_check_root,    daemon_start_stores, daemon_start_catalog,
-	daemon_start_plugins,   daemon_start_devices, daemon_start_kube,   daemon_start_volumes,
-	daemon_start_workloads, daemon_start_engine,
+	daemon_start_notify,  daemon_check_root,      daemon_start_stores,  daemon_start_catalog,
+	daemon_start_plugins, daemon_start_nodes,     daemon_start_devices, daemon_start_kube,
+	daemon_start_volumes, daemon_start_workloads, daemon_start_engine,
 };
 
 void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
 		     GDestroyNotify release)
 {
 	g_array_prepend_vals(daemon->parts, &(struct part){object, stop, release}, 1);
+}
+
+void daemon_fail(struct daemon *daemon, const GError *error)
+{
+	if (!daemon->failure)
+		daemon->failure = g_error_copy(error);
+	loop_stop(daemon->host->loop);
 }
 
 /* Each holder and each waiting client takes a descriptor. */
@@ -57,6 +64,20 @@ static bool start(struct daemon *daemon, GError **error)
 		if (features[i] && !features[i](daemon, error))
 			return false;
 	return true;
+}
+
+static bool serve(struct daemon *daemon, GError **error)
+{
+	if (!start(daemon, error))
+		return false;
+
+	struct host *host = daemon->host;
+	log_info("serving", "version", BERTH_VERSION, "node", host->node, "root", host->root);
+	loop_run(host->loop);
+	log_info("stopping; mounts, holders and plugins stay as they are");
+	if (daemon->failure)
+		g_propagate_error(error, g_error_copy(daemon->failure));
+	return !daemon->failure;
 }
 
 static void finish(struct daemon *daemon)
@@ -90,15 +111,12 @@ bool daemon_run(const struct options *options, GError **error)
 		.host = host_new(loop, options->node, root),
 		.parts = g_array_new(false, false, sizeof(struct part)),
 	};
-	bool started = start(&daemon, error);
-	if (started) {
-		log_info("serving", "version", BERTH_VERSION, "node", options->node, "root", root);
-		loop_run(loop);
-		log_info("stopping; mounts, holders and plugins stay as they are");
-	}
+	bool succeeded =
+		options->move_catalog ? daemon_move_catalog(&daemon, error) : serve(&daemon, error);
 	finish(&daemon);
 	g_array_unref(daemon.parts);
+	g_clear_error(&daemon.failure);
 	host_free(daemon.host);
 	loop_free(loop);
-	return started;
+	return succeeded;
 }

@@ -35,10 +35,14 @@ struct daemon {
 	struct workloads *workloads;
 
 	GArray *parts;
+	GError *failure;
 };
 
 /* Runs until a signal stops it. */
 bool daemon_run(const struct options *options, GError **error);
+
+/* Ends the running daemon, as a signal does, but with this error. */
+void daemon_fail(struct daemon *daemon, const GError *error);
 
 /* When the daemon ends, the API closes and every part is stopped, the newest first. Then the loop
  * settles, and they are freed in the same order. Either function may be NULL. */
@@ -54,11 +58,18 @@ bool daemon_check_root(struct daemon *daemon, GError **error);
 bool daemon_start_stores(struct daemon *daemon, GError **error);
 bool daemon_start_catalog(struct daemon *daemon, GError **error);
 bool daemon_start_plugins(struct daemon *daemon, GError **error);
+bool daemon_start_nodes(struct daemon *daemon, GError **error);
 bool daemon_start_devices(struct daemon *daemon, GError **error);
 bool daemon_start_kube(struct daemon *daemon, GError **error);
 bool daemon_start_volumes(struct daemon *daemon, GError **error);
 bool daemon_start_workloads(struct daemon *daemon, GError **error);
 bool daemon_start_engine(struct daemon *daemon, GError **error);
+
+/* Instead of all those, for --move-catalog. */
+bool daemon_move_catalog(struct daemon *daemon, GError **error);
+
+/* For how long a node must be lost before it is fenced unasked; 0 means never. */
+int64_t daemon_fence_delay_ms(const char *node, void *daemon);
 
 /* Why a plugin cannot be removed, or NULL if nothing needs it. The caller frees it. */
 char *daemon_plugin_use(const char *plugin, void *daemon);

@@ -46,10 +46,10 @@ bool etcd_options_check(const struct options *options, GError **error)
 	}
 	if (options->etcd_prefix || options->etcd_ca_file || options->etcd_cert_file ||
 	    options->etcd_key_file || options->etcd_user || options->etcd_password_file ||
-	    options->secret_key_file)
-		return error_set(
-			error, ERROR_INVALID,
-			"--secret-key-file and the flags that start with --etcd- need --etcd");
+	    options->secret_key_file || options->move_catalog)
+		return error_set(error, ERROR_INVALID,
+				 "--move-catalog, --secret-key-file and the flags that start with "
+				 "--etcd- need --etcd");
 	return true;
 }
 

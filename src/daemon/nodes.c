@@ -1,7 +1,7 @@
-#include "daemon/nodes.h"
-
+/* The routes of `berth node`, and the policy for fencing a lost node unasked. */
 #include "api/nodes.h"
 #include "cluster/shared.h"
+#include "daemon/daemon.h"
 #include "plugin/registry.h"
 
 struct verdict {
@@ -42,9 +42,10 @@ static void on_plugin(const char *plugin, const void *event, void *cluster)
 bool daemon_start_nodes(struct daemon *daemon, GError **error)
 {
 	api_add_nodes(daemon->api, daemon->catalog);
-	daemon_own(daemon,
-		   registry_subscribe(daemon->registry, PLUGIN_CSI_CONTROLLER, on_plugin,
-				      daemon->cluster),
-		   NULL, subscription_free);
+	if (daemon->registry)
+		daemon_own(daemon,
+			   registry_subscribe(daemon->registry, PLUGIN_CSI_CONTROLLER, on_plugin,
+					      daemon->cluster),
+			   NULL, subscription_free);
 	return true;
 }

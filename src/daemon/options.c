@@ -8,6 +8,7 @@
 #include "base/name.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "daemon/etcd.h"
 
 #define DEFAULT_ROOT "/var/lib/berth"
 #define DEFAULT_CDI_DIR "/var/run/cdi"
@@ -21,6 +22,7 @@ struct raw_options {
 	char *node_ttl;
 	char *log_level;
 	gboolean adopt;
+	gboolean move_catalog;
 	gboolean version;
 };
 
@@ -64,6 +66,8 @@ static bool read_arguments(struct options *options, struct raw_options *raw, int
 		     "The key, shared by all hosts, that encrypts what goes to etcd"),
 		TEXT("node-ttl", &raw->node_ttl, "D",
 		     "A host that is silent this long is lost (" DEFAULT_NODE_TTL ")"),
+		FLAG("move-catalog", &raw->move_catalog,
+		     "Move this root's own catalog into etcd, then exit"),
 		FLAG("version", &raw->version, "Print the version"),
 		{0},
 	};
@@ -115,6 +119,7 @@ static bool convert(struct options *options, const struct raw_options *raw, GErr
 {
 	const char *root = g_getenv("BERTH_ROOT");
 	options->adopt = raw->adopt;
+	options->move_catalog = raw->move_catalog;
 	options->version = raw->version;
 	if (!options->node)
 		options->node = g_strdup(g_get_host_name());
@@ -127,6 +132,7 @@ static bool convert(struct options *options, const struct raw_options *raw, GErr
 			      &options->call_timeout_ms, error) &&
 	       parse_interval("--node-ttl", raw->node_ttl ?: DEFAULT_NODE_TTL,
 			      &options->node_ttl_ms, error) &&
+	       etcd_options_check(options, error) &&
 	       (!raw->log_level || log_set_level(raw->log_level, error));
 }
 

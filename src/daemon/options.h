@@ -26,6 +26,7 @@ struct options {
 	char *etcd_password_file;
 	char *secret_key_file;
 	int64_t node_ttl_ms;
+	bool move_catalog;
 };
 
 /* Answers --help itself, and exits. Clear the options even after a failure. */

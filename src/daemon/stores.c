@@ -1,4 +1,6 @@
 /* Opens the node state and the catalog, wherever that is, and the cluster on top of them. */
+#include <stdio.h>
+
 #include "api/backup.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -6,7 +8,6 @@
 #include "cluster/shared.h"
 #include "daemon/daemon.h"
 #include "daemon/etcd.h"
-#include "daemon/nodes.h"
 #include "store/sqlite.h"
 #include "store/unsteady.h"
 
@@ -36,11 +37,9 @@ static struct tables *open_tables(struct daemon *daemon, struct store *store, co
 	return tables;
 }
 
-static void on_refused(const GError *error, void *data)
+static void on_refused(const GError *error, void *daemon)
 {
-	struct daemon *daemon = data;
-	log_error("cannot join", "error", error->message);
-	loop_stop(daemon->host->loop);
+	daemon_fail(daemon, error);
 }
 
 static void leave_and_stop(struct cluster *cluster)
@@ -69,9 +68,14 @@ static struct cluster *join(struct daemon *daemon, const struct catalog_home *ho
 	return cluster_new_shared(daemon->host, &options, error);
 }
 
+static char *store_path(const struct daemon *daemon)
+{
+	return g_build_filename(daemon->host->root, SQLITE_STORE_FILE, NULL);
+}
+
 static bool open_node_state(struct daemon *daemon, struct catalog_home *home, GError **error)
 {
-	g_autofree char *path = g_build_filename(daemon->host->root, SQLITE_STORE_FILE, NULL);
+	g_autofree char *path = store_path(daemon);
 	home->local = sqlite_store_open(daemon->host->loop, path, error);
 	if (!home->local)
 		return false;
@@ -87,21 +91,46 @@ static void etcd_link_stop(struct etcd_link *etcd)
 	store_stop(etcd->store);
 }
 
+/* *etcd stays NULL on a lone host. */
+static bool open_stores(struct daemon *daemon, struct catalog_home *home, struct etcd_link **etcd,
+			GError **error)
+{
+	home->node = daemon->host->node;
+	if (daemon->options->etcd_urls) {
+		*etcd = etcd_link_new(daemon->host->loop, daemon->options, error);
+		if (!*etcd)
+			return false;
+		daemon_own(daemon, *etcd, etcd_link_stop, etcd_link_free);
+		home->shared = (*etcd)->store;
+		home->key_id = (*etcd)->key_id;
+	}
+	return open_node_state(daemon, home, error);
+}
+
+bool daemon_move_catalog(struct daemon *daemon, GError **error)
+{
+	g_autofree char *path = store_path(daemon);
+	if (!sqlite_store_exists(path))
+		return error_set(error, ERROR_NOT_FOUND,
+				 "there is no catalog to move: %s does not exist", path);
+
+	static const char *const secret_tables[] = {"secrets", NULL};
+	struct catalog_home home = {.secret_tables = secret_tables};
+	struct etcd_link *etcd = NULL;
+	unsigned int moved = 0;
+	if (!open_stores(daemon, &home, &etcd, error) || !catalog_home_move(&home, &moved, error))
+		return false;
+	printf("The catalog of node %s is in etcd (%u records moved). Start berthd with the same "
+	       "flags, without --move-catalog.\n",
+	       home.node, moved);
+	return true;
+}
+
 bool daemon_start_stores(struct daemon *daemon, GError **error)
 {
-	struct catalog_home home = {daemon->host->node};
+	struct catalog_home home = {0};
 	struct etcd_link *etcd = NULL;
-	if (daemon->options->etcd_urls) {
-		etcd = etcd_link_new(daemon->host->loop, daemon->options, error);
-		if (!etcd)
-			return false;
-		daemon_own(daemon, etcd, etcd_link_stop, etcd_link_free);
-		home.shared = etcd->store;
-		home.key_id = etcd->key_id;
-	}
-	if (!open_node_state(daemon, &home, error))
-		return false;
-	if (!catalog_home_check(&home, error))
+	if (!open_stores(daemon, &home, &etcd, error) || !catalog_home_check(&home, error))
 		return false;
 
 	daemon->catalog_tables = open_tables(daemon, home.shared ?: home.local, CATALOG_PREFIX);
