@@ -315,7 +315,7 @@ static const struct flag logs_flags[] = {
 static const struct command commands[] = {
 	{
 		.name = "plugin run",
-		.operands = "NAME -- COMMAND...",
+		.operands = "NAME [-- COMMAND...]",
 		.summary = "Have berthd run a driver, or upgrade it",
 		.description =
 			"In the arguments, $(CSI_ENDPOINT), $(NODE_NAME) and $(BERTH_ROOT) are "

@@ -1,7 +1,5 @@
 #include "api/plugins.h"
-#include "base/error.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "daemon/daemon.h"
 #include "plugin/discovery.h"
 
@@ -22,14 +20,8 @@ static void on_local_stored(bool changed, const GError *error, void *data)
 /* Two of these must not share their data directory, so an upgrade stops the old one first. */
 static void supervise_local(struct supervisor *supervisor)
 {
-	g_autoptr(GError) error = NULL;
-	g_autofree char *program = program_find("berth-csi-local", &error);
-	if (!program) {
-		on_local_stored(false, error, NULL);
-		return;
-	}
 	struct process_spec spec = {
-		.command = (char *[]){program, "--endpoint", "$(CSI_ENDPOINT)", "--node",
+		.command = (char *[]){"berth-csi-local", "--endpoint", "$(CSI_ENDPOINT)", "--node",
 				      "$(NODE_NAME)", "--data-dir", "$(BERTH_ROOT)/local", NULL},
 		.update = UPDATE_STOP_FIRST,
 	};

@@ -50,6 +50,8 @@ static void on_asked_anew(bool changed, const GError *error, void *data)
 	const struct order *order = data;
 	struct supervisor *supervisor = order->supervisor;
 	const struct lineup *lineup = supervisor_lineup(supervisor, order->name);
+	if (!lineup && (order->flags & APPLY_BUILTIN))
+		registry_expect(supervisor->registry, order->name, NULL);
 	if (!error && lineup) {
 		g_hash_table_remove(supervisor->abandoned, order->name);
 		ARRAY_FOR_EACH(const struct member, member, lineup->members) {

@@ -3,8 +3,10 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/process.h"
 #include "base/socket.h"
 #include "base/strmap.h"
+#include "base/text.h"
 #include "plugin/supervisor_state.h"
 
 static bool read_secret(const struct supervisor *supervisor, const char *reference,
@@ -86,9 +88,20 @@ static struct surroundings surroundings_of(const struct process *process)
 	};
 }
 
+/* berth's own drivers are not on the PATH. Looking at each start follows an upgrade. */
+static char *find_own_program(const char *program)
+{
+	return g_str_has_prefix(program, "berth-") && !strchr(program, '/')
+		       ? program_find(program, NULL)
+		       : NULL;
+}
+
 static struct child *spawn(struct process *process, struct invocation invocation,
 			   const char *record, child_ended_fn *ended, GError **error)
 {
+	g_autofree char *own = find_own_program(invocation.arguments[0]);
+	if (own)
+		text_set(&invocation.arguments[0], own);
 	struct child *child = child_spawn(process->supervisor->host->loop, &invocation,
 					  process->quarters.log, record, ended, process, error);
 	invocation_clear(&invocation);
@@ -144,7 +157,7 @@ static bool check_program(const struct process_spec *spec, GError **error)
 	/* Which file these mean is known only at the start. */
 	if (strstr(program, "$(") || strmap_get(spec->env, "PATH"))
 		return true;
-	g_autofree char *path = g_find_program_in_path(program);
+	g_autofree char *path = find_own_program(program) ?: g_find_program_in_path(program);
 	if (!path)
 		return error_set(error, ERROR_INVALID, "cannot run %s: %s", program,
 				 program[0] == '/' ? "there is no such executable file"
