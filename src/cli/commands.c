@@ -8,6 +8,7 @@ extern const struct command_group volume_commands;
 extern const struct command_group secret_commands;
 extern const struct command_group plugin_commands;
 extern const struct command_group device_commands;
+extern const struct command_group kubeconfig_commands;
 extern const struct command_group apply_commands;
 extern const struct command_group node_commands;
 extern const struct command_group status_commands;
@@ -21,6 +22,7 @@ const struct command_group *const command_groups[] = {
 	&secret_commands,
 	&plugin_commands,
 	&device_commands,
+	&kubeconfig_commands,
 	&apply_commands,
 	&node_commands,
 	&status_commands,

@@ -1,0 +1,119 @@
+#include "drivers/host/claim.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/name.h"
+#include "base/text.h"
+#include "cdi/spec.h"
+#include "drivers/host/scan.h"
+
+#define CDI_KIND "berth/host"
+
+typedef struct cdi_spec CdiSpec;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CdiSpec, cdi_spec_free)
+
+static void prepared_device_free(void *data)
+{
+	struct prepared_device *device = data;
+	g_free(device->request);
+	g_free(device->name);
+	g_free(device->cdi_name);
+	g_free(device);
+}
+
+/* One claim can span two drivers that are both this program. */
+static char *spec_id(const struct settings *settings, const char *uid, GError **error)
+{
+	return name_check("claim UID", uid, error) ? g_strconcat(settings->name, "-", uid, NULL)
+						   : NULL;
+}
+
+/* PREFIX_NAME=value, with the name in capitals, digits and underscores. */
+static void add_variable(struct cdi_edits *edits, const char *prefix, const char *name,
+			 const char *value)
+{
+	g_autofree char *upper = g_ascii_strup(name, -1);
+	g_autofree char *variable = g_strdup_printf(
+		"%s_%s=%s", prefix, g_strcanon(upper, G_CSET_A_2_Z G_CSET_DIGITS, '_'), value);
+	strv_append(&edits->env, variable);
+}
+
+static struct cdi_device *cdi_device_of(const struct node *node, char *name)
+{
+	struct cdi_device *device = g_new0(struct cdi_device, 1);
+	struct cdi_device_node *entry = g_new0(struct cdi_device_node, 1);
+	device->name = name;
+	entry->path = g_strdup(node->path);
+	schema_list_add(&device->edits.device_nodes, entry);
+	add_variable(&device->edits, "BERTH_DEVICE", node->name, node->path);
+	return device;
+}
+
+static struct prepared_device *prepared_device_of(const json_t *result, const char *cdi_name)
+{
+	/* An alternative is reported under the name of its request. */
+	const char *request = json_get_string(result, "request") ?: "";
+	struct prepared_device device = {g_strndup(request, strcspn(request, "/")),
+					 g_strdup(json_get_string(result, "device")),
+					 g_strconcat(CDI_KIND "=", cdi_name, NULL)};
+	return g_memdup2(&device, sizeof(device));
+}
+
+static bool fill_spec(const struct settings *settings, const char *id, const json_t *results,
+		      struct cdi_spec *spec, GPtrArray *devices, GError **error)
+{
+	g_autoptr(GPtrArray) nodes = scan_nodes(settings->patterns, SYSFS);
+	g_autoptr(GString) paths = g_string_new(NULL);
+	for (size_t i = 0; i < json_array_size(results); i++) {
+		const json_t *result = json_array_get(results, i);
+		const char *name = json_get_string(result, "device") ?: "";
+		if (!text_equal(json_get_string(result, "driver"), settings->name))
+			continue;
+
+		const struct node *node = nodes_find(nodes, name);
+		if (!node)
+			return error_set(error, ERROR_NOT_FOUND, "device %s is not plugged in",
+					 name);
+
+		struct cdi_device *device = cdi_device_of(node, g_strdup_printf("%s-%zu", id, i));
+		schema_list_add(&spec->devices, device);
+		g_ptr_array_add(devices, prepared_device_of(result, device->name));
+		g_string_append_printf(paths, "%s%s", paths->len ? " " : "", node->path);
+	}
+	add_variable(&spec->edits, "BERTH_DEVICES", settings->name, paths->str);
+	return devices->len > 0 ||
+	       error_set(error, ERROR_INVALID, "the claim has no device of driver %s",
+			 settings->name);
+}
+
+GPtrArray *claim_prepare(const struct settings *settings, const char *uid, const json_t *claim,
+			 GError **error)
+{
+	const char *stored_uid;
+	json_t *results;
+	if (json_unpack((json_t *)claim, "{s:{s:s}, s:{s:{s:{s:o}}}}", "metadata", "uid",
+			&stored_uid, "status", "allocation", "devices", "results", &results) != 0)
+		return error_set(error, ERROR_INVALID, "the claim is not allocated");
+	if (!g_str_equal(uid, stored_uid))
+		return error_set(error, ERROR_CONFLICT, "the claim of that name has another UID");
+
+	g_autofree char *id = spec_id(settings, uid, error);
+	g_autoptr(GPtrArray) devices = g_ptr_array_new_with_free_func(prepared_device_free);
+	g_autoptr(CdiSpec) spec = g_new0(struct cdi_spec, 1);
+	spec->kind = g_strdup(CDI_KIND);
+	if (!id || !fill_spec(settings, id, results, spec, devices, error))
+		return NULL;
+
+	g_autofree char *path = cdi_spec_path(settings->cdi_directory, CDI_KIND, id);
+	return cdi_spec_write(spec, path, error) ? g_steal_pointer(&devices) : NULL;
+}
+
+bool claim_unprepare(const struct settings *settings, const char *uid, GError **error)
+{
+	g_autofree char *id = spec_id(settings, uid, error);
+	g_autofree char *path = id ? cdi_spec_path(settings->cdi_directory, CDI_KIND, id) : NULL;
+	return path && file_remove(path, error);
+}

@@ -1,0 +1,187 @@
+#include "kube/kube.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/name.h"
+#include "http/server.h"
+#include "kube/server.h"
+
+/* Below the ports that the kernel lends to outgoing connections, one of which could otherwise hold
+ * ours after a reboot. */
+#define FIRST_PORT 20000
+#define LAST_PORT 29999
+#define PORT_ATTEMPTS 20
+#define MAX_IDENTITY_BYTES (64 << 10)
+
+struct kube {
+	struct kube_backend backend;
+	char *directory;
+	char *identity_path;
+	char *credentials_directory;
+	struct workqueue *queue;
+	bool stopped;
+
+	/* Both or neither. */
+	struct kube_identity *identity;
+	struct kube_server *server;
+};
+
+static bool has_identity(const struct kube *kube)
+{
+	return access(kube->identity_path, F_OK) == 0 || errno != ENOENT;
+}
+
+static bool load_identity(struct kube *kube, GError **error)
+{
+	size_t size_bytes;
+	g_autofree char *text =
+		file_read(kube->identity_path, MAX_IDENTITY_BYTES, &size_bytes, error);
+	if (!text)
+		return false;
+
+	json_auto_t *json = json_parse(text, size_bytes, NULL);
+	kube->identity = json ? schema_decode(&kube_identity_schema, json, NULL) : NULL;
+	return kube->identity ||
+	       error_set(error, ERROR_CORRUPT, "%s is damaged", kube->identity_path);
+}
+
+static bool write_json(const char *path, json_t *value, mode_t mode,
+		       enum file_durability durability, GError **error)
+{
+	g_autofree char *text = json_print(value);
+	json_decref(value);
+	return file_write(path, text, mode, durability, error);
+}
+
+static int listen_on(int64_t port, GError **error)
+{
+	g_autofree char *address = g_strdup_printf(KUBE_HOST ":%" PRId64, port);
+	return http_listen_tcp(address, NULL, error);
+}
+
+static int listen_again(struct kube *kube, GError **error)
+{
+	return load_identity(kube, error) ? listen_on(kube->identity->port, error) : -1;
+}
+
+/* The identity is on disk before any driver can hear of it. That is one wait for the disk in the
+ * life of a root, which is not worth making a plugin's start asynchronous. */
+static int listen_first(struct kube *kube, GError **error)
+{
+	struct kube_identity *identity = kube->identity = kube_identity_generate(error);
+	g_autofd int fd = -1;
+	for (int attempt = 1; identity && fd < 0 && attempt <= PORT_ATTEMPTS; attempt++) {
+		identity->port = g_random_int_range(FIRST_PORT, LAST_PORT + 1);
+		fd = listen_on(identity->port, attempt == PORT_ATTEMPTS ? error : NULL);
+	}
+	if (fd < 0 || !directory_make(kube->directory, 0700, error) ||
+	    !write_json(kube->identity_path, schema_encode(&kube_identity_schema, identity), 0600,
+			FILE_DURABLE, error))
+		return -1;
+	return g_steal_fd(&fd);
+}
+
+/* Readable by all, for an image that does not run as root. The directory above keeps the host's
+ * users out. */
+static bool write_credentials(const struct kube *kube, GError **error)
+{
+	const char *directory = kube->credentials_directory;
+	const char *const files[][2] = {
+		{"token", kube->identity->token},
+		{"ca.crt", kube->identity->authority},
+		{"namespace", DEFAULT_NAMESPACE},
+	};
+	if (!directory_make(directory, 0755, error))
+		return false;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+		g_autofree char *path = g_build_filename(directory, files[i][0], NULL);
+		if (!file_write(path, files[i][1], 0644, FILE_VOLATILE, error))
+			return false;
+	}
+	g_autofree char *path = g_build_filename(directory, KUBE_CONFIG_FILE, NULL);
+	return write_json(path, kube_identity_kubeconfig(kube->identity), 0644, FILE_VOLATILE,
+			  error);
+}
+
+static bool start_serving(struct kube *kube, GError **error)
+{
+	g_autofd int fd =
+		has_identity(kube) ? listen_again(kube, error) : listen_first(kube, error);
+	kube->backend.identity = kube->identity;
+	if (fd >= 0 && write_credentials(kube, error))
+		kube->server = kube_server_new(&kube->backend, g_steal_fd(&fd), error);
+	if (!kube->server)
+		schema_free(&kube_identity_schema, g_steal_pointer(&kube->identity));
+	return kube->server != NULL;
+}
+
+const struct kube_identity *kube_turn_on(struct kube *kube, GError **error)
+{
+	if (kube->stopped)
+		return error_set(error, ERROR_UNAVAILABLE, "the daemon is stopping");
+	if (kube->server)
+		return kube->identity;
+	if (!start_serving(kube, error))
+		return error_prefix(error, "%s", "start the Kubernetes API stand-in");
+
+	workqueue_add(kube->queue, KUBE_HOST);
+	return kube->identity;
+}
+
+static void run(struct work *work, void *data)
+{
+	static const struct work_step step = {
+		.name = "listen",
+		.hint = "mend the cause; or remove <root>/kube/identity.json, run `berth "
+			"kubeconfig` "
+			"and restart the DRA drivers",
+	};
+	struct kube *kube = data;
+	g_autoptr(GError) error = NULL;
+	if (kube->server || !has_identity(kube) || !work_begin(work, &step))
+		return;
+
+	start_serving(kube, &error);
+	work_end(work, error);
+}
+
+struct kube *kube_new(struct host *host, struct slices *slices, struct resources *resources)
+{
+	struct kube *kube = g_new0(struct kube, 1);
+	kube->backend = (struct kube_backend){host, slices, resources};
+	kube->directory = g_build_filename(host->root, "kube", NULL);
+	kube->identity_path = g_build_filename(kube->directory, "identity.json", NULL);
+	kube->credentials_directory = g_build_filename(kube->directory, "credentials", NULL);
+	kube->queue = workqueue_new(host->board, "kubernetes-api", run, kube);
+	workqueue_add(kube->queue, KUBE_HOST);
+	return kube;
+}
+
+void kube_stop(struct kube *kube)
+{
+	kube->stopped = true;
+	workqueue_stop(kube->queue);
+	g_clear_pointer(&kube->server, kube_server_free);
+}
+
+void kube_free(struct kube *kube)
+{
+	if (!kube)
+		return;
+
+	workqueue_free(kube->queue);
+	schema_free(&kube_identity_schema, kube->identity);
+	g_free(kube->credentials_directory);
+	g_free(kube->identity_path);
+	g_free(kube->directory);
+	g_free(kube);
+}
+
+const char *kube_credentials_directory(const struct kube *kube)
+{
+	return kube->credentials_directory;
+}
