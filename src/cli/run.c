@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/client.h"
+#include "cli/run_devices.h"
 #include "cli/sandbox.h"
 #include "cli/wants.h"
 
@@ -108,7 +109,8 @@ static bool prepare(struct cli *cli, struct sandbox *sandbox, struct identity *i
 	if (!client_check_daemon(cli, error) || !sandbox_enter(sandbox, cli->root, error))
 		return false;
 	json_auto_t *workload = queue_for_workload(cli, path, body, error);
-	return workload && bind_volumes(sandbox, uses, workload, identity, error) &&
+	return workload && run_devices_apply(workload, identity, error) &&
+	       bind_volumes(sandbox, uses, workload, identity, error) &&
 	       identity_assume(identity, error);
 }
 

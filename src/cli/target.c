@@ -13,6 +13,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "base/tree.h"
 
 static bool mirror_entry(int original_fd, int stand_in_fd, const char *name, GError **error)
@@ -41,7 +42,17 @@ static bool become_root(int stand_in_fd, GError **error)
 	       error_from_errno(error, "change the root directory");
 }
 
-static bool cover_with_stand_in(const char *directory, GError **error)
+/* The kernel looks for pts beside ptmx in the same mount, which a bind of ptmx alone does not have.
+ */
+static bool mirror_ptmx(int host_tree_fd, int stand_in_fd, GError **error)
+{
+	if (mkdirat(stand_in_fd, ".host", 0711) < 0 ||
+	    symlinkat(".host/ptmx", stand_in_fd, "ptmx") < 0)
+		return error_from_errno(error, "make room for ptmx");
+	return tree_attach(host_tree_fd, stand_in_fd, ".host", error);
+}
+
+bool target_cover(const char *directory, char *const *omitted, GError **error)
 {
 	g_auto(GStrv) names = directory_list(directory, error);
 	if (!names)
@@ -49,13 +60,24 @@ static bool cover_with_stand_in(const char *directory, GError **error)
 	g_autofd int original = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (original < 0)
 		return error_from_errno(error, "open %s", directory);
+	/* An outer stand-in already has it as a link. */
+	bool has_ptmx = strcmp(directory, "/dev") == 0 && strv_contains(names, "ptmx") &&
+			!strv_contains(names, ".host");
+	g_autofd int whole = has_ptmx ? tree_copy(AT_FDCWD, directory, error) : -1;
+	if (has_ptmx && whole < 0)
+		return false;
 	g_autofd int stand_in = tree_new_tmpfs(0755, error);
 	if (stand_in < 0 || !tree_attach(stand_in, AT_FDCWD, directory, error))
 		return false;
 
-	STRV_FOR_EACH(name, names)
-		if (!mirror_entry(original, stand_in, name, error))
+	STRV_FOR_EACH(name, names) {
+		if (strv_contains(omitted, name))
+			continue;
+		if (has_ptmx && strcmp(name, "ptmx") == 0
+			    ? !mirror_ptmx(whole, stand_in, error)
+			    : !mirror_entry(original, stand_in, name, error))
 			return false;
+	}
 	return strcmp(directory, "/") != 0 || become_root(stand_in, error);
 }
 
@@ -76,7 +98,7 @@ bool target_make(const char *path, bool is_file, GError **error)
 		return tree_make_target(path, is_file, error);
 
 	/* Read-only, or what the command wrote beside our entry would vanish without a word. */
-	if (!cover_with_stand_in(directory, error) || !tree_make_target(path, is_file, error) ||
+	if (!target_cover(directory, NULL, error) || !tree_make_target(path, is_file, error) ||
 	    !mount_restrict(directory, MS_RDONLY, false, error))
 		return error_prefix(error, "create %s", path);
 	return true;
