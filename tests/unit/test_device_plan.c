@@ -1,0 +1,144 @@
+#include "support/testing.h"
+
+#include "device/consumer_plan.h"
+
+#define DRIVERS 2
+
+struct scene {
+	struct claim_part parts[DRIVERS];
+	struct claim_state claim;
+};
+
+static struct claim_state *claim_of(struct scene *scene, size_t drivers, struct claim_part part)
+{
+	part.driver_is_up = true;
+	*scene = (struct scene){{part, part},
+				{{.confirmed = 1, .loaded = true}, scene->parts, drivers}};
+	return &scene->claim;
+}
+
+static void take(struct claim_state *claim, enum claim_step_kind kind, size_t part,
+		 enum step_outcome outcome)
+{
+	struct claim_step step = claim_next_step(claim);
+	assert_int_equal(step.kind, kind);
+	assert_int_equal(step.part, part);
+	claim_step_ended(claim, step, outcome);
+}
+
+static void prepare(struct claim_state *claim, size_t part)
+{
+	take(claim, CLAIM_STEP_PREPARE, part, STEP_DONE);
+	take(claim, CLAIM_STEP_VERIFY, part, STEP_DONE);
+	assert_false(claim_is_ready(claim));
+	take(claim, CLAIM_STEP_RECORD, part, STEP_DONE);
+}
+
+static void everyone_leaves(struct claim_state *claim)
+{
+	claim->demand = (struct claim_demand){.leaving = 1, .loaded = true};
+}
+
+static void nothing_is_prepared_for_a_workload_that_is_not_stored(void **state)
+{
+	struct claim_state *claim = claim_of(&(struct scene){0}, 1, (struct claim_part){0});
+	claim->demand = (struct claim_demand){.unconfirmed = 1, .loaded = true};
+	take(claim, CLAIM_STEP_NONE, 0, STEP_DONE);
+	everyone_leaves(claim);
+	take(claim, CLAIM_STEP_DEALLOCATE, 0, STEP_DONE);
+}
+
+static void only_a_driver_that_may_have_heard_is_asked_to_unprepare(void **state)
+{
+	struct claim_state *claim = claim_of(&(struct scene){0}, DRIVERS, (struct claim_part){0});
+	take(claim, CLAIM_STEP_PREPARE, 0, STEP_FAILED);
+	take(claim, CLAIM_STEP_PREPARE, 0, STEP_NOT_SENT);
+	everyone_leaves(claim);
+	take(claim, CLAIM_STEP_UNPREPARE, 0, STEP_FAILED);
+	take(claim, CLAIM_STEP_UNPREPARE, 0, STEP_DONE);
+	take(claim, CLAIM_STEP_DEALLOCATE, 0, STEP_DONE);
+}
+
+static void a_driver_that_is_away_keeps_the_claim_unless_forced(void **state)
+{
+	struct claim_state *claim =
+		claim_of(&(struct scene){0}, DRIVERS, claim_part_restore(true, true));
+	claim->parts[0].driver_is_up = false;
+	everyone_leaves(claim);
+	take(claim, CLAIM_STEP_UNPREPARE, 1, STEP_DONE);
+	take(claim, CLAIM_STEP_AWAIT_DRIVER, 0, STEP_DONE);
+	claim->demand.forced = true;
+	take(claim, CLAIM_STEP_PASS_OVER, 0, STEP_DONE);
+	take(claim, CLAIM_STEP_DEALLOCATE, 0, STEP_DONE);
+}
+
+static void nothing_is_unprepared_before_the_workloads_are_loaded(void **state)
+{
+	struct claim_state *claim =
+		claim_of(&(struct scene){0}, 1, claim_part_restore(false, true));
+	claim->demand.loaded = false;
+	take(claim, CLAIM_STEP_AWAIT_LOAD, 0, STEP_DONE);
+	claim->demand = (struct claim_demand){.leaving = 1};
+	take(claim, CLAIM_STEP_AWAIT_LOAD, 0, STEP_DONE);
+}
+
+static void a_half_undone_claim_is_undone_before_it_serves_a_newcomer(void **state)
+{
+	struct claim_state *claim = claim_of(&(struct scene){0}, 1, (struct claim_part){0});
+	prepare(claim, 0);
+	everyone_leaves(claim);
+	take(claim, CLAIM_STEP_UNPREPARE, 0, STEP_FAILED);
+	claim->demand.confirmed = 1;
+	take(claim, CLAIM_STEP_DROP, 0, STEP_DONE);
+	claim->demand.leaving = 0;
+	take(claim, CLAIM_STEP_UNPREPARE, 0, STEP_DONE);
+	prepare(claim, 0);
+	assert_true(claim_is_ready(claim));
+}
+
+static void lost_specs_never_unprepare_a_claim_that_is_in_use(void **state)
+{
+	for (int in_use = 0; in_use < 2; in_use++) {
+		struct claim_state *claim =
+			claim_of(&(struct scene){0}, 1, claim_part_restore(true, in_use));
+		take(claim, CLAIM_STEP_PREPARE, 0, STEP_DONE);
+		take(claim, CLAIM_STEP_VERIFY, 0, STEP_FAILED);
+		take(claim, in_use ? CLAIM_STEP_PREPARE : CLAIM_STEP_UNPREPARE, 0, STEP_DONE);
+	}
+}
+
+static void the_alias_goes_before_the_claims_do(void **state)
+{
+	struct consumer_state workload = {
+		.leaving = true, .claims_held = 1, .alias = ALIAS_UNCERTAIN};
+	assert_int_equal(consumer_next_step(&workload), CONSUMER_STEP_REMOVE_ALIAS);
+	assert_false(consumer_has_let_go(&workload));
+	workload.alias = ALIAS_ABSENT;
+	assert_true(consumer_has_let_go(&workload));
+	assert_int_equal(consumer_phase(&workload), DEVICES_RELEASING);
+	workload.claims_held = 0;
+	assert_int_equal(consumer_phase(&workload), DEVICES_GONE);
+}
+
+static void a_workload_never_queues_while_it_holds_a_claim(void **state)
+{
+	struct consumer_state workload = {.wanted = true, .claims_needed = 2, .claims_held = 1};
+	assert_int_equal(consumer_next_step(&workload), CONSUMER_STEP_START_OVER);
+	workload.claims_held = 0;
+	assert_int_equal(consumer_next_step(&workload), CONSUMER_STEP_QUEUE);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(nothing_is_prepared_for_a_workload_that_is_not_stored),
+		cmocka_unit_test(only_a_driver_that_may_have_heard_is_asked_to_unprepare),
+		cmocka_unit_test(a_driver_that_is_away_keeps_the_claim_unless_forced),
+		cmocka_unit_test(nothing_is_unprepared_before_the_workloads_are_loaded),
+		cmocka_unit_test(a_half_undone_claim_is_undone_before_it_serves_a_newcomer),
+		cmocka_unit_test(lost_specs_never_unprepare_a_claim_that_is_in_use),
+		cmocka_unit_test(the_alias_goes_before_the_claims_do),
+		cmocka_unit_test(a_workload_never_queues_while_it_holds_a_claim),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
