@@ -78,6 +78,11 @@ bool catalog_is_current(const struct catalog *catalog, GError **error)
 	return tables_are_current(catalog->tables, error);
 }
 
+bool catalog_can_be_read(const struct catalog *catalog, GError **error)
+{
+	return table_is_loaded(catalog->volumes) || catalog_is_current(catalog, error);
+}
+
 const struct volume *catalog_volume(const struct catalog *catalog, const char *key)
 {
 	return table_get(catalog->volumes, key);

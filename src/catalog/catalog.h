@@ -33,6 +33,8 @@ void catalog_free(struct catalog *catalog);
 
 /* Always, on a lone host. While it is not, a missing record proves nothing. error may be NULL. */
 bool catalog_is_current(const struct catalog *catalog, GError **error);
+/* For listing: whether it has been loaded, even if it may be out of date by now. */
+bool catalog_can_be_read(const struct catalog *catalog, GError **error);
 
 const struct volume *catalog_volume(const struct catalog *catalog, const char *key);
 /* Like catalog_volume, with an error that names the nearest volume that does exist. */

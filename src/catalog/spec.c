@@ -42,6 +42,7 @@ const struct schema volume_spec_schema = SCHEMA({
 	FIELD_MAPS("requisiteTopology", requisite_topology),
 	FIELD_MAPS("preferredTopology", preferred_topology),
 	FIELD_ENUM("reclaimPolicy", reclaim_policy, reclaim_policy_names),
+	FIELD_JSON("persistentVolume", persistent_volume),
 	FIELD_STRING("origin", origin),
 	FIELD_END,
 });
@@ -210,6 +211,10 @@ bool volume_merge(struct volume *volume, const struct volume_spec *again, GError
 	text_set(&spec->fs_type, again->fs_type);
 	g_strfreev(spec->mount_options);
 	spec->mount_options = g_strdupv(again->mount_options);
+	if (again->persistent_volume) {
+		json_decref(spec->persistent_volume);
+		spec->persistent_volume = json_incref(again->persistent_volume);
+	}
 	replace_if_given(&spec->parameters, again->parameters);
 	replace_if_given(&spec->secrets, again->secrets);
 	replace_if_given(&volume->context, again->context);

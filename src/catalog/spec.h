@@ -43,7 +43,8 @@ struct volume_spec {
 	GPtrArray *requisite_topology;
 	GPtrArray *preferred_topology;
 	enum reclaim_policy reclaim_policy;
-	char *origin; /* who made it, if not a person: "engine" */
+	json_t *persistent_volume; /* what a PersistentVolume offers to claims */
+	char *origin;              /* who made it, if not a person: "engine" */
 };
 
 extern const struct schema volume_spec_schema;

@@ -53,9 +53,14 @@ static void on_plugin(const char *plugin, const void *event, void *data)
 static void on_cluster(const char *plugin, const void *detail, void *data)
 {
 	struct mounter *mounter = data;
-	workqueue_wake(mounter->queue, *plugin ? plugin : TOPIC_CATALOG);
-	if (!*plugin)
-		strays_wake(mounter->strays);
+	if (*plugin) {
+		workqueue_wake(mounter->queue, plugin);
+		return;
+	}
+	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes)
+		workqueue_add(mounter->queue, volume->id);
+	workqueue_wake(mounter->queue, TOPIC_CATALOG);
+	strays_wake(mounter->strays);
 }
 
 /* A call that failed for want of good credentials need not sit out its back-off. */

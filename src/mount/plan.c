@@ -2,11 +2,16 @@
 
 #include "base/each.h"
 
-static bool needs_staging(const struct node_volume *volume)
+/* A workload that is still queueing for its claim needs nothing, and must not hold up the release
+ * that it waits for. */
+static bool needs_staging(const struct node_volume *volume, const struct mount_view *view)
 {
-	ARRAY_FOR_EACH(struct target, target, volume->targets)
-		if (target->want != WANT_RELEASE || target->published != FACT_NO)
+	ARRAY_FOR_EACH(struct target, target, volume->targets) {
+		bool may_have_claim = target->standing != STANDING_NONE || !view->catalog_current;
+		if (target->published != FACT_NO ||
+		    (target->want != WANT_RELEASE && may_have_claim))
 			return true;
+	}
 	return false;
 }
 
@@ -44,7 +49,7 @@ static enum mount_step undo_call(enum mount_step call, enum mount_step without_p
 static enum mount_step next_for_staging(const struct node_volume *volume,
 					const struct mount_view *view)
 {
-	if (!view->wants_loaded || needs_staging(volume))
+	if (!view->wants_loaded || needs_staging(volume, view))
 		return MOUNT_STEP_NONE;
 	if (volume->staged != FACT_NO)
 		return undo_call(MOUNT_STEP_UNSTAGE, MOUNT_STEP_UNMOUNT_STAGING, is_forced(volume),
@@ -65,8 +70,9 @@ static enum mount_step next_to_release(const struct node_volume *volume,
 	if (step != MOUNT_STEP_NONE)
 		return step;
 	if (claim_is_live(target))
-		return !needs_staging(volume) || has_heir(volume, target) ? MOUNT_STEP_DETACH_CLAIM
-									  : MOUNT_STEP_NONE;
+		return !needs_staging(volume, view) || has_heir(volume, target)
+			       ? MOUNT_STEP_DETACH_CLAIM
+			       : MOUNT_STEP_NONE;
 	if (target->standing == STANDING_NONE)
 		return MOUNT_STEP_FORGET;
 	if (target->forced && (!view->controller_ready || volume->attachment_stuck))

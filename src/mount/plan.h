@@ -70,8 +70,9 @@ struct node_volume {
 };
 
 struct mount_view {
-	bool wants_loaded;  /* every stored workload has been announced */
-	bool member;        /* the catalog is current and this node is not fenced */
+	bool wants_loaded; /* every stored workload has been announced */
+	bool catalog_current;
+	bool member;        /* it is, and this node is not fenced */
 	bool plugin_ready;  /* its node half */
 	bool plugin_stages; /* only meaningful if it is ready */
 	bool controller_ready;

@@ -32,6 +32,7 @@ static struct mount_view view_of(const struct mounter *mounter, const struct nod
 	bool ours = !record || record->host || catalog_term(mounter->catalog, record) != 0;
 	return (struct mount_view){
 		.wants_loaded = mounter->is_held != NULL,
+		.catalog_current = catalog_is_current(mounter->catalog, NULL),
 		.member = cluster_is_member(cluster, NULL),
 		.plugin_ready = client != NULL,
 		.plugin_stages =

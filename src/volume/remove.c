@@ -26,8 +26,7 @@ static bool wait_for_claims(struct operation *operation, const struct removal *r
 	const struct volume_desk *desk = removal->desk;
 	g_autofree char *holders = volume_describe_claims(volume);
 	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
-		if (claim->state == CLAIM_TAKEN &&
-		    !desk->claim_is_ending(volume, claim, desk->data))
+		if (claim->state == CLAIM_TAKEN && !desk->claim_is_ending(claim, desk->data))
 			return error_set(error, ERROR_BUSY, "volume %s is in use by %s",
 					 volume->name, holders);
 	return operation_wait(operation, "the last claims to go: %s; `berth status` says more",

@@ -10,7 +10,7 @@ struct volume_desk {
 	struct registry *registry;
 	struct volume_watcher *watcher;
 	/* Whether a claim that is still taken is about to go, because its holder has ended. */
-	bool (*claim_is_ending)(const struct volume *volume, const struct claim *claim, void *data);
+	bool (*claim_is_ending)(const struct claim *claim, void *data);
 	void *data;
 };
 

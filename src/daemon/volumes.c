@@ -1,0 +1,79 @@
+#include "daemon/daemon.h"
+
+#include "api/secrets.h"
+#include "api/volumes.h"
+#include "base/strmap.h"
+#include "plugin/supervisor.h"
+#include "workload/workloads.h"
+
+static bool look_up_secret(const char *key, GHashTable **values, void *data, GError **error)
+{
+	const struct daemon *daemon = data;
+	GHashTable *borrowed;
+	bool found = secret_values(daemon->catalog, key, &borrowed, error);
+	*values = strmap_copy(borrowed);
+	return found;
+}
+
+static void on_secrets_changed(const char *key, const void *change, void *supervisor)
+{
+	supervisor_secrets_changed(supervisor);
+}
+
+static char *find_secret_user(const char *key, void *data)
+{
+	const struct daemon *daemon = data;
+	const char *plugin = supervisor_secret_user(daemon->supervisor, key);
+	return plugin ? g_strconcat("plugin ", plugin, NULL) : NULL;
+}
+
+static void wire_secrets(struct daemon *daemon)
+{
+	struct secret_routes *routes = g_new(struct secret_routes, 1);
+	*routes = (struct secret_routes){daemon->catalog, find_secret_user, daemon};
+	daemon_own(daemon, routes, NULL, g_free);
+	api_add_secret_routes(daemon->api, routes);
+
+	supervisor_set_secret_lookup(daemon->supervisor, look_up_secret, daemon);
+	daemon_own(
+		daemon,
+		table_subscribe(daemon->catalog->secrets, on_secrets_changed, daemon->supervisor),
+		NULL, subscription_free);
+}
+
+static bool claim_is_ending(const struct claim *claim, void *data)
+{
+	const struct daemon *daemon = data;
+	return workloads_claim_is_ending(daemon->workloads, claim);
+}
+
+char *daemon_plugin_use(const char *plugin, void *data)
+{
+	const struct daemon *daemon = data;
+	const char *volume = mounter_plugin_user(daemon->mounter, plugin);
+	if (volume)
+		return g_strdup_printf("volume %s is claimed on this node", volume);
+	return device_manager_plugin_use(daemon->devices, plugin);
+}
+
+bool daemon_start_volumes(struct daemon *daemon, GError **error)
+{
+	if (!mounter_prepare_root(daemon->host->root, daemon->options->group, error))
+		return false;
+	wire_secrets(daemon);
+
+	daemon->controllers = controllers_new(daemon->catalog, daemon->registry);
+	daemon_own(daemon, daemon->controllers, NULL, controllers_free);
+	struct volume_watcher *watcher =
+		volume_watcher_new(daemon->catalog, daemon->registry, daemon->controllers);
+	daemon_own(daemon, watcher, volume_watcher_stop, volume_watcher_free);
+	daemon->mounter = mounter_new(daemon->catalog, daemon->registry);
+	daemon_own(daemon, daemon->mounter, mounter_stop, mounter_free);
+
+	daemon->desk = g_new(struct volume_desk, 1);
+	*daemon->desk = (struct volume_desk){daemon->catalog, daemon->registry, watcher,
+					     claim_is_ending, daemon};
+	daemon_own(daemon, daemon->desk, NULL, g_free);
+	api_add_volume_routes(daemon->api, daemon->desk);
+	return true;
+}

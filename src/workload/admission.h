@@ -1,0 +1,34 @@
+/* Takes a workload's claims: checks each volume against its access mode, this node's topology and
+ * the plugin's limit on volumes, and writes all the claims in one change. */
+#pragma once
+
+#include "base/error.h"
+#include "catalog/catalog.h"
+#include "plugin/registry.h"
+#include "workload/record.h"
+
+struct admission;
+
+/* `queue` is woken when what one of its keys waits for may have come. */
+struct admission *admission_new(struct catalog *catalog, struct registry *registry,
+				struct workqueue *queue);
+void admission_free(struct admission *admission);
+
+/* Whether every claim that the workload lacks could be had now. ERROR_BUSY and ERROR_UNAVAILABLE
+ * complete "waiting for ..."; any other error would not go by waiting. Either way *topic, which the
+ * caller frees, is what to wait on. */
+bool admission_check(struct admission *admission, const struct workload_record *record,
+		     char **topic, GError **error);
+
+/* Only straight after a check that passed. */
+
+/* Fills in each volume's plugin and handle. Returns whether that changed anything. */
+bool admission_resolve(struct admission *admission, struct workload_record *record);
+/* The change that takes the claims, or NULL if it lacks none. */
+struct catalog_change *admission_take(struct admission *admission,
+				      const struct workload_record *record);
+
+static inline bool admission_can_wait(const GError *error)
+{
+	return error_is(error, ERROR_BUSY) || error_is(error, ERROR_UNAVAILABLE);
+}

@@ -1,0 +1,75 @@
+/* What the files of workload/ share. Only the runner removes a workload, so none goes while its
+ * step is in flight. */
+#pragma once
+
+#include "workload/plan.h"
+#include "workload/workloads.h"
+
+#define TOPIC_CATALOG ":catalog"
+
+struct workloads {
+	struct host *host;
+	struct table *table;
+	struct catalog *catalog;
+	struct mounter *mounter;
+	struct device_manager *devices;
+	struct admission *admission;
+	struct namespaces *namespaces;
+	struct workqueue *queue;
+	struct broadcast *subscribers;
+	GPtrArray *subscriptions;
+	GHashTable *by_key;
+	GHashTable *by_uid;
+	bool adopting;
+};
+
+enum holder_state {
+	HOLDER_UNKNOWN,
+	HOLDER_ALIVE,
+	HOLDER_ENDED,
+};
+
+struct workload {
+	struct workloads *workloads;
+	char *key;
+	char *uid;
+
+	/* The record as it is meant to be, while that is not the one in the table. */
+	struct workload_record *draft;
+	unsigned int edits;
+	unsigned int saved_edits;
+
+	enum holder_state holder;
+	struct fd_watch *holder_exit;
+	struct timer *ttl;
+
+	enum workload_demand demand; /* as last passed on */
+	bool ready;
+	GError *refusal; /* from admission or the store: why a waiting user should be told no */
+
+	/* Until an acquire has succeeded, the last one to fail gives it back. */
+	bool provisional;
+	unsigned int acquirers;
+};
+
+/* Takes the draft, or with NULL uses the stored record. The workload is queued. */
+struct workload *workload_add(struct workloads *workloads, const char *key,
+			      struct workload_record *draft);
+void workload_remove(struct workload *workload);
+struct workload *workload_find(const struct workloads *workloads, const char *key);
+
+const struct workload_record *workload_record(const struct workload *workload);
+/* The draft, which is to be saved; the workload is queued. */
+struct workload_record *workload_edit(struct workload *workload);
+bool workload_is_saved(const struct workload *workload);
+struct mount_user workload_user(const struct workload_record *record);
+
+/* `why` completes "released because ...". It does nothing new to one that is being released. */
+void workload_begin_release(struct workload *workload, const char *why, bool force);
+/* Tells operations and subscribers to look again. */
+void workload_notify(struct workloads *workloads, const char *key);
+
+/* The queue's runner: runner.c. */
+void workload_run(struct work *work, void *workloads);
+/* Passes a demand on to the mounter and the device manager. */
+void workload_pass_on(struct workload *workload, enum workload_demand demand);

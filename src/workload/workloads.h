@@ -1,0 +1,72 @@
+/* The workloads of this node: each is kept for as long as its holder lives, with all of its volumes
+ * and devices or none, and is released when the holder ends. Keys are "namespace/name". */
+#pragma once
+
+#include "catalog/operation.h"
+#include "device/manager.h"
+#include "mount/mounter.h"
+#include "workload/record.h"
+
+struct workloads;
+
+struct workloads_setup {
+	struct tables *node_state;
+	struct catalog *catalog;
+	struct registry *registry;
+	struct mounter *mounter;
+	struct device_manager *devices;
+};
+
+/* Announces every stored workload to the mounter and the device manager, and starts them. */
+struct workloads *workloads_new(const struct workloads_setup *setup, GError **error);
+void workloads_stop(struct workloads *workloads);
+void workloads_free(struct workloads *workloads);
+
+struct acquire_request {
+	const char *namespace;
+	const char *name;
+	const struct workload_spec *spec; /* it has passed workload_spec_check, and is copied */
+	pid_t peer;                       /* the client, which is the holder of a run */
+	bool wait;                        /* if not, it succeeds once the workload is stored */
+	int64_t deadline_ms;
+};
+
+/* A new workload that is refused, times out or is cancelled gives back what it took. Asking for the
+ * same workload again is a success, and renews a TTL. */
+struct operation *workload_acquire(struct workloads *workloads,
+				   const struct acquire_request *request, GError **error);
+
+struct release_request {
+	const char *key;
+	bool force;
+	bool wait; /* if not, it succeeds once the release is stored */
+	int64_t deadline_ms;
+};
+
+/* An unknown workload is a success that changed nothing. A release that times out goes on. */
+struct operation *workload_release(struct workloads *workloads,
+				   const struct release_request *request);
+
+enum workload_state {
+	WORKLOAD_PENDING,
+	WORKLOAD_READY,
+	WORKLOAD_RELEASING,
+};
+
+extern const char *const workload_state_names[];
+
+/* Borrowed until the loop turns; NULL if there is no such workload. */
+const struct workload_record *workloads_get(const struct workloads *workloads, const char *key);
+/* These two need a key that exists. */
+enum workload_state workloads_state(const struct workloads *workloads, const char *key);
+/* Completes "waiting for ...", or is NULL. The caller frees it. */
+char *workloads_describe(const struct workloads *workloads, const char *key);
+/* Sorted, and borrowed: free only the vector, with g_free. */
+const char **workloads_keys(const struct workloads *workloads);
+unsigned int workloads_count(const struct workloads *workloads);
+
+/* Whether a claim of this node belongs to no workload, or to one whose holder has ended by now. */
+bool workloads_claim_is_ending(struct workloads *workloads, const struct claim *claim);
+
+/* The key is that of a workload that came, went or may have changed. */
+struct subscription *workloads_subscribe(struct workloads *workloads, broadcast_fn *fn, void *data);
