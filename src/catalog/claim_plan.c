@@ -74,7 +74,7 @@ static void begin_step(struct attachment *attachment, enum attachment_state step
 	schema_clear(&trouble_schema, &attachment->trouble);
 }
 
-static bool free_claims(struct volume *volume, const char *node, enum claim_state from)
+static bool free_claims(struct volume *volume, const char *node, enum volume_claim_state from)
 {
 	bool freed = false;
 	for (guint i = schema_list_length(volume->claims); i-- > 0;) {

@@ -148,7 +148,8 @@ struct doubt *volume_doubt(const struct volume *volume, const char *node,
 	return NULL;
 }
 
-struct claim *volume_claim_on(const struct volume *volume, const char *node, enum claim_state state)
+struct claim *volume_claim_on(const struct volume *volume, const char *node,
+			      enum volume_claim_state state)
 {
 	ARRAY_FOR_EACH(struct claim, claim, volume ? volume->claims : NULL)
 		if (claim->state <= state && g_str_equal(claim->node, node))

@@ -14,7 +14,7 @@ enum volume_state {
 };
 
 /* In order. A claim that is no longer taken is a past claim; it keeps its slot until it is gone. */
-enum claim_state {
+enum volume_claim_state {
 	CLAIM_TAKEN,
 	CLAIM_UNPUBLISHING,
 	CLAIM_NODE_DETACHED,
@@ -56,7 +56,7 @@ struct claim {
 	 * is gone by then. */
 	char *csi_node_id;
 	bool read_only;
-	enum claim_state state;
+	enum volume_claim_state state;
 };
 
 /* One for each node that uses the volume. It never outlives the last claim on that node. */
@@ -128,7 +128,7 @@ struct doubt *volume_doubt(const struct volume *volume, const char *node,
 			   enum attachment_state step);
 /* A claim on the node that has got no further than `state`. */
 struct claim *volume_claim_on(const struct volume *volume, const char *node,
-			      enum claim_state state);
+			      enum volume_claim_state state);
 
 /* The claims' workloads, for a message: "workload db on node n1, and 2 more". */
 char *volume_describe_claims(const struct volume *volume);

@@ -73,6 +73,8 @@ static void run_job(void *item, void *unused)
 struct loop *loop_new(void)
 {
 	struct loop *loop = g_new0(struct loop, 1);
+	/* Every user of a loop writes to sockets whose peers may be gone. */
+	signal(SIGPIPE, SIG_IGN);
 	/* The default clock is coarse: it would fire timers up to a tick early. */
 	struct event_config *config = event_config_new();
 	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
@@ -142,7 +144,6 @@ void loop_stop_on_signals(struct loop *loop)
 		loop->signals[i] = evsignal_new(loop->base, numbers[i], on_signal, loop);
 		evsignal_add(loop->signals[i], NULL);
 	}
-	signal(SIGPIPE, SIG_IGN);
 }
 
 void loop_post(struct loop *loop, loop_fn *fn, void *data)

@@ -16,6 +16,7 @@ struct fd_watch;
 
 typedef void loop_fn(void *data);
 
+/* From then on the process ignores SIGPIPE. */
 struct loop *loop_new(void);
 /* Settles first. Whatever was made on the loop must already be freed. */
 void loop_free(struct loop *loop);
@@ -27,7 +28,7 @@ void loop_stop(struct loop *loop);
 void loop_turn(struct loop *loop);
 /* Runs until no posted call and no worker's job remains. Only for stopping and for tests. */
 void loop_settle(struct loop *loop);
-/* Makes SIGTERM and SIGINT stop the loop, and ignores SIGPIPE. */
+/* Makes SIGTERM and SIGINT stop the loop. */
 void loop_stop_on_signals(struct loop *loop);
 
 /* fn runs exactly once, on the loop, from a later turn. Calls run in the order of posting. */

@@ -51,7 +51,7 @@ static bool check_possible(const struct acquire *acquire, GError **error)
 	g_autofree char *topic = NULL;
 	g_autoptr(GError) obstacle = NULL;
 	if (!catalog_is_current(workloads->catalog, NULL) ||
-	    admission_check(workloads->admission, asked, &topic, &obstacle) ||
+	    admission_check_claims(workloads->admission, asked, &topic, &obstacle) ||
 	    admission_can_wait(obstacle))
 		return true;
 	g_propagate_error(error, g_steal_pointer(&obstacle));

@@ -240,8 +240,8 @@ static bool check_volume(struct check *check, const struct mount_intent *intent,
 	       error_set(error, ERROR_BUSY, "volume %s, which is being changed", intent->name);
 }
 
-bool admission_check(struct admission *admission, const struct workload_record *record,
-		     char **topic, GError **error)
+bool admission_check_claims(struct admission *admission, const struct workload_record *record,
+			    char **topic, GError **error)
 {
 	g_autoptr(GHashTable) wanted = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) new_to_node = g_hash_table_new(NULL, NULL);
@@ -314,8 +314,8 @@ static void take_claim(struct admission *admission, struct catalog_change *chang
 	count_in(admission, key, volume->spec.plugin);
 }
 
-struct catalog_change *admission_take(struct admission *admission,
-				      const struct workload_record *record)
+struct catalog_change *admission_take_claims(struct admission *admission,
+					     const struct workload_record *record)
 {
 	struct catalog_change *change = NULL;
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {

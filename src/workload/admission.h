@@ -17,16 +17,16 @@ void admission_free(struct admission *admission);
 /* Whether every claim that the workload lacks could be had now. ERROR_BUSY and ERROR_UNAVAILABLE
  * complete "waiting for ..."; any other error would not go by waiting. Either way *topic, which the
  * caller frees, is what to wait on. */
-bool admission_check(struct admission *admission, const struct workload_record *record,
-		     char **topic, GError **error);
+bool admission_check_claims(struct admission *admission, const struct workload_record *record,
+			    char **topic, GError **error);
 
 /* Only straight after a check that passed. */
 
 /* Fills in each volume's plugin and handle. Returns whether that changed anything. */
 bool admission_resolve(struct admission *admission, struct workload_record *record);
 /* The change that takes the claims, or NULL if it lacks none. */
-struct catalog_change *admission_take(struct admission *admission,
-				      const struct workload_record *record);
+struct catalog_change *admission_take_claims(struct admission *admission,
+					     const struct workload_record *record);
 
 static inline bool admission_can_wait(const GError *error)
 {

@@ -72,8 +72,8 @@ static void gather(struct pass *pass)
 	count_claims(pass, record);
 	if (facts->member && !facts->releasing &&
 	    (!facts->resolved || facts->taken_claims < facts->volume_count))
-		facts->admissible = admission_check(workloads->admission, record, &pass->topic,
-						    &pass->obstacle);
+		facts->admissible = admission_check_claims(workloads->admission, record,
+							   &pass->topic, &pass->obstacle);
 }
 
 /* These depend on the demand, so they are gathered once that has been passed on. */
@@ -189,7 +189,7 @@ static void admit(const struct pass *pass)
 		return;
 	if (!pass->facts.resolved)
 		admission_resolve(admission, workload_edit(pass->workload));
-	write_both(pass, admission_take(admission, workload_record(pass->workload)));
+	write_both(pass, admission_take_claims(admission, workload_record(pass->workload)));
 }
 
 /* A claim whose volume is being changed is left for the next look. *topic gets that volume. */
