@@ -2,7 +2,7 @@
  * without the catalog. No I/O. */
 #pragma once
 
-#include "base/schema.h"
+#include "base/ownership.h"
 #include "csi/types.h"
 
 struct mount_intent {
@@ -10,11 +10,14 @@ struct mount_intent {
 	char *name;
 	bool read_only;
 	char *mount_path; /* where the workload wants it, or NULL */
+	char *fs_group;   /* in place of the volume's own, or NULL */
 
 	/* From the volume's record, when the claim is admitted; until then the plugin is NULL. */
 	char *plugin;
 	char *handle;
 	bool block;
+	char *mount_group;          /* the fsGroup, for a driver that applies it; or NULL */
+	struct ownership ownership; /* what berth itself applies */
 
 	/* Found mounted by --adopt, with this access mode as far as could be told. */
 	enum csi_access_mode adopted_as;
