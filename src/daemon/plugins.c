@@ -3,13 +3,6 @@
 #include "daemon/daemon.h"
 #include "plugin/discovery.h"
 
-#pragma weak daemon_plugin_use
-
-static char *find_plugin_user(const char *name, void *data)
-{
-	return daemon_plugin_use ? daemon_plugin_use(name, data) : NULL;
-}
-
 static void on_local_stored(bool changed, const GError *error, void *data)
 {
 	if (error)
@@ -35,7 +28,7 @@ static void add_routes(struct daemon *daemon)
 {
 	struct plugin_routes *routes = g_new(struct plugin_routes, 1);
 	*routes = (struct plugin_routes){daemon->host, daemon->registry, daemon->supervisor,
-					 find_plugin_user, daemon};
+					 daemon_plugin_use, daemon};
 	daemon_own(daemon, routes, NULL, g_free);
 	plugin_routes_add(api_server(daemon->api), routes);
 }

@@ -2,11 +2,19 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/strmap.h"
+#include "base/text.h"
+
+#define SUMMARY_FIRST_LINES 2
+#define SUMMARY_LAST_LINES 10
+#define SUMMARY_LINE_BYTES 300
+/* Of more output than this, a summary sees only the end. */
+#define SUMMARY_READ_BYTES 65536
 
 void quarters_init(struct quarters *quarters, const char *root, const char *id)
 {
@@ -122,4 +130,30 @@ char **quarters_read_log(const struct quarters *quarters, size_t max_lines, size
 			*byte = ' ';
 	}
 	return g_strsplit(text->str + start, "\n", -1);
+}
+
+off_t quarters_log_size(const struct quarters *quarters)
+{
+	struct stat file;
+	return lstat(quarters->log, &file) == 0 ? file.st_size : 0;
+}
+
+char *quarters_summarise_log(const struct quarters *quarters, off_t from_bytes)
+{
+	/* A log that has shrunk was rotated. */
+	off_t new_bytes = quarters_log_size(quarters) - from_bytes;
+	size_t max_bytes = new_bytes < 0 ? SUMMARY_READ_BYTES : MIN(new_bytes, SUMMARY_READ_BYTES);
+	g_auto(GStrv) lines = quarters_read_log(quarters, SIZE_MAX, max_bytes);
+
+	g_autoptr(GString) summary = g_string_new(NULL);
+	size_t count = strv_length(lines);
+	for (size_t i = 0; i < count; i++) {
+		if (i == SUMMARY_FIRST_LINES && count - i > SUMMARY_LAST_LINES) {
+			g_string_append(summary, " | ...");
+			i = count - SUMMARY_LAST_LINES;
+		}
+		g_autofree char *line = text_shorten(g_strstrip(lines[i]), SUMMARY_LINE_BYTES);
+		g_string_append_printf(summary, "%s%s", i ? " | " : "", line);
+	}
+	return text_escape(summary->str);
 }

@@ -4,6 +4,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct quarters {
 	char *directory;
@@ -25,5 +26,9 @@ void quarters_remove_secrets(const struct quarters *quarters);
 /* Removes the files that berth made, and the directory unless the driver left others. */
 void quarters_remove(const struct quarters *quarters);
 
+off_t quarters_log_size(const struct quarters *quarters);
+/* What has been logged since the log had this size, in one line: a few lines from the start, where
+ * programs complain of a flag before printing their usage, and more from the end. */
+char *quarters_summarise_log(const struct quarters *quarters, off_t from_bytes);
 /* The last lines of the log, as raw bytes. The caller frees them. */
 char **quarters_read_log(const struct quarters *quarters, size_t max_lines, size_t max_bytes);

@@ -8,22 +8,16 @@
 #include "base/units.h"
 #include "plugin/supervisor_state.h"
 
-/* Of a driver's output, in the error that tells of its end. */
-#define LAST_LINES 10
-#define LAST_BYTES 2000
-
 static struct journal *journal_of(const struct process *process)
 {
 	return process->supervisor->host->journal;
 }
 
-static char *with_last_lines(const struct process *process, const char *what)
+static char *with_output(const struct process *process, const char *what)
 {
-	g_auto(GStrv) lines = quarters_read_log(&process->quarters, LAST_LINES, LAST_BYTES);
-	g_autofree char *joined = g_strjoinv(" | ", lines);
-	g_autofree char *escaped = text_escape(joined);
-	return *escaped ? g_strdup_printf("%s; its last output: %s", what, escaped)
-			: g_strdup(what);
+	g_autofree char *output =
+		quarters_summarise_log(&process->quarters, process->log_start_bytes);
+	return *output ? g_strdup_printf("%s; its output: %s", what, output) : g_strdup(what);
 }
 
 char *process_describe_failure(const struct process *process)
@@ -35,7 +29,7 @@ char *process_describe_failure(const struct process *process)
 	g_autofree char *limit = duration_format(process_spec_start_timeout_ms(spec));
 	g_autofree char *what = g_strdup_printf("was not healthy within %s (%s)", limit,
 						process->silence ?: "it has not registered");
-	return with_last_lines(process, what);
+	return with_output(process, what);
 }
 
 static void on_ended(const char *how, void *data)
@@ -48,7 +42,7 @@ static void on_ended(const char *how, void *data)
 			     "instance %s %s", process->id, how);
 	} else {
 		g_free(process->last_exit);
-		process->last_exit = with_last_lines(process, how);
+		process->last_exit = with_output(process, how);
 		process->restarts++;
 		journal_warn(journal_of(process), "plugin", process->plugin, "exited",
 			     "instance %s %s", process->id, how);
@@ -97,6 +91,7 @@ static void adopt(struct process *process, const struct process_spec *spec)
 static void start(struct process *process, const struct process_spec *spec)
 {
 	g_autoptr(GError) error = NULL;
+	process->log_start_bytes = quarters_log_size(&process->quarters);
 	process->child = process_launch(process, spec, on_ended, &error);
 	if (process->child) {
 		supervision_note_start(&process->facts, clock_now_ms());

@@ -34,6 +34,7 @@ struct process {
 	char *last_exit; /* completes "it ...", with the last lines of the log */
 	char *silence;   /* why the last examination failed */
 	int64_t restarts;
+	off_t log_start_bytes;
 };
 
 struct launch_hook {

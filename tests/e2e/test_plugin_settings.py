@@ -20,12 +20,14 @@ def test_settings_given_before_the_driver_arrives_apply_to_it(lab, node):
     configure(node, "attachRequired=false", "podInfoOnMount=true")
     assert "not found" in node.fails("volume", "create", "db", "--plugin", "strict")
     driver = lab.driver(node)
+    driver.attaches = False  # though it advertises the capability
     cycle(node)
     assert not driver.calls("ControllerPublishVolume", "ControllerUnpublishVolume")
     context = driver.wait_for("NodePublishVolume").request.volume_context
     assert (context[POD_NAME], context["csi.storage.k8s.io/pod.namespace"]) == ("w", "default")
 
     driver.forget_calls()
+    driver.attaches = True
     configure(node, "attachRequired=", "podInfoOnMount=")
     cycle(node)
     assert driver.count("ControllerPublishVolume") == 1
@@ -35,8 +37,8 @@ def test_settings_given_before_the_driver_arrives_apply_to_it(lab, node):
 def test_a_half_that_is_left_out_is_neither_listed_nor_called(lab, node, driver):
     configure(node, "halves=node")
     assert health(node) == {"csi-node": True}
-    assert "csi-controller" in node.fails("volume", "create", "db", "--plugin", "strict",
-                                          "--timeout", "300ms")
+    assert "halves" in node.fails("volume", "create", "db", "--plugin", "strict",
+                                  "--timeout", "300ms")
     assert driver.steps() == []
     configure(node, "halves=both")
     wait_health(node, BOTH_HALVES)

@@ -110,6 +110,11 @@ def test_a_driver_that_dies_at_start_has_its_last_words_in_the_error(node, backe
     assert health(node) == BOTH_HALVES and len(processes(node)) == 1
 
 
+def test_the_complaint_before_a_long_usage_text_is_in_the_error_too(node):
+    message = run(node, ["sh", "-c", "echo no such flag; seq 100; exit 2"], status=1).stderr
+    assert "its output: no such flag | 1 | ... | 91 | " in message and "| 100 (" in message
+
+
 def test_what_cannot_be_started_is_refused_and_nothing_is_stored(lab, node):
     assert "no such executable" in run(node, ["/no/such/driver"], status=1).stderr
     assert "not on the PATH" in run(node, ["no-such-driver"], status=1).stderr
