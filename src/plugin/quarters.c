@@ -143,7 +143,7 @@ char *quarters_summarise_log(const struct quarters *quarters, off_t from_bytes)
 	/* A log that has shrunk was rotated. */
 	off_t new_bytes = quarters_log_size(quarters) - from_bytes;
 	size_t max_bytes = new_bytes < 0 ? SUMMARY_READ_BYTES : MIN(new_bytes, SUMMARY_READ_BYTES);
-	g_auto(GStrv) lines = quarters_read_log(quarters, SIZE_MAX, max_bytes);
+	g_auto(GStrv) lines = quarters_read_log(quarters, G_MAXSIZE, max_bytes);
 
 	g_autoptr(GString) summary = g_string_new(NULL);
 	size_t count = strv_length(lines);
