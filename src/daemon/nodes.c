@@ -42,10 +42,9 @@ static void on_plugin(const char *plugin, const void *event, void *cluster)
 bool daemon_start_nodes(struct daemon *daemon, GError **error)
 {
 	api_add_nodes(daemon->api, daemon->catalog);
-	if (daemon->registry)
-		daemon_own(daemon,
-			   registry_subscribe(daemon->registry, PLUGIN_CSI_CONTROLLER, on_plugin,
-					      daemon->cluster),
-			   NULL, subscription_free);
+	daemon_own(daemon,
+		   registry_subscribe(daemon->registry, PLUGIN_CSI_CONTROLLER, on_plugin,
+				      daemon->cluster),
+		   NULL, subscription_free);
 	return true;
 }

@@ -103,7 +103,8 @@ class Etcd:
 
     def require_login(self, user, password, prefix):
         """From now on only this user gets in, and only under the prefix, which ends in a slash."""
-        permission = pb.Permission(type=2, key=prefix.encode(), range_end=f"{prefix[:-1]}0".encode())
+        end = f"{prefix[:-1]}0"
+        permission = pb.Permission(type=2, key=prefix.encode(), range_end=end.encode())
         for name, secret in [("root", "unused"), (user, password)]:
             self.call("Auth/UserAdd", pb.Names(first=name, second=secret))
             self.call("Auth/RoleAdd", pb.Names(first=name))
@@ -158,7 +159,8 @@ class Link:
                 self._in_background(self._serve, listener.accept()[0], port)
 
     def _serve(self, near, port):
-        with near, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as far:
+        address = ("127.0.0.1", port)
+        with near, contextlib.suppress(OSError), socket.create_connection(address) as far:
             for each in near, far:
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sockets += [near, far]
