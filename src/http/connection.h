@@ -54,8 +54,8 @@ struct http_tls {
 };
 
 /* connection.c */
-/* evhttp's hook for making a bufferevent. */
-struct bufferevent *connection_new_stream(struct event_base *base, void *server);
+/* evhttp's hook for making a bufferevent. The data is the server. */
+struct bufferevent *connection_new_stream(struct event_base *base, void *data);
 struct http_connection *connection_find(struct http_server *server,
 					struct evhttp_request *incoming);
 void connection_begin_handling(struct http_connection *connection, struct http_request *request);

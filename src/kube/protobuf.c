@@ -106,7 +106,8 @@ static json_t *convert_repeated(const ProtobufCMessage *message,
 	return json_incref(all);
 }
 
-/* Go writes a string that was never set as an empty one. Only an attribute's can really be that. */
+/* Go writes most strings that were never set as empty ones. In metadata those are noise. Elsewhere
+ * some are real values, and the others read back the same either way. */
 static bool is_set(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
 {
 	if (field->quantifier_offset)
@@ -114,7 +115,7 @@ static bool is_set(const ProtobufCMessage *message, const ProtobufCFieldDescript
 
 	const char *value = *(char *const *)member_at(message, field->offset);
 	return value && (field->type != PROTOBUF_C_TYPE_STRING || *value ||
-			 message->descriptor == &kubernetes__device_attribute__descriptor);
+			 message->descriptor != &kubernetes__object_meta__descriptor);
 }
 
 static json_t *convert_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,

@@ -109,7 +109,7 @@ static json_t *read_body(struct http_request *request, const char *kind)
 			     "the body must be application/json or " KUBE_PROTOBUF_TYPE);
 		return NULL;
 	}
-	if (object && check_body(request, object, kind, &error))
+	if (!error && check_body(request, object, kind, &error))
 		return json_incref(object);
 	refuse_aloud(request, error_is(error, ERROR_TOO_LARGE) ? 413 : 400, error->message);
 	return NULL;

@@ -131,8 +131,8 @@ static void a_process_is_not_mistaken_for_another_with_its_pid(void **state)
 static void a_process_has_ended_before_it_is_reaped(void **state)
 {
 	pid_t child = fork();
-	while (child == 0)
-		pause();
+	if (child == 0)
+		_exit(pause());
 
 	struct process_id id;
 	bool identified = process_identify(child, &id, NULL);

@@ -50,7 +50,8 @@ class Kube:
         is_protobuf = isinstance(body, bytes)
         connection = http.client.HTTPSConnection(self.address.hostname, self.address.port,
                                                  context=self.tls, timeout=PATIENCE_S)
-        connection.request(method, path, body if is_protobuf or body is None else json.dumps(body), {
+        encoded = body if is_protobuf or body is None else json.dumps(body)
+        connection.request(method, path, encoded, {
             "Authorization": f"Bearer {self.token}",
             "Content-Type": PROTOBUF if is_protobuf else "application/json",
             "User-Agent": "test-driver/1", **(headers or {})})
