@@ -18,6 +18,7 @@ class CsiDriver(ControllerService, NodeService, Server):
 
     attach, stage   whether it has those steps
     halves          the services that it serves; a controller is advertised either way
+    node_only       it is the whole driver, which has no controller
     without         capabilities to leave out: "CLONE_VOLUME", or "node:EXPAND_VOLUME" for one half
     extra           capabilities to add; only VOLUME_MOUNT_GROUP is off by default
     expansion       "ONLINE", "OFFLINE" or None
@@ -30,10 +31,11 @@ class CsiDriver(ControllerService, NodeService, Server):
     def __init__(self, lab, node, backend, name="strict", socket=None, attach=True, stage=True,
                  halves=("controller", "node"), without=(), extra=(), expansion="ONLINE",
                  topology=None, max_volumes=0, secrets=None, node_id=None, page_size=100,
-                 honours_read_only=True):
+                 honours_read_only=True, node_only=False):
         super().__init__(lab, socket or lab.directory("csi") / "csi.sock")
-        self.node, self.backend, self.name, self.halves = node, backend, name, halves
-        self.attaches, self.stages, self.expansion = attach, stage, expansion
+        self.node, self.backend, self.name = node, backend, name
+        self.halves, self.node_only = ["node"] if node_only else halves, node_only
+        self.attaches, self.stages, self.expansion = attach and not node_only, stage, expansion
         self.topology, self.max_volumes, self.secrets = topology, max_volumes, secrets
         self.page_size, self.honours_read_only = page_size, honours_read_only
         self.node_id = node_id or f"id-of-{node.name if node else 'nobody'}"
@@ -86,7 +88,7 @@ class CsiDriver(ControllerService, NodeService, Server):
         return {"name": self.name, "vendor_version": "1.2.3"}
 
     def GetPluginCapabilities(self, request, call):
-        found = [{"service": {"type": PluginService.CONTROLLER_SERVICE}}]
+        found = [] if self.node_only else [{"service": {"type": PluginService.CONTROLLER_SERVICE}}]
         if self.topology:
             found.append({"service": {"type": PluginService.VOLUME_ACCESSIBILITY_CONSTRAINTS}})
         if self.expansion:

@@ -1,5 +1,6 @@
 """One host: a berthd with its root, and the commands that its users run."""
 
+import contextlib
 import hashlib
 import signal
 import uuid
@@ -154,6 +155,17 @@ class Node:
         """Creates a volume through the API; the fields are those of the request."""
         __tracebackhide__ = True
         return self.api.put(f"volumes/{name}", {"plugin": plugin, **fields})
+
+    def begin_create(self, name, plugin="strict", **fields):
+        """Asks for a volume, and hangs up as soon as the request is stored."""
+        with contextlib.closing(self.api.send("PUT", f"volumes/{name}",
+                                              {"plugin": plugin, **fields})):
+            wait_until(lambda: self.volume(name), f"the creation of {name} to begin")
+
+    def begin_delete(self, name):
+        with contextlib.closing(self.api.send("DELETE", f"volumes/{name}")):
+            wait_until(lambda: not (volume := self.volume(name)) or volume["state"] == "deleting",
+                       f"the deletion of {name} to begin")
 
     def acquire(self, name, *volumes, holder=None, wait=True):
         """Acquires volumes ("db" or "db:ro") through the API, and returns the workload."""
