@@ -119,7 +119,8 @@ static bool bind_volume(struct cli *cli, const struct manifest_object *object, G
 		"{s:s, s:s}", "namespace", (claim ?: object)->namespace, "name",
 		claim ? claim->name : value_get_text(object->source, "spec.claimRef.name"));
 	g_autofree char *path = g_strconcat(object->former_path, "/bind", NULL);
-	json_auto_t *reply = client_call(cli, &(struct request){"POST", path, body}, error);
+	json_auto_t *reply =
+		client_call(cli, &(struct request){"POST", path, body, .waits = true}, error);
 	return reply != NULL;
 }
 

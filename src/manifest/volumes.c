@@ -6,6 +6,7 @@
 #include "manifest/kinds.h"
 #include "manifest/topology.h"
 
+#define DELETION_SECRET "volume.kubernetes.io/provisioner-deletion-secret-"
 #define NO_ATTRIBUTES_CLASS "berth has no VolumeAttributesClass"
 
 /* Kubernetes' modes, and those that `berth volume export` needs beside them. */
@@ -124,6 +125,28 @@ static void join_secrets(struct manifest_object *object)
 	}
 }
 
+/* Where Kubernetes' provisioner and `berth volume export` note the secret that deleting needs. */
+static bool take_provision_secret(struct manifest_object *object, GError **error)
+{
+	const struct value *annotations = value_get(object->source, "metadata.annotations");
+	const struct value *name = value_member(annotations, DELETION_SECRET "name");
+	const struct value *namespace = value_member(annotations, DELETION_SECRET "namespace");
+	if (!name || !*name->text)
+		return true;
+
+	g_autofree char *reference = name_join(
+		namespace && *namespace->text ? namespace->text : object->namespace, name->text);
+	g_autofree char *key = name_qualify("secret", reference, object->namespace, error);
+	if (!key) {
+		value_locate_error(name, error);
+		return false;
+	}
+	json_auto_t *secrets = json_pack("{s:{s:s}}", "secrets", "provision", key);
+	json_object_update_recursive(object->body, secrets);
+	manifest_object_need_secret(object, name, key);
+	return true;
+}
+
 static void apply_read_only(json_t *body)
 {
 	const char *mode = json_get_string(body, "accessMode") ?: "";
@@ -169,7 +192,7 @@ static bool finish_volume(struct manifest_object *object, GError **error)
 	join_secrets(object);
 	apply_read_only(object->body);
 	volume_body_trim(object->body);
-	return true;
+	return take_provision_secret(object, error);
 }
 
 const struct kind persistent_volume_kind = {

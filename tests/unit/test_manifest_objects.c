@@ -147,11 +147,13 @@ static void a_storage_class_keeps_its_keys_and_multiplies_out_its_topologies(voi
 static void a_persistent_volume_registers_under_its_claims_name(void **state)
 {
 	assert_converts(
-		VOLUME("v", "007, readOnly: true, fsType: xfs, nodeStageSecretRef: {name: s}",
+		VOLUME("v, annotations: {volume.kubernetes.io/provisioner-deletion-secret-name: t}",
+		       "007, readOnly: true, fsType: xfs, nodeStageSecretRef: {name: s}",
 		       "claimRef: {name: c, namespace: n, uid: u}, volumeMode: Block, "
 		       "accessModes: [ReadWriteMany, ReadWriteOnce], capacity: {storage: 1Ki}"),
 		"/v1/namespaces/n/volumes/c",
-		"{'plugin': 'd', 'handle': '007', 'secrets': {'nodeStage': 'n/s'}, 'block': true, "
+		"{'plugin': 'd', 'handle': '007', 'secrets': {'nodeStage': 'n/s', 'provision': "
+		"'n/t'}, 'block': true, "
 		"'accessMode': 'multi-node-reader-only', 'size': 1024, 'persistentVolume': "
 		"{'name': 'v', "
 		"'accessModes': ['ReadWriteMany', 'ReadWriteOnce'], 'bound': true}}");
