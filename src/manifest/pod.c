@@ -109,8 +109,15 @@ static const struct rule volume_rules[] = {
 	{0},
 };
 
+/* The API takes a group as text, since it may also be a name. */
+static json_t *as_group(const struct value *value, const struct rule *rule, GError **error)
+{
+	json_auto_t *number = as_count(value, rule, error);
+	return number ? json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(number)) : NULL;
+}
+
 static const struct rule security_rules[] = {
-	{"fsGroup", "fsGroup", as_count},
+	{"fsGroup", "fsGroup", as_group},
 	{"appArmorProfile fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser "
 	 "seLinuxChangePolicy "
 	 "seLinuxOptions seccompProfile supplementalGroups supplementalGroupsPolicy sysctls "

@@ -238,8 +238,8 @@ static void a_pod_gives_its_volumes_and_devices_but_no_mount_path(void **state)
 		    "{name: e, emptyDir: {}}, {name: b, csi: {driver: d, volumeAttributes: {k: 1}, "
 		    "nodePublishSecretRef: {name: s}}}]"),
 		"/v1/namespaces/default/workloads/p",
-		"{'volumes': [{'name': 'db', 'subPath': 's', 'fsGroup': 70}, {'name': 'b', "
-		"'readOnly': true, 'fsGroup': 70, 'inline': {'plugin': 'd', 'attributes': {'k': "
+		"{'volumes': [{'name': 'db', 'subPath': 's', 'fsGroup': '70'}, {'name': 'b', "
+		"'readOnly': true, 'fsGroup': '70', 'inline': {'plugin': 'd', 'attributes': {'k': "
 		"'1'}, "
 		"'secret': 's'}}], 'pod': {'resourceClaims': [{'name': 'r', "
 		"'resourceClaimTemplateName': 't'}], 'containers': [{'name': 'i'}, {'name': 'c', "
