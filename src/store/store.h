@@ -13,7 +13,7 @@
 
 /* Within etcd's default limits, even once encrypted. They hold for transactions on every store, so
  * what works on one host works on many. */
-#define STORE_MAX_OPERATIONS 128 /* compares, and apart from them writes, in one transaction */
+#define STORE_MAX_OPERATIONS 127 /* compares, and apart from them writes, in one transaction */
 #define STORE_MAX_REQUEST_BYTES (1024 * 1024)
 
 enum txn_outcome {

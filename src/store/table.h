@@ -56,6 +56,11 @@ bool tables_are_current(const struct tables *tables, GError **error);
 /* Tells of each change in that or in the reason, with the key "" and no detail. */
 struct subscription *tables_subscribe(struct tables *tables, broadcast_fn *fn, void *data);
 
+/* Runs done once the tables show every transaction that any host had committed before this call, or
+ * once that has failed; the outcome is then failed or unknown. Only on a shared store, whose watch
+ * may lag. It costs one read. */
+void tables_catch_up(struct tables *tables, txn_done_fn *done, void *data);
+
 /* For cluster/, which keeps the catalog from counting as current until this daemon has the right to
  * act under its node's name. `gate` (NULL for none) is asked whenever the tables are readable, and
  * its owner calls tables_gate_changed when the answer may have changed. */

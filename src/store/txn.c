@@ -5,6 +5,11 @@
 #include "store/record.h"
 #include "store/table_private.h"
 
+/* On a shared store every transaction also writes this key, so its revision is the one that a watch
+ * must reach to have seen them all. The store's own revision also counts writes under other
+ * prefixes. */
+#define LATEST_KEY "latest"
+
 struct txn {
 	struct tables *tables;
 	struct store_request *request; /* until it is committed */
@@ -159,6 +164,12 @@ static bool txn_check(const struct txn *txn, GError **error)
 			    : tables_are_current(txn->tables, error);
 }
 
+static void mark_as_latest(struct txn *txn)
+{
+	g_autofree char *key = g_strconcat(txn->tables->prefix, LATEST_KEY, NULL);
+	store_request_write(txn->request, &(struct store_write){key, "", .privacy = STORE_PUBLIC});
+}
+
 void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
 {
 	struct tables *tables = txn->tables;
@@ -166,9 +177,21 @@ void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
 	txn->data = data;
 	tables->txns_out++;
 
-	if (!txn->error && txn_check(txn, &txn->error))
-		store_commit(tables->store, g_steal_pointer(&txn->request), on_result, txn);
-	else
+	if (txn->error || !txn_check(txn, &txn->error)) {
 		store_finish_later(tables->store, TXN_FAILED, g_steal_pointer(&txn->error),
 				   on_result, txn);
+		return;
+	}
+	if (tables->store->shared && txn_has_writes(txn))
+		mark_as_latest(txn);
+	store_commit(tables->store, g_steal_pointer(&txn->request), on_result, txn);
+}
+
+/* A compare that fails: the tables show what it lost to before it ends. */
+void tables_catch_up(struct tables *tables, txn_done_fn *done, void *data)
+{
+	g_autofree char *key = g_strconcat(tables->prefix, LATEST_KEY, NULL);
+	struct txn *txn = txn_new(tables);
+	store_request_compare(txn->request, key, 0);
+	txn_commit(txn, done, data);
 }

@@ -217,17 +217,18 @@ static void test_new_tables_load_all_of_their_own_keys_and_no_others(void **stat
 {
 	struct fixture *f = *state;
 	for (int i = 0; i < 9; i++)
-		assert_int_equal(write_many(f, i * 128, 128, "x", NULL), TXN_COMMITTED);
+		assert_int_equal(write_many(f, i * 127, 127, "x", NULL), TXN_COMMITTED);
 	raw_write(f->store, "catalog0/notes/a", "not under the prefix");
 	raw_write(f->store, "catalog/from-a-later-release/a", "not a known table");
 
 	struct view fresh = view_open(f, "catalog/");
-	assert_int_equal(table_size(fresh.notes), 9 * 128);
+	assert_int_equal(table_size(fresh.notes), 9 * 127);
 	assert_int_equal(table_size(fresh.others), 0);
-	g_autofree const char **keys = table_keys(fresh.notes, "ns/115");
-	assert_string_equal(keys[0], "ns/1150");
-	assert_string_equal(keys[1], "ns/1151");
-	assert_null(keys[2]);
+	g_autofree const char **keys = table_keys(fresh.notes, "ns/114");
+	assert_string_equal(keys[0], "ns/1140");
+	assert_string_equal(keys[1], "ns/1141");
+	assert_string_equal(keys[2], "ns/1142");
+	assert_null(keys[3]);
 	tables_free(fresh.tables);
 }
 
@@ -236,7 +237,7 @@ static void test_the_limits_are_the_same_everywhere(void **state)
 	struct fixture *f = *state;
 	GError *error = NULL;
 	assert_int_equal(write_many(f, 0, STORE_MAX_OPERATIONS + 1, "x", &error), TXN_FAILED);
-	assert_error(error, ERROR_TOO_LARGE, "at most 128");
+	assert_error(error, ERROR_TOO_LARGE, "at most 127");
 
 	g_autofree char *text = g_strnfill(STORE_MAX_REQUEST_BYTES, 'x');
 	assert_int_equal(write_many(f, 0, 1, text, &error), TXN_FAILED);
