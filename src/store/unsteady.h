@@ -1,4 +1,4 @@
-/* For tests: a store that behaves like a busy etcd. Its watches lag, and some of its transactions
+/* For tests: a store that behaves like a busy etcd. Its watches lag, and some of its writes
  * end as conflict for no reason, or as unknown, whether they were written or not. */
 #pragma once
 
