@@ -18,18 +18,17 @@ static json_t *holder_json(const struct holder *holder)
 	return json;
 }
 
-static json_t *volume_json(const struct mounter *mounter, const struct workload_record *record,
-			   const struct mount_intent *intent)
+static json_t *volume_json(const struct workload_routes *routes,
+			   const struct workload_record *record, const struct mount_intent *intent)
 {
-	struct mount_user user = {record->uid, record->namespace, record->name};
-	struct mount_status status = mounter_status(mounter, record->uid, intent->name);
-	g_autofree char *path = mounter_path(mounter, &user, intent);
-	return json_pack("{s:s,s:o,s:s,s:b,s:b,s:s*,s:b,s:s*,s:b}", "name", intent->name, "path",
-			 json_text(path ?: ""), "state",
+	struct mount_status status = mounter_status(routes->mounter, record->uid, intent->name);
+	g_autofree char *path = workloads_path(routes->workloads, record, intent);
+	return json_pack("{s:s,s:o,s:s,s:b,s:b,s:s*,s:b,s:s*,s:b,s:s*}", "name", intent->name,
+			 "path", json_text(path ?: ""), "state",
 			 mount_state_names[record->releasing ? MOUNT_RELEASING : status.state],
 			 "readOnly", intent->read_only, "block", intent->block, "mountPath",
 			 intent->mount_path, "healthy", !status.ailment, "ailment", status.ailment,
-			 "reconstructed", status.reconstructed);
+			 "reconstructed", status.reconstructed, "fsGroup", intent->mount_group);
 }
 
 static json_t *render_workload(const char *key, const struct operation_result *result, void *data)
@@ -41,7 +40,7 @@ static json_t *render_workload(const char *key, const struct operation_result *r
 		state == WORKLOAD_READY ? NULL : workloads_describe(routes->workloads, key);
 	json_t *volumes = json_array();
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes)
-		json_array_append_new(volumes, volume_json(routes->mounter, record, intent));
+		json_array_append_new(volumes, volume_json(routes, record, intent));
 
 	json_t *json = json_pack(
 		"{s:s,s:s,s:s,s:s,s:o,s:o,s:o*,s:o}", "name", record->name, "namespace",
@@ -122,6 +121,16 @@ static void delete_workload(struct http_request *request, void *data)
 		  NULL);
 }
 
+static void shut_down(struct http_request *request, void *data)
+{
+	const struct workload_routes *routes = data;
+	g_autoptr(GError) error = NULL;
+	int64_t deadline_ms;
+	if (!api_read_deadline(request, &deadline_ms, &error))
+		return api_reply_error(request, error);
+	api_await(request, workloads_shut_down(routes->workloads, deadline_ms), "", NULL, NULL);
+}
+
 static void add_to_status(json_t *status, void *data)
 {
 	const struct workload_routes *routes = data;
@@ -135,5 +144,6 @@ void api_add_workload_routes(struct api *api, struct workload_routes *routes)
 	http_server_route(server, "GET", WORKLOADS "/{name}", get_workload, routes);
 	http_server_route(server, "PUT", WORKLOADS "/{name}", put_workload, routes);
 	http_server_route(server, "DELETE", WORKLOADS "/{name}", delete_workload, routes);
+	http_server_route(server, "POST", "/v1/shutdown", shut_down, routes);
 	api_extend_status(api, add_to_status, routes);
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/each.h"
 #include "base/json.h"
+#include "base/ownership.h"
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/run_devices.h"
@@ -72,7 +73,7 @@ static const json_t *find_volume(const json_t *workload, const char *name)
 }
 
 static bool bind_volumes(const struct sandbox *sandbox, const GPtrArray *uses,
-			 const json_t *workload, const struct identity *identity, GError **error)
+			 const json_t *workload, struct identity *identity, GError **error)
 {
 	g_autoptr(GArray) volumes = g_array_new(false, false, sizeof(struct sandbox_volume));
 	ARRAY_FOR_EACH(const struct volume_use, use, uses) {
@@ -88,6 +89,11 @@ static bool bind_volumes(const struct sandbox *sandbox, const GPtrArray *uses,
 			return error_set(error, ERROR_FAILED, "berthd gave no path for volume %s",
 					 use->volume);
 		g_array_append_val(volumes, volume);
+
+		id_t fs_group;
+		if (identity->changes &&
+		    id_parse(json_get_string(given, "fsGroup") ?: "", &fs_group))
+			g_array_append_val(identity->groups, fs_group);
 	}
 	return sandbox_furnish(sandbox, volumes, identity, error);
 }
@@ -154,7 +160,7 @@ static const struct command commands[] = {
 		.example = "berth run -v pgdata:/var/lib/postgresql --user postgres -- postgres\n"
 			   "berth run --device gpu.nvidia.com:2 -- python train.py",
 		.flags = flags,
-		.shared_flags = wants_device_flags,
+		.shared_flags = wants_flags,
 		.run = run,
 		.failure_status = EXIT_BERTH_FAILED,
 	},

@@ -82,6 +82,14 @@ static bool retry(struct cli *cli, GError **error)
 				      count_of(reply, "retried"));
 }
 
+static bool shut_down(struct cli *cli, GError **error)
+{
+	struct request request = {"POST", "/v1/shutdown", .waits = true,
+				  .aftermath = "volumes may still be attached"};
+	json_auto_t *reply = client_call(cli, &request, error);
+	return reply && output_result(cli, reply, "every volume and device has been given back");
+}
+
 static char *cell_subject(const json_t *event)
 {
 	return g_strjoin(" ", json_get_string(event, "kind") ?: "?",
@@ -152,6 +160,16 @@ static const struct command commands[] = {
 		.example = "berth events --follow",
 		.flags = events_flags,
 		.run = show_events,
+	},
+	{
+		.name = "shutdown",
+		.summary = "Unmount and detach everything, before the host goes down",
+		.description =
+			"It waits for workloads whose processes are alive. Those that are held "
+			"until released or by a TTL are kept, and get their volumes again when "
+			"berthd next starts. Until then berthd refuses new workloads.",
+		.example = "berth shutdown --timeout 2m",
+		.run = shut_down,
 	},
 	{0},
 };

@@ -6,6 +6,7 @@
 #include "base/strmap.h"
 #include "base/text.h"
 #include "cli/client.h"
+#include "cli/identity.h"
 #include "cli/output.h"
 
 static void set_text(json_t *body, const char *member, const struct cli *cli, const char *flag)
@@ -25,6 +26,16 @@ static void set_pairs(json_t *body, const char *member, const struct cli *cli, c
 	g_autoptr(GHashTable) pairs = cli_pairs(cli, flag);
 	if (pairs)
 		json_object_set_new(body, member, json_from_strmap(pairs));
+}
+
+static bool set_id(json_t *body, const char *member, const struct cli *cli, const char *flag,
+		   GError **error)
+{
+	if (!cli_has(cli, flag))
+		return true;
+	g_autofree char *id =
+		identity_number(cli_text(cli, flag), strcmp(flag, "owner") != 0, error);
+	return id && json_object_set_new(body, member, json_string(id)) == 0;
 }
 
 static void set_secrets(json_t *body, const struct cli *cli)
@@ -80,13 +91,18 @@ static json_t *describe_volume(struct cli *cli, GError **error)
 	set_pairs(body, "context", cli, "context");
 	set_text(body, "fromSnapshot", cli, "from-snapshot");
 	set_text(body, "fromVolume", cli, "from-volume");
+	set_text(body, "mode", cli, "mode");
+	set_text(body, "subPath", cli, "sub-path");
 	set_secrets(body, cli);
 	if (cli_has(cli, "block"))
 		json_object_set_new(body, "block", json_true());
 	if (cli_has(cli, "mount-option"))
 		json_object_set_new(body, "mountOptions",
 				    json_from_strv(cli_texts(cli, "mount-option")));
-	if (!set_topologies(body, "requisiteTopology", cli, "topology", error) ||
+	if (!set_id(body, "owner", cli, "owner", error) ||
+	    !set_id(body, "group", cli, "group", error) ||
+	    !set_id(body, "fsGroup", cli, "fs-group", error) ||
+	    !set_topologies(body, "requisiteTopology", cli, "topology", error) ||
 	    !set_topologies(body, "preferredTopology", cli, "prefer-topology", error))
 		return NULL;
 	return g_steal_pointer(&body);
@@ -205,6 +221,11 @@ static const struct flag volume_flags[] = {
 	 "controllerPublish, nodeStage, nodePublish, controllerExpand, nodeExpand, "
 	 "controllerModify",
 	 .repeats = true},
+	{"sub-path", "DIR", "a directory of the volume that workloads get in place of its top"},
+	{"owner", "USER", "the owner of the top directory"},
+	{"group", "GROUP", "the group of the top directory"},
+	{"mode", "MODE", "the mode of the top directory, in octal"},
+	{"fs-group", "GROUP", "give this group access to every file"},
 	{"topology", "KEY=VALUE,...", "a place that the volume may be in", .repeats = true},
 	{0},
 };

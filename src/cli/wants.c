@@ -6,8 +6,10 @@
 #include "base/json.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "cli/identity.h"
 
-const struct flag wants_device_flags[] = {
+const struct flag wants_flags[] = {
+	{"fs-group", "GROUP", "give this group access to every file of the volumes"},
 	{"device", "CLASS[:COUNT]",
 	 "devices of a class, a DRA driver or a device plugin's resource", .repeats = true},
 	{"resource-claim", "CLAIM", "the devices of a ResourceClaim", .repeats = true},
@@ -71,15 +73,15 @@ GPtrArray *wants_parse_volumes(struct cli *cli, GError **error)
 	return g_steal_pointer(&uses);
 }
 
-static json_t *describe_volumes(const GPtrArray *uses)
+static json_t *describe_volumes(const GPtrArray *uses, const char *fs_group)
 {
 	json_t *volumes = json_array();
 	json_auto_t *by_name = json_object();
 	ARRAY_FOR_EACH(const struct volume_use, use, uses) {
 		json_t *volume = json_object_get(by_name, use->volume);
 		if (!volume) {
-			volume = json_pack("{ss sb ss*}", "name", use->volume, "readOnly", true,
-					   "mountPath", use->path);
+			volume = json_pack("{ss sb ss* ss*}", "name", use->volume, "readOnly", true,
+					   "mountPath", use->path, "fsGroup", fs_group);
 			json_object_set(by_name, use->volume, volume);
 			json_array_append_new(volumes, volume);
 		}
@@ -114,7 +116,12 @@ json_t *wants_describe(struct cli *cli, const GPtrArray *uses, GError **error)
 	if (!devices)
 		return NULL;
 
-	json_t *body = json_pack("{so}", "volumes", describe_volumes(uses));
+	g_autofree char *fs_group = NULL;
+	if (cli_has(cli, "fs-group") &&
+	    !(fs_group = identity_number(cli_text(cli, "fs-group"), true, error)))
+		return NULL;
+
+	json_t *body = json_pack("{so}", "volumes", describe_volumes(uses, fs_group));
 	if (json_array_size(devices) > 0)
 		json_object_set(body, "devices", devices);
 	if (cli_has(cli, "resource-claim"))

@@ -12,8 +12,8 @@ struct volume_use {
 	bool read_only;
 };
 
-/* --device and --resource-claim. */
-extern const struct flag wants_device_flags[];
+/* --fs-group, --device and --resource-claim. */
+extern const struct flag wants_flags[];
 
 /* An array that owns a struct volume_use for each -v flag, in order. */
 GPtrArray *wants_parse_volumes(struct cli *cli, GError **error);

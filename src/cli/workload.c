@@ -81,6 +81,7 @@ static json_t *put_workload(struct cli *cli, const char *name, const json_t *bod
 static json_t *describe_pod(struct cli *cli, char **namespace, char **name, GError **error)
 {
 	if (!cli_check_exclusive(cli, "file", "volume", error) ||
+	    !cli_check_exclusive(cli, "file", "fs-group", error) ||
 	    !cli_check_exclusive(cli, "file", "device", error) ||
 	    !cli_check_exclusive(cli, "file", "resource-claim", error))
 		return NULL;
@@ -204,7 +205,7 @@ static const struct command commands[] = {
 			   "berth acquire backup -v pgdata:ro --pid $$ -o json\n"
 			   "berth acquire -f pod.yaml",
 		.flags = acquire_flags,
-		.shared_flags = wants_device_flags,
+		.shared_flags = wants_flags,
 		.run = acquire,
 	},
 	{

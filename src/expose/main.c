@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/each.h"
 #include "base/error.h"
@@ -62,8 +63,14 @@ static bool prepare_top(const struct exposure *volume, const char *view, GError 
 static bool enforce_read_only(const char *path, GError **error)
 {
 	struct mountpoint found;
-	return mountpoint_look(path, &found, error) &&
-	       (!found.mounted || mount_restrict(path, MS_RDONLY, true, error));
+	if (!mountpoint_look(path, &found, error))
+		return false;
+	/* Without the right to mount, it is enough that the driver has done it. */
+	struct statvfs about;
+	if (!found.mounted ||
+	    (geteuid() != 0 && statvfs(path, &about) == 0 && (about.f_flag & ST_RDONLY)))
+		return true;
+	return mount_restrict(path, MS_RDONLY, true, error);
 }
 
 static bool expose(const char *root, const struct exposure *volume, const char *view,

@@ -10,6 +10,7 @@ const struct schema exposure_schema = SCHEMA({
 	FIELD_BOOL("readOnly", read_only),
 	OWNERSHIP_FIELDS(ownership),
 	FIELD_STRING("mountPath", mount_path),
+	FIELD_BOOL("bindsOnce", binds_once),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

@@ -21,6 +21,7 @@ struct exposure {
 	bool read_only;
 	struct ownership ownership;
 	char *mount_path; /* where to bind it on the host, or NULL */
+	bool binds_once;  /* a bind that someone has unmounted is not made again */
 };
 
 struct expose_order {

@@ -60,6 +60,10 @@ static bool check_possible(const struct acquire *acquire, GError **error)
 
 static bool join(struct operation *operation, struct acquire *acquire, GError **error)
 {
+	if (acquire->workloads->closing)
+		return error_set(error, ERROR_CONFLICT,
+				 "the host is shutting down; if it is not, restart berthd");
+
 	struct workload *workload = workload_find(acquire->workloads, acquire->key);
 	if (workload) {
 		holder_catch_up(workload);
@@ -86,7 +90,7 @@ static bool check_refusals(const struct workload *workload, GError **error)
 {
 	struct workloads *workloads = workload->workloads;
 	const GError *refusal =
-		workload->refusal
+		workload->refusal ?: workload->exposure_refusal
 			?: device_manager_progress(workloads->devices, workload->uid).refusal;
 	if (refusal) {
 		g_propagate_error(error, g_error_copy(refusal));

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "workload/binds.h"
+#include "workload/exposure.h"
 
 /* A client in a container would name one of its processes, and we would watch one of ours. */
 static bool check_pid_namespace(pid_t peer, GError **error)
@@ -39,19 +41,24 @@ bool holder_identify(struct workloads *workloads, const struct holder_spec *spec
 	}
 }
 
-static void note_end(void *data)
+void holder_note_end(struct workload *workload)
 {
-	struct workload *workload = data;
 	g_clear_pointer(&workload->holder_exit, fd_watch_free);
 	workload->holder = HOLDER_ENDED;
+	exposure_interrupt(workload);
 	workqueue_add(workload->workloads->queue, workload->key);
+}
+
+static void on_process_ended(void *workload)
+{
+	holder_note_end(workload);
 }
 
 void holder_on_namespace_ended(const char *key, void *workloads)
 {
 	struct workload *workload = workload_find(workloads, key);
 	if (workload)
-		note_end(workload);
+		holder_note_end(workload);
 }
 
 static void on_ttl(void *data)
@@ -61,7 +68,7 @@ static void on_ttl(void *data)
 	if (workload->acquirers > 0)
 		holder_renew(workload);
 	else
-		note_end(workload);
+		holder_note_end(workload);
 }
 
 void holder_renew(struct workload *workload)
@@ -76,8 +83,8 @@ static enum holder_state watch_process(struct workload *workload, const struct h
 	g_autoptr(GError) failure = NULL;
 	int pidfd = process_open(&holder->process, &failure);
 	if (pidfd >= 0) {
-		workload->holder_exit =
-			fd_watch_new(workload->workloads->host->loop, pidfd, note_end, workload);
+		workload->holder_exit = fd_watch_new(workload->workloads->host->loop, pidfd,
+						     on_process_ended, workload);
 		return HOLDER_ALIVE;
 	}
 	if (error_is(failure, ERROR_NOT_FOUND))
@@ -112,6 +119,13 @@ static enum holder_state watch_boot(const struct holder *holder, GError **error)
 	return text_equal(boot_id, holder->process.boot_id) ? HOLDER_ALIVE : HOLDER_ENDED;
 }
 
+static enum holder_state watch_binds(struct workload *workload, const struct holder *holder,
+				     GError **error)
+{
+	enum holder_state state = watch_boot(holder, error);
+	return state == HOLDER_ALIVE && !binds_watch(workload, error) ? HOLDER_UNKNOWN : state;
+}
+
 static enum holder_state watch(struct workload *workload, GError **error)
 {
 	const struct holder *holder = &workload_record(workload)->holder;
@@ -121,8 +135,9 @@ static enum holder_state watch(struct workload *workload, GError **error)
 	case HOLDER_RUN:
 		return watch_namespace(workload, holder, error);
 	case HOLDER_ENGINE:
-	case HOLDER_BIND:
 		return watch_boot(holder, error);
+	case HOLDER_BIND:
+		return watch_binds(workload, holder, error);
 	case HOLDER_TTL:
 		workload->ttl = timer_new(workload->workloads->host->loop, on_ttl, workload);
 		holder_renew(workload);
@@ -143,15 +158,17 @@ void holder_unwatch(struct workload *workload)
 {
 	g_clear_pointer(&workload->holder_exit, fd_watch_free);
 	g_clear_pointer(&workload->ttl, timer_free);
+	binds_unwatch(workload);
 	namespaces_forget(workload->workloads->namespaces, workload->key);
 }
 
 void holder_catch_up(struct workload *workload)
 {
 	if (workload->holder_exit && pidfd_has_ended(fd_watch_fd(workload->holder_exit)))
-		note_end(workload);
+		holder_note_end(workload);
 	if (workload_record(workload)->holder.type == HOLDER_RUN)
 		namespaces_catch_up(workload->workloads->namespaces);
+	binds_catch_up(workload);
 }
 
 const char *holder_describe_end(const struct holder *holder)
@@ -163,6 +180,8 @@ const char *holder_describe_end(const struct holder *holder)
 		return "its command has ended";
 	case HOLDER_TTL:
 		return "its TTL ran out";
+	case HOLDER_BIND:
+		return "its bind has gone";
 	default:
 		return "the host has rebooted";
 	}

@@ -17,6 +17,8 @@ void holder_unwatch(struct workload *workload);
  * straight after its holder's exit. */
 void holder_catch_up(struct workload *workload);
 
+void holder_note_end(struct workload *workload);
+
 /* Starts a TTL afresh. */
 void holder_renew(struct workload *workload);
 

@@ -45,6 +45,7 @@ const struct schema workload_record_schema = SCHEMA({
 	FIELD_INT("fenceCount", fence_count),
 	FIELD_STRING("releasing", releasing),
 	FIELD_BOOL("forced", forced),
+	FIELD_BOOL("returns", returns),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -71,10 +72,16 @@ bool workload_spec_check(const struct workload_spec *spec, GError **error)
 	ARRAY_FOR_EACH(struct mount_intent, intent, spec->volumes) {
 		if (!mount_intent_check(intent, error))
 			return false;
+		if (spec->holder.type == HOLDER_BIND && !intent->mount_path)
+			return error_set(error, ERROR_INVALID,
+					 "with the holder \"bind\", volume %s needs a mountPath",
+					 intent->name);
 		if (!g_hash_table_add(names, intent->name))
 			return error_set(error, ERROR_INVALID, "volume %s is named twice",
 					 intent->name);
 	}
+	if (spec->holder.type == HOLDER_BIND && g_hash_table_size(names) == 0)
+		return error_set(error, ERROR_INVALID, "the holder \"bind\" needs a volume");
 	return check_holder(&spec->holder, error);
 }
 

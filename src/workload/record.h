@@ -16,8 +16,8 @@ enum holder_type {
 	HOLDER_PROCESS,
 	HOLDER_RUN, /* the mount namespace of a `berth run` */
 	HOLDER_TTL,
-	HOLDER_ENGINE, /* these two last until a release or a reboot */
-	HOLDER_BIND,
+	HOLDER_ENGINE, /* until a release or a reboot */
+	HOLDER_BIND,   /* the same, or until its binds are unmounted */
 };
 
 extern const char *const holder_type_names[];
@@ -52,6 +52,7 @@ struct workload_record {
 	int64_t fence_count; /* the node's, when the claims were admitted */
 	char *releasing;     /* why; NULL until then */
 	bool forced;
+	bool returns; /* once it has given everything back, it is kept and asks again */
 };
 
 extern const struct schema workload_spec_schema;

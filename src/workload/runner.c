@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "workload/admission.h"
 #include "workload/adopt.h"
+#include "workload/exposure.h"
 #include "workload/holder.h"
 
 /* One look at one workload. */
@@ -14,6 +15,7 @@ struct pass {
 	struct work *work;
 	struct workload *workload;
 	struct workload_facts facts;
+	bool mounted;     /* all of its volumes are */
 	GError *obstacle; /* to its admission */
 	char *topic;
 };
@@ -92,6 +94,9 @@ void workload_pass_on(struct workload *workload, enum workload_demand demand)
 	const struct workload_record *record = workload_record(workload);
 	/* A release is passed on each time: it may have become forced. */
 	if (demand == DEMAND_AS_BEFORE || (demand == workload->demand && demand != DEMAND_RELEASE))
+		return;
+
+	if (demand == DEMAND_RELEASE && exposure_must_be_withdrawn(workload))
 		return;
 
 	workload->demand = demand;
@@ -187,8 +192,11 @@ static void admit(const struct pass *pass)
 	struct admission *admission = pass->workloads->admission;
 	if (!begin_write(pass))
 		return;
-	if (!pass->facts.resolved)
-		admission_resolve(admission, workload_edit(pass->workload));
+	if (!pass->facts.resolved) {
+		struct workload_record *draft = workload_edit(pass->workload);
+		admission_resolve(admission, draft);
+		exposure_resolve(pass->workloads, draft);
+	}
 	write_both(pass, admission_take_claims(admission, workload_record(pass->workload)));
 }
 
@@ -247,7 +255,17 @@ static void delete_record(const struct pass *pass)
 	txn_commit(txn, on_deleted, pass->work);
 }
 
-static bool has_all(const struct workload *workload)
+/* After a shutdown's release, it stays as a workload that has yet to be admitted. */
+static void keep_for_later(struct workload *workload)
+{
+	struct workload_record *draft = workload_edit(workload);
+	g_clear_pointer(&draft->releasing, g_free);
+	draft->returns = false;
+	workload->demand = DEMAND_AS_BEFORE;
+	workload->dormant = workload->workloads->closing;
+}
+
+static bool has_all_mounted(const struct workload *workload)
 {
 	const struct workload_record *record = workload_record(workload);
 	if (record->releasing || !workload_is_saved(workload))
@@ -256,13 +274,21 @@ static bool has_all(const struct workload *workload)
 		if (mounter_status(workload->workloads->mounter, record->uid, intent->name).state !=
 		    MOUNT_MOUNTED)
 			return false;
-	return !wants_devices(record) || device_phase_of(workload) == DEVICES_READY;
+	return true;
 }
 
-static void note_readiness(struct workload *workload)
+static void note_readiness(struct pass *pass)
 {
+	struct workload *workload = pass->workload;
+	pass->mounted = has_all_mounted(workload);
+	/* A volume that is published anew has lost its read-only flag. */
+	if (!pass->mounted && workload->exposed == EXPOSED_FULLY)
+		workload->exposed = EXPOSED_PERHAPS;
+
 	bool was_ready = workload->ready;
-	workload->ready = has_all(workload);
+	workload->ready = pass->mounted && !exposure_is_due(workload) &&
+			  (!wants_devices(workload_record(workload)) ||
+			   device_phase_of(workload) == DEVICES_READY);
 	if (workload->ready && !was_ready)
 		journal_note(workload->workloads->host->journal, "workload", workload->key, "ready",
 			     "it has all that it asked for");
@@ -292,7 +318,9 @@ static void wait_for_admission(const struct pass *pass)
 static void wait_for_others(const struct pass *pass)
 {
 	struct workload *workload = pass->workload;
-	if (workload->holder == HOLDER_UNKNOWN && !pass->facts.releasing) {
+	if (pass->mounted && exposure_is_due(workload)) {
+		exposure_take_step(workload, pass->work);
+	} else if (workload->holder == HOLDER_UNKNOWN && !pass->facts.releasing) {
 		struct work_step step = {"watch holder",
 					 .hint = "if it has ended, `berth release`"};
 		g_autoptr(GError) error = NULL;
@@ -331,6 +359,8 @@ static void take_step(const struct pass *pass)
 		admit(pass);
 	else if (step == WORKLOAD_STEP_RETIRE_CLAIMS)
 		retire(pass);
+	else if (step == WORKLOAD_STEP_DELETE && workload_record(pass->workload)->returns)
+		keep_for_later(pass->workload);
 	else if (step == WORKLOAD_STEP_DELETE)
 		delete_record(pass);
 	else if (step == WORKLOAD_STEP_FORGET)
@@ -345,17 +375,36 @@ static void take_step(const struct pass *pass)
 		wait_for_others(pass);
 }
 
+/* Whether the planner has to wait: while the workload is dormant, and while our own binds would
+ * keep its drivers from unpublishing. A release is stored before anything is undone. */
+static bool take_step_aside(const struct pass *pass)
+{
+	struct workload *workload = pass->workload;
+	bool withdraws =
+		workload_record(workload)->releasing && exposure_must_be_withdrawn(workload);
+	if (!withdraws && !workload->dormant)
+		return false;
+
+	if (withdraws && workload_is_saved(workload))
+		exposure_take_step(workload, pass->work);
+	else if (!workload_is_saved(workload) && begin_write(pass))
+		write_both(pass, NULL);
+	return true;
+}
+
 void workload_run(struct work *work, void *data)
 {
 	struct pass pass = {data, work, workload_find(data, work_key(work))};
 	if (!pass.workload)
 		return;
 
-	gather(&pass);
-	workload_pass_on(pass.workload, workload_demand(&pass.facts));
-	gather_progress(&pass);
-	note_readiness(pass.workload);
-	take_step(&pass);
+	if (!take_step_aside(&pass)) {
+		gather(&pass);
+		workload_pass_on(pass.workload, workload_demand(&pass.facts));
+		gather_progress(&pass);
+		note_readiness(&pass);
+		take_step(&pass);
+	}
 	workload_notify(pass.workloads, work_key(work));
 	g_clear_error(&pass.obstacle);
 	g_free(pass.topic);

@@ -6,27 +6,38 @@
 #include "workload/workloads.h"
 
 #define TOPIC_CATALOG ":catalog"
+#define SHUTDOWN_KIND "shutdown"
 
 struct workloads {
 	struct host *host;
 	struct table *table;
 	struct catalog *catalog;
+	struct registry *registry;
 	struct mounter *mounter;
 	struct device_manager *devices;
 	struct admission *admission;
 	struct namespaces *namespaces;
+	struct binds *binds;
 	struct workqueue *queue;
 	struct broadcast *subscribers;
 	GPtrArray *subscriptions;
 	GHashTable *by_key;
 	GHashTable *by_uid;
 	bool adopting;
+	bool closing; /* the host is shutting down */
 };
 
 enum holder_state {
 	HOLDER_UNKNOWN,
 	HOLDER_ALIVE,
 	HOLDER_ENDED,
+};
+
+/* How much of what workload/exposure.h adds is in place. */
+enum exposed {
+	EXPOSED_NOT,
+	EXPOSED_PERHAPS,
+	EXPOSED_FULLY,
 };
 
 struct workload {
@@ -46,6 +57,14 @@ struct workload {
 	enum workload_demand demand; /* as last passed on */
 	bool ready;
 	GError *refusal; /* from admission or the store: why a waiting user should be told no */
+	bool dormant; /* it has given everything back for a shutdown, and waits for the next daemon
+		       */
+
+	enum exposed exposed;
+	struct helper *helper;    /* while berth-expose runs for it */
+	struct work *helper_work; /* the step that this is */
+	bool withdrawing;         /* what that step does */
+	GError *exposure_refusal;
 
 	/* Until an acquire has succeeded, the last one to fail gives it back. */
 	bool provisional;

@@ -4,6 +4,9 @@
 #include "base/strmap.h"
 #include "workload/admission.h"
 #include "workload/adopt.h"
+#include "workload/binds.h"
+#include "workload/exposure.h"
+#include "workload/helper.h"
 #include "workload/holder.h"
 
 const char *const workload_state_names[] = {"pending", "ready", "releasing", NULL};
@@ -43,6 +46,8 @@ struct mount_user workload_user(const struct workload_record *record)
 void workload_notify(struct workloads *workloads, const char *key)
 {
 	operations_notify(workloads->host, "workload", key);
+	if (workloads->closing)
+		operations_notify(workloads->host, SHUTDOWN_KIND, "");
 	broadcast_send(workloads->subscribers, key, NULL);
 }
 
@@ -52,6 +57,7 @@ struct workload *workload_add(struct workloads *workloads, const char *key,
 	struct workload *workload = g_new(struct workload, 1);
 	*workload =
 		(struct workload){workloads, g_strdup(key), .draft = draft, .edits = draft != NULL};
+	workload->exposed = draft ? EXPOSED_NOT : EXPOSED_PERHAPS;
 	workload->uid = g_strdup(workload_record(workload)->uid);
 	g_hash_table_insert(workloads->by_key, workload->key, workload);
 	g_hash_table_insert(workloads->by_uid, workload->uid, workload);
@@ -68,6 +74,7 @@ static void workload_free(void *data)
 	timer_free(workload->ttl);
 	schema_free(&workload_record_schema, workload->draft);
 	g_clear_error(&workload->refusal);
+	g_clear_error(&workload->exposure_refusal);
 	g_free(workload->uid);
 	g_free(workload->key);
 	g_free(workload);
@@ -89,7 +96,10 @@ void workload_begin_release(struct workload *workload, const char *why, bool for
 		workload_edit(workload)->releasing = g_strdup(why);
 	if (force && !workload_record(workload)->forced)
 		workload_edit(workload)->forced = true;
-	workload->ready = false;
+	if (workload_record(workload)->returns)
+		workload_edit(workload)->returns = false;
+	workload->ready = workload->dormant = false;
+	exposure_interrupt(workload);
 }
 
 static void on_progress(const char *uid, const void *detail, void *data)
@@ -178,6 +188,7 @@ struct workloads *workloads_new(const struct workloads_setup *setup, GError **er
 	*workloads = (struct workloads){
 		.host = host,
 		.catalog = setup->catalog,
+		.registry = setup->registry,
 		.mounter = setup->mounter,
 		.devices = setup->devices,
 		.queue = workqueue_new(host->board, "workload", workload_run, workloads),
@@ -186,6 +197,7 @@ struct workloads *workloads_new(const struct workloads_setup *setup, GError **er
 		.by_key = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, workload_free),
 		.by_uid = g_hash_table_new(g_str_hash, g_str_equal),
 	};
+	workloads->binds = binds_new(workloads);
 	workloads->admission = admission_new(setup->catalog, setup->registry, workloads->queue);
 	if (!start(workloads, setup->node_state, error))
 		g_clear_pointer(&workloads, workloads_free);
@@ -195,6 +207,9 @@ struct workloads *workloads_new(const struct workloads_setup *setup, GError **er
 void workloads_stop(struct workloads *workloads)
 {
 	workqueue_stop(workloads->queue);
+	HASH_FOR_EACH(struct workload, workload, workloads->by_key)
+		if (workload->helper)
+			helper_abandon(workload->helper);
 }
 
 void workloads_free(struct workloads *workloads)
@@ -206,6 +221,7 @@ void workloads_free(struct workloads *workloads)
 	g_hash_table_unref(workloads->by_uid);
 	g_hash_table_unref(workloads->by_key);
 	g_clear_pointer(&workloads->namespaces, namespaces_free);
+	binds_free(workloads->binds);
 	admission_free(workloads->admission);
 	broadcast_free(workloads->subscribers);
 	workqueue_free(workloads->queue);
@@ -229,9 +245,11 @@ enum workload_state workloads_state(const struct workloads *workloads, const cha
 char *workloads_describe(const struct workloads *workloads, const char *key)
 {
 	struct work_report report;
+	if (workload_find(workloads, key)->dormant)
+		return g_strdup("the next start of berthd");
 	if (!workqueue_report(workloads->queue, key, &report))
 		return NULL;
-	if (report.last_error)
+	if (report.last_error || workload_find(workloads, key)->helper)
 		return work_report_describe(&report);
 	return mounter_describe(workloads->mounter, workload_find(workloads, key)->uid)
 		       ?: work_report_describe(&report);

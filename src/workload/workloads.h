@@ -47,6 +47,11 @@ struct release_request {
 struct operation *workload_release(struct workloads *workloads,
 				   const struct release_request *request);
 
+/* Gives back all that can be given back, and from then on refuses new workloads. Those that are
+ * held until released or by a TTL are kept for the next daemon. It waits for live holders to end.
+ */
+struct operation *workloads_shut_down(struct workloads *workloads, int64_t deadline_ms);
+
 enum workload_state {
 	WORKLOAD_PENDING,
 	WORKLOAD_READY,
@@ -61,6 +66,10 @@ const struct workload_record *workloads_get(const struct workloads *workloads, c
 enum workload_state workloads_state(const struct workloads *workloads, const char *key);
 /* Completes "waiting for ...", or is NULL. The caller frees it. */
 char *workloads_describe(const struct workloads *workloads, const char *key);
+/* Where the workload's volume is, or will be, on the host; NULL until it has been admitted. The
+ * caller frees it. */
+char *workloads_path(const struct workloads *workloads, const struct workload_record *record,
+		     const struct mount_intent *intent);
 /* Sorted, and borrowed: free only the vector, with g_free. */
 const char **workloads_keys(const struct workloads *workloads);
 unsigned int workloads_count(const struct workloads *workloads);

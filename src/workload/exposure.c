@@ -1,0 +1,163 @@
+#include "workload/exposure.h"
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/layout.h"
+#include "base/name.h"
+#include "base/text.h"
+#include "csi/client.h"
+#include "workload/binds.h"
+#include "workload/helper.h"
+
+/* The kernel does not say when a mount stops being busy. */
+#define EXPOSURE_LONGEST_RETRY_MS 2000
+
+/* As kubelet decides it. */
+static bool berth_applies_group(const struct workloads *workloads, const struct volume_spec *spec)
+{
+	const struct csi_client *node =
+		registry_csi(workloads->registry, PLUGIN_CSI_NODE, spec->plugin, NULL);
+	if (node && csi_node_can(csi_client_info(node), CSI_NODE_CAN_MOUNT_GROUP))
+		return false;
+
+	enum fs_group_policy policy =
+		registry_settings(workloads->registry, spec->plugin)->fs_group_policy;
+	return policy == FS_GROUP_FILE ||
+	       (policy == FS_GROUP_READ_WRITE_ONCE_WITH_FS_TYPE && !text_is_empty(spec->fs_type) &&
+		!csi_access_mode_is_multi_node(spec->access_mode));
+}
+
+void exposure_resolve(struct workloads *workloads, struct workload_record *record)
+{
+	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
+		g_autofree char *key = name_join(record->namespace, intent->name);
+		const struct volume *volume = catalog_volume(workloads->catalog, key);
+		if (!volume || intent->block)
+			continue;
+
+		text_set(&intent->mount_group, intent->fs_group ?: intent->ownership.fs_group);
+		text_set(&intent->ownership.fs_group, berth_applies_group(workloads, &volume->spec)
+							      ? intent->mount_group
+							      : NULL);
+	}
+}
+
+/* `berth run` makes its own binds, read-only ones included. */
+static char *host_path(const struct workload_record *record, const struct mount_intent *intent)
+{
+	return record->holder.type == HOLDER_RUN ? NULL : intent->mount_path;
+}
+
+static bool leaves_traces(const struct workload_record *record, const struct mount_intent *intent)
+{
+	return host_path(record, intent) || !ownership_is_empty(&intent->ownership);
+}
+
+static bool needs_exposing(const struct workload_record *record, const struct mount_intent *intent)
+{
+	return leaves_traces(record, intent) ||
+	       (intent->read_only && !intent->block && record->holder.type != HOLDER_RUN);
+}
+
+bool exposure_is_due(const struct workload *workload)
+{
+	const struct workload_record *record = workload_record(workload);
+	ARRAY_FOR_EACH(const struct mount_intent, intent, record->volumes)
+		if (needs_exposing(record, intent))
+			return workload->exposed != EXPOSED_FULLY;
+	return false;
+}
+
+bool exposure_must_be_withdrawn(const struct workload *workload)
+{
+	const struct workload_record *record = workload_record(workload);
+	ARRAY_FOR_EACH(const struct mount_intent, intent, record->volumes)
+		if (intent->plugin && leaves_traces(record, intent))
+			return workload->exposed != EXPOSED_NOT;
+	return false;
+}
+
+char *workloads_path(const struct workloads *workloads, const struct workload_record *record,
+		     const struct mount_intent *intent)
+{
+	struct mount_user user = workload_user(record);
+	if (!intent->ownership.sub_path)
+		return mounter_path(workloads->mounter, &user, intent);
+
+	g_autofree char *directory =
+		expose_directory(workloads->host->root, record->uid, intent->name);
+	return g_build_filename(directory, EXPOSE_VIEW_NAME, NULL);
+}
+
+static void fill_order(struct expose_order *order, const struct workload *workload)
+{
+	const struct workloads *workloads = workload->workloads;
+	const struct workload_record *record = workload_record(workload);
+	struct mount_user user = workload_user(record);
+	order->root = g_strdup(workloads->host->root);
+	order->withdraw = record->releasing;
+	ARRAY_FOR_EACH(const struct mount_intent, intent, record->volumes) {
+		if (!needs_exposing(record, intent))
+			continue;
+		g_autofree char *directory =
+			expose_directory(order->root, record->uid, intent->name);
+		g_autofree char *source = mounter_path(workloads->mounter, &user, intent);
+		struct exposure exposure = {
+			.volume = intent->name,
+			.directory = directory,
+			.source = source,
+			.read_only = intent->read_only,
+			.ownership = intent->ownership,
+			.mount_path = host_path(record, intent),
+			.binds_once = record->holder.type == HOLDER_BIND,
+		};
+		schema_list_add(&order->volumes, schema_copy(&exposure_schema, &exposure));
+	}
+}
+
+static void on_helper_done(const GError *error, void *data)
+{
+	struct workload *workload = data;
+	workload->helper = NULL;
+	if (!error)
+		workload->exposed = workload->withdrawing ? EXPOSED_NOT : EXPOSED_FULLY;
+	g_clear_error(&workload->exposure_refusal);
+	if (error_is(error, ERROR_REFUSED) && !workload->withdrawing)
+		workload->exposure_refusal = g_error_copy(error);
+
+	/* It is no failure that we killed it. */
+	bool unwanted = !workload->withdrawing &&
+			(workload->holder == HOLDER_ENDED || workload_record(workload)->releasing);
+	work_end(g_steal_pointer(&workload->helper_work), unwanted ? NULL : error);
+	binds_note_change(workload);
+	workload_notify(workload->workloads, workload->key);
+}
+
+void exposure_take_step(struct workload *workload, struct work *work)
+{
+	static const struct work_step adding = {
+		"set up volumes", .hint = "a first fsGroup takes long on a large volume"};
+	static const struct work_step undoing = {
+		"unbind volumes", .hint = "close what is open there; `fuser -vm PATH` lists it",
+		.longest_retry_ms = EXPOSURE_LONGEST_RETRY_MS};
+	workload->withdrawing = workload_record(workload)->releasing;
+	if (!work_begin(work, workload->withdrawing ? &undoing : &adding))
+		return;
+
+	struct expose_order order = {0};
+	fill_order(&order, workload);
+	g_autoptr(GError) error = NULL;
+	workload->exposed = EXPOSED_PERHAPS;
+	workload->helper_work = work;
+	workload->helper = helper_start(workload->workloads->host->loop, &order, on_helper_done,
+					workload, &error);
+	schema_clear(&expose_order_schema, &order);
+	if (!workload->helper)
+		on_helper_done(error, workload);
+}
+
+void exposure_interrupt(struct workload *workload)
+{
+	if (workload->helper && !workload->withdrawing)
+		helper_kill(workload->helper);
+}
