@@ -50,6 +50,33 @@ static void count_claims(struct pass *pass, const struct workload_record *record
 	}
 }
 
+static const char *common_volume(const struct workload_record *a, const struct workload_record *b)
+{
+	ARRAY_FOR_EACH(struct mount_intent, ours,
+		       g_str_equal(a->namespace, b->namespace) ? a->volumes : NULL)
+		ARRAY_FOR_EACH(struct mount_intent, theirs, b->volumes)
+			if (g_str_equal(ours->name, theirs->name))
+				return ours->name;
+	return NULL;
+}
+
+/* A fencing frees claims whose mounts are still here, and other hosts may have written since. If
+ * the volume were attached again under those mounts, their stale caches would go to the disk. */
+static bool check_fenced_mounts(struct pass *pass, const struct workload_record *record)
+{
+	ARRAY_FOR_EACH(struct workload, old, pass->workloads->fenced) {
+		const char *volume = common_volume(record, workload_record(old));
+		if (!volume)
+			continue;
+		text_set(&pass->topic, TOPIC_FENCED);
+		return error_set(&pass->obstacle, ERROR_BUSY,
+				 "volume %s, which this node must first unmount for workload %s, "
+				 "from before it was fenced",
+				 volume, workload_record(old)->name);
+	}
+	return true;
+}
+
 static void gather(struct pass *pass)
 {
 	struct workloads *workloads = pass->workloads;
@@ -69,13 +96,13 @@ static void gather(struct pass *pass)
 		.volume_count = schema_list_length(record->volumes),
 		.published = mounter_has_published(workloads->mounter, record->uid),
 	};
-	facts->fenced = facts->volume_count > 0 && facts->resolved && facts->catalog_current &&
-			cluster_fence_count(cluster) > record->fence_count;
+	facts->fenced = facts->catalog_current && workload_predates_fencing(workload);
 	count_claims(pass, record);
 	if (facts->member && !facts->releasing &&
 	    (!facts->resolved || facts->taken_claims < facts->volume_count))
 		facts->admissible = admission_check_claims(workloads->admission, record,
-							   &pass->topic, &pass->obstacle);
+							   &pass->topic, &pass->obstacle) &&
+				    check_fenced_mounts(pass, record);
 }
 
 /* These depend on the demand, so they are gathered once that has been passed on. */

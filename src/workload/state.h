@@ -7,6 +7,7 @@
 
 #define TOPIC_CATALOG ":catalog"
 #define SHUTDOWN_KIND "shutdown"
+#define TOPIC_FENCED ":fenced"
 
 struct workloads {
 	struct host *host;
@@ -23,6 +24,7 @@ struct workloads {
 	GPtrArray *subscriptions;
 	GHashTable *by_key;
 	GHashTable *by_uid;
+	GPtrArray *fenced; /* the workloads that still have volumes from before a fencing */
 	bool adopting;
 	bool closing; /* the host is shutting down */
 };
@@ -82,6 +84,9 @@ const struct workload_record *workload_record(const struct workload *workload);
 struct workload_record *workload_edit(struct workload *workload);
 bool workload_is_saved(const struct workload *workload);
 struct mount_user workload_user(const struct workload_record *record);
+
+/* Whether it was given its volumes before the node's latest fencing. */
+bool workload_predates_fencing(const struct workload *workload);
 
 /* `why` completes "released because ...". It does nothing new to one that is being released. */
 void workload_begin_release(struct workload *workload, const char *why, bool force);

@@ -80,12 +80,21 @@ static void workload_free(void *data)
 	g_free(workload);
 }
 
+bool workload_predates_fencing(const struct workload *workload)
+{
+	const struct workload_record *record = workload_record(workload);
+	return schema_list_length(record->volumes) > 0 && workload_record_is_resolved(record) &&
+	       cluster_fence_count(workload->workloads->catalog->cluster) > record->fence_count;
+}
+
 void workload_remove(struct workload *workload)
 {
 	struct workloads *workloads = workload->workloads;
 	journal_note(workloads->host->journal, "workload", workload->key, "released",
 		     "released because %s", workload_record(workload)->releasing);
 	holder_unwatch(workload);
+	if (g_ptr_array_remove_fast(workloads->fenced, workload))
+		workqueue_wake(workloads->queue, TOPIC_FENCED);
 	g_hash_table_remove(workloads->by_uid, workload->uid);
 	g_hash_table_remove(workloads->by_key, workload->key);
 }
@@ -114,8 +123,15 @@ static void on_progress(const char *uid, const void *detail, void *data)
 static void on_cluster(const char *plugin, const void *detail, void *data)
 {
 	struct workloads *workloads = data;
-	HASH_FOR_EACH(struct workload, workload, *plugin ? NULL : workloads->by_key)
+	if (*plugin)
+		return;
+
+	g_ptr_array_set_size(workloads->fenced, 0);
+	HASH_FOR_EACH(struct workload, workload, workloads->by_key) {
+		if (workload_predates_fencing(workload))
+			g_ptr_array_add(workloads->fenced, workload);
 		workqueue_retry(workloads->queue, workload->key);
+	}
 }
 
 /* A write of unknown outcome has landed after its workload was given back. */
@@ -195,6 +211,7 @@ struct workloads *workloads_new(const struct workloads_setup *setup, GError **er
 		.subscribers = broadcast_new(),
 		.subscriptions = subscriptions_new(),
 		.by_key = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, workload_free),
+		.fenced = g_ptr_array_new(),
 		.by_uid = g_hash_table_new(g_str_hash, g_str_equal),
 	};
 	workloads->binds = binds_new(workloads);
@@ -218,6 +235,7 @@ void workloads_free(struct workloads *workloads)
 		return;
 
 	g_ptr_array_unref(workloads->subscriptions);
+	g_ptr_array_unref(workloads->fenced);
 	g_hash_table_unref(workloads->by_uid);
 	g_hash_table_unref(workloads->by_key);
 	g_clear_pointer(&workloads->namespaces, namespaces_free);
