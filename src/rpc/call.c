@@ -42,10 +42,20 @@ static void post_delivery(struct rpc_call *call)
 	call->delivery_posted = true;
 }
 
+static void count_ended(const struct rpc_call *call, enum rpc_code code)
+{
+	const struct rpc_channel_options *options = &call->channel->options;
+	call->channel->unary_calls--;
+	if (options->on_call)
+		options->on_call(strrchr(call->path, '/') + 1, code,
+				 g_get_monotonic_time() - call->started_us, options->data);
+}
+
 /* Takes the message. */
 static void end(struct rpc_call *call, enum rpc_code code, char *message)
 {
-	call->channel->unary_calls -= !call->on_message;
+	if (!call->on_message)
+		count_ended(call, code);
 	channel_remove_call(g_steal_pointer(&call->channel), call, true);
 	g_clear_pointer(&call->deadline, timer_free);
 	wire_outbox_clear(&call->outbox);
@@ -247,6 +257,7 @@ struct rpc_call *rpc_stream_start(struct rpc_channel *channel, const struct rpc_
 		.path = g_strdup(request->path),
 		.metadata = g_strdupv((char **)request->metadata),
 		.reply_type = request->reply_type,
+		.started_us = g_get_monotonic_time(),
 		/* Half the range, so that no sum overflows. */
 		.timeout_ms = MIN(request->timeout_ms, INT64_MAX / 2),
 		.keep_sending = request->keep_sending,

@@ -338,6 +338,7 @@ void rpc_channel_free(struct rpc_channel *channel)
 	if (!channel)
 		return;
 
+	channel->options.on_call = NULL;
 	while (channel->waiting.head)
 		rpc_call_cancel(channel->waiting.head->data);
 	while (channel->connections) {

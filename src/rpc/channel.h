@@ -27,6 +27,11 @@ struct rpc_tls;
  * row with the same `up`. */
 typedef void rpc_state_fn(bool up, const char *reason, void *data);
 
+/* Hears of each unary call at the moment that it ends, wherever that is, so it may only count.
+ * `method` is the last part of the path. */
+typedef void rpc_observer_fn(const char *method, enum rpc_code code, int64_t duration_us,
+			     void *data);
+
 struct rpc_channel_options {
 	/* Exactly one of these. */
 	const char *path;    /* of a unix socket; any length */
@@ -38,13 +43,14 @@ struct rpc_channel_options {
 	/* While a call is open, ping a peer that was silent this long, and drop the connection
 	 * after as long again. 0 sends no pings: drivers hang up on clients that do. */
 	int64_t keepalive_ms;
-	rpc_state_fn *on_state; /* or NULL */
+	rpc_state_fn *on_state;   /* or NULL */
+	rpc_observer_fn *on_call; /* or NULL */
 	void *data;
 };
 
 /* Copies the options. A bad address shows as a failure to connect. */
 struct rpc_channel *rpc_channel_new(struct loop *loop, const struct rpc_channel_options *options);
-/* Cancels the calls that remain, whose done still runs. on_state is not called again. */
+/* Cancels the calls that remain, whose done still runs. on_state and on_call hear no more. */
 void rpc_channel_free(struct rpc_channel *channel);
 bool rpc_channel_is_up(const struct rpc_channel *channel);
 /* How many calls from rpc_call_start still wait for their result. Streams do not count. */

@@ -61,6 +61,7 @@ struct rpc_call {
 	char *path;
 	char **metadata;
 	const ProtobufCMessageDescriptor *reply_type;
+	int64_t started_us;
 	int64_t timeout_ms;
 	int64_t deadline_ms;
 	struct timer *deadline;
