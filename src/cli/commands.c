@@ -13,6 +13,7 @@ extern const struct command_group apply_commands;
 extern const struct command_group node_commands;
 extern const struct command_group status_commands;
 extern const struct command_group backup_commands;
+extern const struct command_group complete_commands;
 
 /* clang-format off */
 const struct command_group *const command_groups[] = {
@@ -27,6 +28,7 @@ const struct command_group *const command_groups[] = {
 	&node_commands,
 	&status_commands,
 	&backup_commands,
+	&complete_commands,
 	NULL,
 };
 /* clang-format on */
