@@ -23,8 +23,10 @@ static json_t *volume_json(const struct workload_routes *routes,
 {
 	struct mount_status status = mounter_status(routes->mounter, record->uid, intent->name);
 	g_autofree char *path = workloads_path(routes->workloads, record, intent);
-	return json_pack("{s:s,s:o,s:s,s:b,s:b,s:s*,s:b,s:s*,s:b,s:s*}", "name", intent->name,
-			 "path", json_text(path ?: ""), "state",
+	return json_pack("{s:s,s:s*,s:o,s:s,s:b,s:b,s:s*,s:b,s:s*,s:b,s:s*}", "name",
+			 intent->inline_name ?: intent->name, "volume",
+			 intent->inline_name ? intent->name : NULL, "path", json_text(path ?: ""),
+			 "state",
 			 mount_state_names[record->releasing ? MOUNT_RELEASING : status.state],
 			 "readOnly", intent->read_only, "block", intent->block, "mountPath",
 			 intent->mount_path, "healthy", !status.ailment, "ailment", status.ailment,

@@ -5,9 +5,24 @@
 
 #include "base/error.h"
 #include "base/name.h"
+#include "base/text.h"
+
+#define INLINE_STEM_MAX_BYTES 64
+#define INLINE_HASH_DIGITS 16
+
+#define SCHEMA_TYPE struct inline_volume
+static const struct schema inline_volume_schema = SCHEMA({
+	FIELD_STRING("plugin", plugin, .required = true),
+	FIELD_MAP("attributes", attributes),
+	FIELD_STRING("fsType", fs_type),
+	FIELD_STRING("secret", secret),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
 
 #define REQUEST_FIELDS                                                                             \
 	FIELD_STRING("name", name, .required = true), FIELD_BOOL("readOnly", read_only),           \
+		FIELD_POINTER("inline", inline_volume, &inline_volume_schema),                     \
 		FIELD_STRING("mountPath", mount_path), FIELD_STRING("fsGroup", fs_group)
 
 #define SCHEMA_TYPE struct mount_intent
@@ -18,6 +33,7 @@ const struct schema mount_request_schema = SCHEMA({
 
 const struct schema mount_intent_schema = SCHEMA({
 	REQUEST_FIELDS,
+	FIELD_STRING("inlineName", inline_name),
 	FIELD_STRING("plugin", plugin),
 	FIELD_STRING("handle", handle),
 	FIELD_BOOL("block", block),
@@ -39,4 +55,16 @@ bool mount_intent_check(const struct mount_intent *intent, GError **error)
 			"the path for volume %s must be absolute, and shorter than %d bytes",
 			intent->name, PATH_MAX);
 	return ownership_check(&(struct ownership){.fs_group = intent->fs_group}, error);
+}
+
+void mount_intent_name_inline(struct mount_intent *intent, const char *node, const char *workload)
+{
+	if (!intent->inline_volume)
+		return;
+
+	g_autofree char *owner = g_strjoin("/", node, workload, intent->name, NULL);
+	g_autofree char *hash = text_sha256(owner);
+	intent->inline_name = intent->name;
+	intent->name = g_strdup_printf("%.*s-inline-%.*s", INLINE_STEM_MAX_BYTES,
+				       intent->inline_name, INLINE_HASH_DIGITS, hash);
 }

@@ -5,12 +5,25 @@
 #include "base/ownership.h"
 #include "csi/types.h"
 
+/* A volume that its plugin makes when it is published, for one workload. */
+struct inline_volume {
+	char *plugin;
+	GHashTable *attributes;
+	char *fs_type;
+	char *secret;
+};
+
 struct mount_intent {
 	/* What was asked for. */
 	char *name;
 	bool read_only;
 	char *mount_path; /* where the workload wants it, or NULL */
 	char *fs_group;   /* in place of the volume's own, or NULL */
+
+	/* For an inline volume. `name` is then made unique, and the user's goes to `inline_name`.
+	 */
+	struct inline_volume *inline_volume;
+	char *inline_name;
 
 	/* From the volume's record, when the claim is admitted; until then the plugin is NULL. */
 	char *plugin;
@@ -28,3 +41,6 @@ extern const struct schema mount_intent_schema;
 extern const struct schema mount_request_schema;
 
 bool mount_intent_check(const struct mount_intent *intent, GError **error);
+
+/* Gives an inline volume a name that no other workload's has, the same one each time. */
+void mount_intent_name_inline(struct mount_intent *intent, const char *node, const char *workload);

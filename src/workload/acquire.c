@@ -159,6 +159,8 @@ struct operation *workload_acquire(struct workloads *workloads,
 	struct acquire *acquire = g_new(struct acquire, 1);
 	*acquire = (struct acquire){workloads, name_join(request->namespace, request->name),
 				    request->wait, schema_copy(&workload_record_schema, &asked)};
+	ARRAY_FOR_EACH(struct mount_intent, intent, acquire->asked->volumes)
+		mount_intent_name_inline(intent, workloads->catalog->host->node, request->name);
 	if (!holder_identify(workloads, &request->spec->holder, request->peer,
 			     &acquire->asked->holder, error)) {
 		acquire_free(acquire);
