@@ -21,6 +21,8 @@ struct tables {
 	uint32_t listing; /* counts listings; a row that the latest did not mark is gone */
 	bool in_listing;
 
+	txn_observer_fn *observer;
+	void *observer_data;
 	unsigned int txns_out;
 	GQueue held; /* transactions that have ended, but whose outcome is not shown yet */
 };

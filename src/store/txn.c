@@ -14,6 +14,7 @@ struct txn {
 	struct tables *tables;
 	struct store_request *request; /* until it is committed */
 	int64_t built_at_revision;
+	int64_t committed_at_us;
 	bool ungated;
 	txn_done_fn *done;
 	void *data;
@@ -24,6 +25,12 @@ struct txn {
 	int64_t revision;
 	char **absent_keys;
 };
+
+void tables_observe(struct tables *tables, txn_observer_fn *fn, void *data)
+{
+	tables->observer = fn;
+	tables->observer_data = data;
+}
 
 struct txn *txn_new(struct tables *tables)
 {
@@ -148,6 +155,10 @@ void txn_release_held(struct tables *tables)
 static void on_result(const struct store_result *result, void *data)
 {
 	struct txn *txn = data;
+	if (txn->tables->observer)
+		txn->tables->observer(result->outcome,
+				      g_get_monotonic_time() - txn->committed_at_us,
+				      txn->tables->observer_data);
 	txn->outcome = result->outcome;
 	txn->error = result->error ? g_error_copy(result->error) : NULL;
 	txn->revision = result->revision;
@@ -175,6 +186,7 @@ void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
 	struct tables *tables = txn->tables;
 	txn->done = done;
 	txn->data = data;
+	txn->committed_at_us = g_get_monotonic_time();
 	tables->txns_out++;
 
 	if (txn->error || !txn_check(txn, &txn->error)) {

@@ -12,6 +12,10 @@ struct txn;
 /* The error is borrowed, and is NULL only if the outcome is TXN_COMMITTED. */
 typedef void txn_done_fn(enum txn_outcome outcome, const GError *error, void *data);
 
+/* Hears how each transaction over these tables ended, and how long the store took over it. */
+typedef void txn_observer_fn(enum txn_outcome outcome, int64_t duration_us, void *data);
+void tables_observe(struct tables *tables, txn_observer_fn *fn, void *data);
+
 struct txn *txn_new(struct tables *tables);
 /* Only for one that will not be committed. */
 void txn_free(struct txn *txn);
