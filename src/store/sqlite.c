@@ -26,13 +26,11 @@ struct sqlite_store {
 	GPtrArray *watches;
 	GPtrArray *queued; /* of struct pending, for the next commit */
 	bool busy;         /* a commit is about to start or is running */
-	sqlite_observer_fn *observer;
-	void *observer_data;
+	uint64_t commits;
 
 	/* The worker's, while a commit runs. */
 	GPtrArray *group;
 	GError *group_error;
-	int64_t group_duration_us;
 };
 
 static void schedule(struct sqlite_store *sqlite);
@@ -69,9 +67,7 @@ static void report_outcome(const struct pending *pending, const GError *group_er
 static void commit_group(void *data)
 {
 	struct sqlite_store *sqlite = data;
-	int64_t start_us = g_get_monotonic_time();
 	database_commit(sqlite->database, sqlite->group, &sqlite->group_error);
-	sqlite->group_duration_us = g_get_monotonic_time() - start_us;
 }
 
 static void on_group_committed(void *data)
@@ -85,9 +81,7 @@ static void on_group_committed(void *data)
 			ARRAY_FOR_EACH(struct sqlite_watch, watch, sqlite->watches)
 				report_writes(watch, &pending->txn);
 		}
-		if (sqlite->observer)
-			sqlite->observer(group->len, sqlite->group_duration_us,
-					 sqlite->observer_data);
+		sqlite->commits++;
 	}
 	ARRAY_FOR_EACH(struct pending, pending, group)
 		report_outcome(pending, error);
@@ -195,10 +189,8 @@ struct store *sqlite_store_open(struct loop *loop, const char *path, GError **er
 	return &sqlite->store;
 }
 
-void sqlite_store_observe(struct store *store, sqlite_observer_fn *fn, void *data)
+uint64_t sqlite_store_commits(const struct store *store)
 {
-	struct sqlite_store *sqlite = (struct sqlite_store *)store;
 	g_assert(store->type == &sqlite_type);
-	sqlite->observer = fn;
-	sqlite->observer_data = data;
+	return ((const struct sqlite_store *)store)->commits;
 }

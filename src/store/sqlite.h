@@ -21,6 +21,5 @@ struct store *sqlite_store_open(struct loop *loop, const char *path, GError **er
  * thread; commits go on meanwhile. */
 bool sqlite_store_copy(const char *path, const char *copy_path, GError **error);
 
-/* Calls fn on the loop after each durable commit, with how many transactions shared it. */
-typedef void sqlite_observer_fn(unsigned int transactions, int64_t duration_us, void *data);
-void sqlite_store_observe(struct store *store, sqlite_observer_fn *fn, void *data);
+/* How many durable commits it has made since it was opened. */
+uint64_t sqlite_store_commits(const struct store *store);

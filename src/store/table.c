@@ -4,6 +4,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "store/record.h"
 #include "store/table_private.h"
@@ -120,14 +121,14 @@ static void batch_add_unlisted(struct tables *tables)
 static void batch_apply(GArray *batch)
 {
 	STORE_FOR_EACH(struct change, change, batch)
-	change->before = table_replace(change->table, change->key, change->after, change->revision);
+		change->before =
+			table_replace(change->table, change->key, change->after, change->revision);
 }
 
 /* Each `after` now belongs to its table or, as `before`, to a later change of the batch. */
 static void batch_announce(GArray *batch)
 {
-	STORE_FOR_EACH(struct change, change, batch)
-	{
+	STORE_FOR_EACH(struct change, change, batch) {
 		struct table_change detail = {change->before, g_steal_pointer(&change->after)};
 		if (detail.before || detail.after)
 			broadcast_send(change->table->broadcast, change->key, &detail);
@@ -346,6 +347,8 @@ static bool table_load(struct table *table, GError **error)
 		error_store(error, ERROR_CORRUPT, "%s; the store has been left as it is",
 			    load.error->message);
 	table->loaded = read && !load.error;
+	g_autofree char *size = g_strdup_printf("%u", table_size(table));
+	log_debug("table read", "table", prefix, "records", size);
 	g_clear_error(&load.error);
 	return table->loaded;
 }

@@ -16,20 +16,13 @@ struct fixture {
 	struct store *store;
 	struct tables *tables;
 	struct table *notes;
-	unsigned int commits;
 };
-
-static void count_commit(unsigned int transactions, int64_t duration_us, void *data)
-{
-	((struct fixture *)data)->commits++;
-}
 
 static bool fixture_open(struct fixture *f, GError **error)
 {
 	f->store = sqlite_store_open(f->loop, f->path, error);
 	if (!f->store)
 		return false;
-	sqlite_store_observe(f->store, count_commit, f);
 	f->tables = tables_new(f->store, "node/");
 	f->notes = table_new(f->tables, &notes_spec, error);
 	return f->notes;
@@ -141,13 +134,13 @@ static void test_one_turn_and_its_timers_share_one_commit(void **state)
 	struct table *others = table_new(catalog, &notes_spec, NULL);
 	struct timer *timers[] = {timer_new(f->loop, put_in_background, f->notes),
 				  timer_new(f->loop, put_in_background, others)};
-	f->commits = 0;
+	uint64_t before = sqlite_store_commits(f->store);
 	put_in_background(f->notes);
 	timer_start(timers[0], 0);
 	timer_start(timers[1], 0);
 
 	run_until(f->loop, table_size(f->notes) == 3 && table_size(others) == 1);
-	assert_int_equal(f->commits, 1);
+	assert_int_equal(sqlite_store_commits(f->store), before + 1);
 	timer_free(timers[0]);
 	timer_free(timers[1]);
 	tables_free(catalog);
