@@ -56,6 +56,7 @@ void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
 bool daemon_start_notify(struct daemon *daemon, GError **error);
 bool daemon_check_root(struct daemon *daemon, GError **error);
 bool daemon_start_stores(struct daemon *daemon, GError **error);
+bool daemon_start_freshness(struct daemon *daemon, GError **error);
 bool daemon_start_catalog(struct daemon *daemon, GError **error);
 bool daemon_start_plugins(struct daemon *daemon, GError **error);
 bool daemon_start_nodes(struct daemon *daemon, GError **error);

@@ -22,6 +22,8 @@ struct http_server {
 	struct evhttp *evhttp;
 	struct evconnlistener *listener;
 	struct timer *pause;
+	http_hold_fn *hold; /* or NULL */
+	void *hold_data;
 	GPtrArray *routes;
 	GHashTable *connections; /* by bufferevent */
 

@@ -37,7 +37,7 @@ static void refuse_unrouted(struct http_server *server, struct http_request *req
 		    http_method(request));
 }
 
-static void dispatch(struct http_server *server, struct http_request *request)
+void http_server_resume(struct http_server *server, struct http_request *request)
 {
 	ARRAY_FOR_EACH(struct http_route, route, server->routes) {
 		if (g_str_equal(route->method, http_method(request)) &&
@@ -64,8 +64,14 @@ static void on_request(struct evhttp_request *incoming, void *data)
 
 	if (error)
 		http_refuse(request, HTTP_BADREQUEST, "%s", error->message);
-	else
-		dispatch(server, request);
+	else if (!server->hold || !server->hold(request, server->hold_data))
+		http_server_resume(server, request);
+}
+
+void http_server_set_holder(struct http_server *server, http_hold_fn *hold, void *data)
+{
+	server->hold = hold;
+	server->hold_data = data;
 }
 
 static void resume_accepting(void *data)

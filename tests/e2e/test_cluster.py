@@ -54,6 +54,15 @@ def test_200_contended_acquires_all_get_their_turn_alone(cluster):
     assert (disk.path / "turns").read_text() == "200"
 
 
+def test_a_request_sees_what_another_host_has_just_done_however_its_watch_lags(cluster):
+    first = cluster.host()
+    second = cluster.lab.node(flags=cluster.flags(), env={"BERTH_TEST_UNSTEADY_STORE": "1"})
+    wait_state(second, second, "up")
+    for number in range(10):
+        first.api.put(f"secrets/s{number}", {"data": {"key": "value"}})
+        assert len(second.api.get("secrets")) == number + 1
+
+
 def test_a_volume_is_used_only_where_its_topology_allows(cluster):
     east, west = (cluster.host(topology={"zone": zone}) for zone in ("east", "west"))
     wait_leader(east)

@@ -1,0 +1,84 @@
+/* Makes a request see what was done before it on any host. Otherwise `berth volume create` on one
+ * host and `berth run` on the next would race with the second host's watch. */
+#include "api/api.h"
+#include "base/each.h"
+#include "daemon/daemon.h"
+#include "store/table.h"
+
+/* If etcd is slower than this, the request goes ahead on what is known. */
+#define CATCH_UP_LIMIT_MS 3000
+
+struct freshness {
+	struct http_server *server; /* NULL once it is gone */
+	struct tables *catalog;
+	struct loop *loop;
+};
+
+struct held_request {
+	struct freshness *freshness;
+	struct http_request *request; /* NULL once it has gone ahead */
+	struct timer *limit;
+};
+
+static bool reads_catalog(struct http_request *request)
+{
+	static const char *const prefixes[] = {"/v1/namespaces/", "/v1/nodes",
+					       "/v1/storage-classes", "/v1/snapshot-classes", NULL};
+	/* A workload is this host's own, and its release must never wait for etcd. */
+	if (http_path_matches(request, "/v1/namespaces/{namespace}/workloads") ||
+	    http_path_matches(request, "/v1/namespaces/{namespace}/workloads/{name}"))
+		return g_str_equal(http_method(request), "PUT");
+	STRV_FOR_EACH(prefix, prefixes)
+		if (g_str_has_prefix(http_path(request), prefix))
+			return true;
+	return false;
+}
+
+static void go_ahead(void *data)
+{
+	struct held_request *held = data;
+	struct http_request *request = g_steal_pointer(&held->request);
+	if (request && held->freshness->server && !http_has_hung_up(request))
+		http_server_resume(held->freshness->server, request);
+	else if (request)
+		http_refuse(request, 503, "berthd is stopping");
+}
+
+static void on_caught_up(enum txn_outcome outcome, const GError *error, void *data)
+{
+	g_autofree struct held_request *held = data;
+	go_ahead(held);
+	timer_free(held->limit);
+}
+
+static bool hold(struct http_request *request, void *data)
+{
+	struct freshness *freshness = data;
+	if (!reads_catalog(request) || !tables_are_current(freshness->catalog, NULL))
+		return false;
+
+	struct held_request *held = g_new(struct held_request, 1);
+	*held = (struct held_request){freshness, request,
+				      timer_new(freshness->loop, go_ahead, held)};
+	timer_start(held->limit, CATCH_UP_LIMIT_MS);
+	tables_catch_up(freshness->catalog, on_caught_up, held);
+	return true;
+}
+
+static void freshness_stop(struct freshness *freshness)
+{
+	freshness->server = NULL;
+}
+
+bool daemon_start_freshness(struct daemon *daemon, GError **error)
+{
+	if (!daemon->options->etcd_urls)
+		return true;
+
+	struct freshness *freshness = g_new(struct freshness, 1);
+	*freshness = (struct freshness){api_server(daemon->api), daemon->catalog_tables,
+					daemon->host->loop};
+	http_server_set_holder(freshness->server, hold, freshness);
+	daemon_own(daemon, freshness, freshness_stop, g_free);
+	return true;
+}
