@@ -5,6 +5,7 @@
 
 #include "api/events.h"
 #include "api/status.h"
+#include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -71,6 +72,16 @@ static bool admit(struct http_request *request, void *data)
 	return false;
 }
 
+static void get_routes(struct http_request *request, void *data)
+{
+	const struct api *api = data;
+	json_t *routes = json_array();
+	ARRAY_FOR_EACH(const struct http_route, route, http_server_routes(api->server))
+		json_array_append_new(routes, json_pack("{s:s, s:s}", "method", route->method,
+							"path", route->pattern));
+	http_reply_json(request, 200, routes);
+}
+
 struct api *api_new(struct host *host, gid_t group, GError **error)
 {
 	g_autofree char *path = g_build_filename(host->root, API_SOCKET_FILE, NULL);
@@ -90,6 +101,7 @@ struct api *api_new(struct host *host, gid_t group, GError **error)
 					      .shape_error = shape_error,
 					      .data = api,
 				      });
+	http_server_route(api->server, "GET", "/v1/routes", get_routes, api);
 	api->status = status_routes_new(api->server, host);
 	api->events = event_routes_new(api->server, host->journal);
 	return api;

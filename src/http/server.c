@@ -156,7 +156,8 @@ void http_server_free(struct http_server *server)
 void http_server_route(struct http_server *server, const char *method, const char *pattern,
 		       http_handler_fn *handler, void *data)
 {
-	struct http_route route = {method, pattern, handler, data};
+	struct http_route route = {g_intern_string(method), g_intern_string(pattern), handler,
+				   data};
 	g_ptr_array_add(server->routes, g_memdup2(&route, sizeof(route)));
 }
 

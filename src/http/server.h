@@ -60,7 +60,7 @@ struct http_server *http_server_new(struct loop *loop, int listen_fd,
 /* Drops every connection. Requests that have not been ended see a hang-up. */
 void http_server_free(struct http_server *server);
 
-/* The strings are borrowed. In a pattern such as "/v1/volumes/{name}", a parameter matches one
+/* The strings are copied. In a pattern such as "/v1/volumes/{name}", a parameter matches one
  * whole segment that is not empty. The first route that matches wins. */
 void http_server_route(struct http_server *server, const char *method, const char *pattern,
 		       http_handler_fn *handler, void *data);
