@@ -12,6 +12,7 @@ extern const struct command_group kubeconfig_commands;
 extern const struct command_group apply_commands;
 extern const struct command_group node_commands;
 extern const struct command_group status_commands;
+extern const struct command_group doctor_commands;
 extern const struct command_group backup_commands;
 extern const struct command_group complete_commands;
 
@@ -27,6 +28,7 @@ const struct command_group *const command_groups[] = {
 	&apply_commands,
 	&node_commands,
 	&status_commands,
+	&doctor_commands,
 	&backup_commands,
 	&complete_commands,
 	NULL,
