@@ -4,8 +4,21 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "catalog/expansion.h"
 
-#define VOLUMES "/v1/namespaces/{namespace}/volumes"
+json_t *api_render_topology(const GPtrArray *topology)
+{
+	json_t *json = json_array();
+	ARRAY_FOR_EACH(GHashTable, segments, topology)
+		json_array_append_new(json, json_from_strmap(segments));
+	return json;
+}
+
+json_t *api_render_condition(const struct csi_condition *condition)
+{
+	return json_pack("{s:b,s:s}", "abnormal", condition->abnormal, "message",
+			 condition->message);
+}
 
 static json_t *claims_json(const struct volume *volume)
 {
@@ -37,9 +50,7 @@ static json_t *attachments_json(const struct volume *volume)
 static void add_settings(json_t *json, const struct volume *volume)
 {
 	const struct volume_spec *spec = &volume->spec;
-	json_t *topology = json_array();
-	ARRAY_FOR_EACH(GHashTable, segments, volume->topology)
-		json_array_append_new(topology, json_from_strmap(segments));
+	json_t *topology = api_render_topology(volume->topology);
 	json_object_update_new(
 		json,
 		json_pack("{s:s,s:b,s:s*,s:i,s:o,s:o,s:o,s:o,s:o,s:s,s:s*}", "accessMode",
@@ -56,13 +67,37 @@ static void add_settings(json_t *json, const struct volume *volume)
 			  "origin", spec->origin));
 }
 
+static json_t *expansion_json(const struct volume *volume)
+{
+	const struct expansion *expansion = &volume->expansion;
+	if (!expansion->controller_due && !expansion->node_due && !expansion_awaited_node(volume))
+		return NULL;
+	return json_pack("{s:I,s:s,s:s*}", "sizeBytes", (json_int_t)expansion->size_bytes, "step",
+			 expansion->controller_due ? "controller" : "node", "lastError",
+			 expansion->trouble.error);
+}
+
+/* Where it came from, and what is being changed. */
+static void add_history(json_t *json, const struct volume *volume,
+			const struct operation_result *result)
+{
+	const struct volume_spec *spec = &volume->spec;
+	GHashTable *pending = volume->modification.parameters;
+	json_object_update_new(json, json_pack("{s:s*,s:s*,s:s*,s:o*,s:o*,s:s*}", "class",
+					       spec->class, "fromSnapshot", spec->from_snapshot,
+					       "fromVolume", spec->from_volume, "expansion",
+					       expansion_json(volume), "pendingParameters",
+					       pending ? json_from_strmap(pending) : NULL, "hint",
+					       result ? result->hint : NULL));
+}
+
 json_t *api_render_volume(const char *key, const struct operation_result *result, void *data)
 {
 	const struct volume_desk *desk = data;
 	const struct volume *volume = catalog_volume(desk->catalog, key);
 	bool unsettled = volume->state != VOLUME_READY && volume->state != VOLUME_FAILED;
-	g_autofree char *waiting_for =
-		unsettled ? volume_watcher_describe(desk->watcher, key) : NULL;
+	g_autofree char *waiting_for = unsettled ? volume_watcher_describe(desk->watcher, key)
+						 : volume_describe_change(desk, key);
 	json_t *json =
 		json_pack("{s:s,s:s,s:s,s:s,s:s,s:I,s:s,s:b,s:s*,s:o,s:o,s:o,s:s*,s:o*}", "name",
 			  volume->name, "namespace", volume->namespace, "uid", volume->uid,
@@ -73,33 +108,8 @@ json_t *api_render_volume(const char *key, const struct operation_result *result
 			  claims_json(volume), "attachments", attachments_json(volume), "lastError",
 			  volume->trouble.error, "waitingFor", json_text(waiting_for));
 	add_settings(json, volume);
+	add_history(json, volume, result);
 	return json;
-}
-
-static void list_volumes(struct http_request *request, void *data)
-{
-	const struct volume_desk *desk = data;
-	g_autoptr(GError) error = NULL;
-	g_autofree char *prefix = api_read_prefix(request, &error);
-	if (!prefix || !catalog_can_be_read(desk->catalog, &error))
-		return api_reply_error(request, error);
-
-	json_t *volumes = json_array();
-	g_autofree const char **keys = table_keys(desk->catalog->volumes, prefix);
-	STRV_FOR_EACH(key, keys)
-		json_array_append_new(volumes, api_render_volume(key, NULL, data));
-	http_reply_json(request, 200, volumes);
-}
-
-static void get_volume(struct http_request *request, void *data)
-{
-	const struct volume_desk *desk = data;
-	g_autoptr(GError) error = NULL;
-	g_autofree char *key = api_read_key(request, "volume", &error);
-	if (!key || !catalog_can_be_read(desk->catalog, &error) ||
-	    !catalog_find_volume(desk->catalog, key, &error))
-		return api_reply_error(request, error);
-	http_reply_json(request, 200, api_render_volume(key, NULL, data));
 }
 
 /* Kubernetes' spellings of an access mode become CSI's. */
@@ -115,7 +125,7 @@ static bool respell_access_mode(json_t *body, GError **error)
 	return true;
 }
 
-static struct volume_spec *read_spec(struct http_request *request, GError **error)
+struct volume_spec *api_read_volume_spec(struct http_request *request, GError **error)
 {
 	json_auto_t *body = api_read_json(request, error);
 	if (!body || !respell_access_mode(body, error))
@@ -134,7 +144,7 @@ static void put_volume(struct http_request *request, void *desk)
 	int64_t deadline_ms;
 	struct volume_spec *spec;
 	if (!key || !api_read_deadline(request, &deadline_ms, &error) ||
-	    !(spec = read_spec(request, &error)))
+	    !(spec = api_read_volume_spec(request, &error)))
 		return api_reply_error(request, error);
 
 	api_await(request,
@@ -144,10 +154,16 @@ static void put_volume(struct http_request *request, void *desk)
 	schema_free(&volume_spec_schema, spec);
 }
 
-static void remove_volume(struct http_request *request, const struct volume_desk *desk, bool forget)
+static json_t *render_removal(const char *key, const struct operation_result *result, void *data)
+{
+	return json_pack("{s:s*}", "hint", result->hint);
+}
+
+void api_remove(struct http_request *request, const struct volume_desk *desk, const char *what,
+		api_removal_fn *start)
 {
 	g_autoptr(GError) error = NULL;
-	g_autofree char *key = api_read_key(request, "volume", &error);
+	g_autofree char *key = api_read_key(request, what, &error);
 	int64_t deadline_ms;
 	bool force = false;
 	if (!key || !api_read_deadline(request, &deadline_ms, &error) ||
@@ -155,18 +171,59 @@ static void remove_volume(struct http_request *request, const struct volume_desk
 		return api_reply_error(request, error);
 
 	enum volume_removal how = force ? VOLUME_DELETE_FORCED : VOLUME_DELETE;
-	api_await(request, volume_remove(desk, key, forget ? VOLUME_DEREGISTER : how, deadline_ms),
-		  key, NULL, NULL);
+	if (g_str_equal(http_method(request), "POST"))
+		how = VOLUME_DEREGISTER;
+	api_await(request, start(desk, key, how, deadline_ms), key, render_removal, NULL);
 }
 
-static void delete_volume(struct http_request *request, void *desk)
+static void remove_volume(struct http_request *request, void *desk)
 {
-	remove_volume(request, desk, false);
+	api_remove(request, desk, "volume", volume_remove);
 }
 
-static void deregister_volume(struct http_request *request, void *desk)
+struct change_body {
+	int64_t size_bytes;
+	GHashTable *parameters;
+};
+
+#define SCHEMA_TYPE struct change_body
+static const struct schema expand_schema = SCHEMA({
+	FIELD_SIZE("size", size_bytes, .required = true),
+	FIELD_END,
+});
+static const struct schema modify_schema = SCHEMA({
+	FIELD_MAP("mutableParameters", parameters, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+static void change_volume(struct http_request *request, struct volume_desk *desk,
+			  const struct schema *schema)
 {
-	remove_volume(request, desk, true);
+	g_autoptr(GError) error = NULL;
+	g_autofree char *key = api_read_key(request, "volume", &error);
+	int64_t deadline_ms;
+	struct change_body *body;
+	if (!key || !api_read_deadline(request, &deadline_ms, &error) ||
+	    !(body = api_read_body(request, schema, &error)))
+		return api_reply_error(request, error);
+
+	api_await(request,
+		  schema == &expand_schema
+			  ? volume_expand(desk, key, body->size_bytes, deadline_ms)
+			  : volume_modify(desk, key, body->parameters, deadline_ms),
+		  key, api_render_volume, desk);
+	schema_free(schema, body);
+}
+
+static void expand_volume(struct http_request *request, void *desk)
+{
+	change_volume(request, desk, &expand_schema);
+}
+
+static void modify_volume(struct http_request *request, void *desk)
+{
+	change_volume(request, desk, &modify_schema);
 }
 
 static void add_to_status(json_t *status, void *data)
@@ -178,10 +235,10 @@ static void add_to_status(json_t *status, void *data)
 void api_add_volume_routes(struct api *api, struct volume_desk *desk)
 {
 	struct http_server *server = api_server(api);
-	http_server_route(server, "GET", VOLUMES, list_volumes, desk);
-	http_server_route(server, "GET", VOLUMES "/{name}", get_volume, desk);
-	http_server_route(server, "PUT", VOLUMES "/{name}", put_volume, desk);
-	http_server_route(server, "DELETE", VOLUMES "/{name}", delete_volume, desk);
-	http_server_route(server, "POST", VOLUMES "/{name}/deregister", deregister_volume, desk);
+	http_server_route(server, "PUT", API_VOLUMES "/{name}", put_volume, desk);
+	http_server_route(server, "DELETE", API_VOLUMES "/{name}", remove_volume, desk);
+	http_server_route(server, "POST", API_VOLUMES "/{name}/deregister", remove_volume, desk);
+	http_server_route(server, "POST", API_VOLUMES "/{name}/expand", expand_volume, desk);
+	http_server_route(server, "POST", API_VOLUMES "/{name}/modify", modify_volume, desk);
 	api_extend_status(api, add_to_status, desk);
 }

@@ -5,8 +5,10 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "catalog/class.h"
 #include "catalog/operation.h"
 #include "catalog/secret.h"
+#include "catalog/snapshot.h"
 
 struct handle_owner {
 	char *volume;
@@ -21,6 +23,11 @@ static const struct schema handle_owner_schema = SCHEMA({
 
 static const struct table_spec volumes_spec = {"volumes", &volume_schema, .version = 1};
 static const struct table_spec handles_spec = {"handles", &handle_owner_schema, .version = 1};
+static const struct table_spec snapshots_spec = {"snapshots", &snapshot_schema, .version = 1};
+static const struct table_spec storage_classes_spec = {"storage-classes", &class_schema,
+						       .version = 1};
+static const struct table_spec snapshot_classes_spec = {"snapshot-classes", &class_schema,
+							.version = 1};
 static const struct table_spec secrets_spec = {"secrets", &secret_schema, .version = 1,
 					       .privacy = STORE_SECRET};
 
@@ -43,6 +50,9 @@ struct catalog *catalog_new(struct host *host, struct tables *tables, struct clu
 	struct catalog draft = {.host = host, .cluster = cluster, .tables = tables};
 	if (!(draft.volumes = table_new(tables, &volumes_spec, error)) ||
 	    !(draft.handles = table_new(tables, &handles_spec, error)) ||
+	    !(draft.snapshots = table_new(tables, &snapshots_spec, error)) ||
+	    !(draft.storage_classes = table_new(tables, &storage_classes_spec, error)) ||
+	    !(draft.snapshot_classes = table_new(tables, &snapshot_classes_spec, error)) ||
 	    !(draft.secrets = table_new(tables, &secrets_spec, error)))
 		return NULL;
 
@@ -227,15 +237,22 @@ bool catalog_is_changing(const struct catalog *catalog, const char *key)
 	return g_hash_table_contains(catalog->changing, key);
 }
 
+bool catalog_can_write(const struct catalog *catalog, struct work *work, const char *topic)
+{
+	g_autoptr(GError) error = NULL;
+	if (catalog_is_current(catalog, &error))
+		return true;
+
+	g_autofree char *reason = g_strconcat("the catalog: ", error->message, NULL);
+	work_wait(work, &(struct work_wait){reason, .topic = topic});
+	return false;
+}
+
 bool catalog_can_change(const struct catalog *catalog, const char *key, struct work *work,
 			const char *topic)
 {
-	g_autoptr(GError) error = NULL;
-	if (!catalog_is_current(catalog, &error)) {
-		g_autofree char *reason = g_strconcat("the catalog: ", error->message, NULL);
-		work_wait(work, &(struct work_wait){reason, .topic = topic});
+	if (!catalog_can_write(catalog, work, topic))
 		return false;
-	}
 	if (catalog_is_changing(catalog, key)) {
 		work_wait(work, &(struct work_wait){"the store", .routine = true});
 		return false;

@@ -16,6 +16,9 @@ struct catalog {
 	struct tables *tables;
 	struct table *volumes;
 	struct table *secrets;
+	struct table *snapshots;
+	struct table *storage_classes;
+	struct table *snapshot_classes;
 
 	/* The rest is the catalog's own. */
 	struct table *handles; /* from a plugin's handle to its volume, so that it has only one */
@@ -80,6 +83,8 @@ void catalog_change_commit_step(struct catalog_change *change, struct work *work
 /* Whether a change of ours to the volume is under way. A second could only conflict with it, so
  * runners wait: subscribers hear when it ends. */
 bool catalog_is_changing(const struct catalog *catalog, const char *key);
+/* Whether the catalog is current. If not, `work` is left waiting on `topic`. */
+bool catalog_can_write(const struct catalog *catalog, struct work *work, const char *topic);
 /* Whether a runner may change the volume now. If not, `work` is left waiting: on `topic` for the
  * catalog to be current, or to be added again when the change that is under way ends. */
 bool catalog_can_change(const struct catalog *catalog, const char *key, struct work *work,

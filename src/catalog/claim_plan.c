@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "catalog/expansion.h"
 
 static bool claim_excludes(enum csi_access_mode mode, const struct claim *held, const char *node,
 			   bool read_only)
@@ -50,6 +51,9 @@ bool volume_admits(const struct volume *volume, const char *node, bool read_only
 		return error_set(error, ERROR_TOO_LARGE,
 				 "volume %s has reached the limit of %d claims", name,
 				 VOLUME_MAX_CLAIMS);
+	if (expansion_has_volume(volume))
+		return error_set(error, ERROR_BUSY, "volume %s, which is being expanded offline",
+				 name);
 	if (has_room(volume, node, read_only))
 		return true;
 

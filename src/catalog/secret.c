@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "catalog/snapshot.h"
 
 #define SCHEMA_TYPE struct secret
 const struct schema secret_schema = SCHEMA({
@@ -99,6 +100,17 @@ static char *find_volume(const struct catalog *catalog, const char *secret_key)
 	return NULL;
 }
 
+static char *find_snapshot(const struct catalog *catalog, const char *secret_key)
+{
+	g_autofree const char **keys = table_keys(catalog->snapshots, NULL);
+	STRV_FOR_EACH(key, keys) {
+		const struct snapshot *snapshot = table_get(catalog->snapshots, key);
+		if (text_equal(snapshot->secret, secret_key))
+			return g_strconcat("snapshot ", key, NULL);
+	}
+	return NULL;
+}
+
 static bool advance_delete(struct operation *operation, void *data, GError **error)
 {
 	struct secret_request *request = data;
@@ -106,7 +118,7 @@ static bool advance_delete(struct operation *operation, void *data, GError **err
 		return request->sent ||
 		       error_set(error, ERROR_NOT_FOUND, "there is no secret %s", request->key);
 
-	g_autofree char *user = find_volume(request->catalog, request->key)
+	g_autofree char *user = find_volume(request->catalog, request->key) ?: find_snapshot(request->catalog, request->key)
 					?: request->find_user(request->key, request->data);
 	if (user)
 		return error_set(error, ERROR_BUSY,

@@ -29,6 +29,6 @@ typedef char *secret_user_fn(const char *key, void *data);
 /* Creates the secret or rotates it. */
 struct operation *secret_put(struct catalog *catalog, const char *key, const struct secret *secret,
 			     int64_t deadline_ms);
-/* Refuses while a volume, or whatever `find_user` finds, needs it. */
+/* Refuses while a volume, a snapshot or whatever `find_user` finds, needs it. */
 struct operation *secret_delete(struct catalog *catalog, const char *key, secret_user_fn *find_user,
 				void *data, int64_t deadline_ms);

@@ -23,11 +23,12 @@ const char *const secret_use_names[] = {
 	NULL,
 };
 
-static const char *const reclaim_policy_names[] = {"", "delete", "retain", NULL};
+const char *const reclaim_policy_names[] = {"", "delete", "retain", NULL};
 
 #define SCHEMA_TYPE struct volume_spec
 const struct schema volume_spec_schema = SCHEMA({
 	FIELD_STRING("plugin", plugin),
+	FIELD_STRING("class", class),
 	FIELD_STRING("handle", handle),
 	FIELD_SIZE("size", size_bytes),
 	FIELD_SIZE("maxSize", max_size_bytes),
@@ -41,6 +42,8 @@ const struct schema volume_spec_schema = SCHEMA({
 	FIELD_MAP("secrets", secrets),
 	FIELD_MAPS("requisiteTopology", requisite_topology),
 	FIELD_MAPS("preferredTopology", preferred_topology),
+	FIELD_STRING("fromSnapshot", from_snapshot),
+	FIELD_STRING("fromVolume", from_volume),
 	FIELD_ENUM("reclaimPolicy", reclaim_policy, reclaim_policy_names),
 	FIELD_JSON("persistentVolume", persistent_volume),
 	FIELD_STRING("origin", origin),
@@ -65,7 +68,7 @@ static bool qualify_secrets(GHashTable **secrets, const char *namespace, GError 
 	return true;
 }
 
-static bool check_size(const struct volume_spec *spec, GError **error)
+bool volume_spec_check_size(const struct volume_spec *spec, GError **error)
 {
 	json_auto_t *json = schema_encode(&volume_spec_schema, spec);
 	if (json_dumpb(json, NULL, 0, JSON_COMPACT) > VOLUME_SPEC_MAX_BYTES)
@@ -73,6 +76,16 @@ static bool check_size(const struct volume_spec *spec, GError **error)
 				 "the volume's settings take more than the limit of %d bytes",
 				 VOLUME_SPEC_MAX_BYTES);
 	return true;
+}
+
+static bool check_origin(const struct volume_spec *spec, GError **error)
+{
+	if (!!spec->handle + !!spec->from_snapshot + !!spec->from_volume > 1)
+		return error_set(error, ERROR_INVALID,
+				 "give at most one of handle, fromSnapshot and fromVolume");
+	return (!spec->class || name_check("class", spec->class, error)) &&
+	       (!spec->from_snapshot || name_check("snapshot", spec->from_snapshot, error)) &&
+	       (!spec->from_volume || name_check("volume", spec->from_volume, error));
 }
 
 bool volume_spec_check(struct volume_spec *spec, const char *namespace, GError **error)
@@ -94,7 +107,39 @@ bool volume_spec_check(struct volume_spec *spec, const char *namespace, GError *
 	if (spec->block && (!text_is_empty(spec->fs_type) || strv_length(spec->mount_options)))
 		return error_set(error, ERROR_INVALID,
 				 "a block volume has no filesystem type and no mount options");
-	return check_size(spec, error) && qualify_secrets(&spec->secrets, namespace, error);
+	return check_origin(spec, error) && volume_spec_check_size(spec, error) &&
+	       qualify_secrets(&spec->secrets, namespace, error);
+}
+
+static void inherit_map(GHashTable **map, GHashTable *from)
+{
+	g_autoptr(GHashTable) own = g_steal_pointer(map);
+	*map = strmap_copy(from);
+	strmap_set_all(map, own);
+}
+
+static void inherit_topology(GPtrArray **list, const GPtrArray *from)
+{
+	ARRAY_FOR_EACH(GHashTable, segments, from)
+		schema_list_add(list, strmap_copy(segments));
+}
+
+void volume_spec_inherit(struct volume_spec *spec, const struct volume_spec *from)
+{
+	spec->plugin = spec->plugin ?: g_strdup(from->plugin);
+	spec->class = spec->class ?: g_strdup(from->class);
+	spec->reclaim_policy = spec->reclaim_policy ?: from->reclaim_policy;
+	inherit_map(&spec->parameters, from->parameters);
+	inherit_map(&spec->mutable_parameters, from->mutable_parameters);
+	inherit_map(&spec->secrets, from->secrets);
+	if (!spec->block && text_is_empty(spec->fs_type))
+		text_set(&spec->fs_type, from->fs_type);
+	if (!spec->block && !spec->mount_options)
+		spec->mount_options = g_strdupv(from->mount_options);
+	if (!spec->requisite_topology && !spec->preferred_topology) {
+		inherit_topology(&spec->requisite_topology, from->requisite_topology);
+		inherit_topology(&spec->preferred_topology, from->preferred_topology);
+	}
 }
 
 const char *volume_spec_secret(const struct volume_spec *spec, enum secret_use use)
@@ -141,8 +186,15 @@ bool volume_matches(const struct volume *volume, const struct volume_spec *again
 	list_if(fields, !text_equal(spec->plugin, again->plugin), "plugin");
 	list_if(fields,
 		again->size_bytes && again->size_bytes != spec->size_bytes &&
-			again->size_bytes != volume->capacity_bytes,
+			again->size_bytes != volume->capacity_bytes &&
+			again->size_bytes != volume->expansion.size_bytes,
 		"size");
+	list_if(fields, again->class && !text_equal(spec->class, again->class), "class");
+	list_if(fields,
+		again->from_snapshot && !text_equal(spec->from_snapshot, again->from_snapshot),
+		"fromSnapshot");
+	list_if(fields, again->from_volume && !text_equal(spec->from_volume, again->from_volume),
+		"fromVolume");
 	list_if(fields, again->max_size_bytes && again->max_size_bytes < volume->capacity_bytes,
 		"maxSize");
 	list_if(fields, spec->access_mode != again->access_mode, "accessMode");
@@ -150,7 +202,9 @@ bool volume_matches(const struct volume *volume, const struct volume_spec *again
 	list_if(fields, !text_equal(spec->fs_type, again->fs_type), "fsType");
 	list_if(fields, !options_equal(spec->mount_options, again->mount_options), "mountOptions");
 	list_if(fields, !strmap_equal(spec->parameters, again->parameters), "parameters");
-	list_if(fields, !strmap_equal(spec->mutable_parameters, again->mutable_parameters),
+	list_if(fields,
+		again->mutable_parameters &&
+			!strmap_equal(spec->mutable_parameters, again->mutable_parameters),
 		"mutableParameters");
 	list_if(fields, again->secrets && !strmap_equal(spec->secrets, again->secrets), "secrets");
 	list_if(fields, !same_topology_request(spec, again), "topology");

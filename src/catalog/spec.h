@@ -13,6 +13,8 @@ enum reclaim_policy {
 	RECLAIM_RETAIN,
 };
 
+extern const char *const reclaim_policy_names[];
+
 /* The calls that may each have a secret of their own. The default serves those that have none. */
 enum secret_use {
 	SECRET_DEFAULT,
@@ -29,6 +31,7 @@ extern const char *const secret_use_names[];
 
 struct volume_spec {
 	char *plugin;
+	char *class;
 	char *handle; /* of a volume that is registered rather than created */
 	int64_t size_bytes;
 	int64_t max_size_bytes;
@@ -42,6 +45,8 @@ struct volume_spec {
 	GHashTable *secrets; /* from the name of a secret_use to "namespace/name" */
 	GPtrArray *requisite_topology;
 	GPtrArray *preferred_topology;
+	char *from_snapshot; /* these two are names in the volume's namespace */
+	char *from_volume;
 	enum reclaim_policy reclaim_policy;
 	json_t *persistent_volume; /* what a PersistentVolume offers to claims */
 	char *origin;              /* who made it, if not a person: "engine" */
@@ -51,6 +56,12 @@ extern const struct schema volume_spec_schema;
 
 /* Checks a spec as it came from a user, and gives each secret's name its namespace. */
 bool volume_spec_check(struct volume_spec *spec, const char *namespace, GError **error);
+
+/* Against VOLUME_SPEC_MAX_BYTES. */
+bool volume_spec_check_size(const struct volume_spec *spec, GError **error);
+
+/* Takes from `from` the settings that the spec leaves open. Maps are merged key by key. */
+void volume_spec_inherit(struct volume_spec *spec, const struct volume_spec *from);
 
 /* The key of the secret for a call, or NULL. */
 const char *volume_spec_secret(const struct volume_spec *spec, enum secret_use use);

@@ -48,6 +48,7 @@ const struct schema attachment_schema = SCHEMA({
 	FIELD_ENUM("state", state, attachment_state_names, .required = true),
 	FIELD_BOOL("implicit", implicit),
 	FIELD_MAP("publishContext", publish_context),
+	FIELD_BOOL("expansionDue", expansion_due),
 	FIELD_STRUCT("custody", custody, &custody_schema),
 	FIELD_STRUCT("trouble", trouble, &trouble_schema),
 	FIELD_END,
@@ -63,6 +64,27 @@ const struct schema doubt_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+#define SCHEMA_TYPE struct expansion
+static const struct schema expansion_schema = SCHEMA({
+	FIELD_INT("sizeBytes", size_bytes),
+	FIELD_BOOL("controllerDue", controller_due),
+	FIELD_BOOL("offline", offline),
+	FIELD_BOOL("nodeDue", node_due),
+	FIELD_INT("nodeBytes", node_bytes),
+	FIELD_INT("round", round),
+	FIELD_STRUCT("trouble", trouble, &trouble_schema),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct modification
+const struct schema modification_schema = SCHEMA({
+	FIELD_MAP("parameters", parameters),
+	FIELD_STRUCT("trouble", trouble, &trouble_schema),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
 #define SCHEMA_TYPE struct volume
 const struct schema volume_schema = SCHEMA({
 	FIELD_STRING("namespace", namespace, .required = true),
@@ -70,6 +92,7 @@ const struct schema volume_schema = SCHEMA({
 	FIELD_STRING("uid", uid, .required = true),
 	FIELD_INT("createdMs", created_ms),
 	FIELD_STRUCT("spec", spec, &volume_spec_schema, .required = true),
+	FIELD_STRING("sourceHandle", source_handle),
 	FIELD_BOOL("registered", registered),
 	FIELD_BOOL("adopted", adopted),
 	FIELD_STRING("host", host),
@@ -83,6 +106,8 @@ const struct schema volume_schema = SCHEMA({
 	FIELD_MAP("context", context),
 	FIELD_MAPS("topology", topology),
 	FIELD_BOOL("needsNoAttach", needs_no_attach),
+	FIELD_STRUCT("expansion", expansion, &expansion_schema),
+	FIELD_STRUCT("modification", modification, &modification_schema),
 	FIELD_LIST("claims", claims, &claim_schema),
 	FIELD_LIST("attachments", attachments, &attachment_schema),
 	FIELD_LIST("doubts", doubts, &doubt_schema),
@@ -175,6 +200,11 @@ char *volume_describe_claims(const struct volume *volume)
 	return g_string_free(text, false);
 }
 
+char *csi_name_for(const char *uid)
+{
+	return g_strconcat("berth-", uid, NULL);
+}
+
 struct csi_request volume_request(const struct volume *volume, enum csi_method method)
 {
 	const struct volume_spec *spec = &volume->spec;
@@ -188,6 +218,8 @@ struct csi_request volume_request(const struct volume *volume, enum csi_method m
 		.volume_context = volume->context,
 		.required_bytes = spec->size_bytes,
 		.limit_bytes = spec->max_size_bytes,
+		.source_snapshot_id = spec->from_snapshot ? volume->source_handle : NULL,
+		.source_volume_id = spec->from_volume ? volume->source_handle : NULL,
 		.requisite_topology = spec->requisite_topology,
 		.preferred_topology = spec->preferred_topology,
 	};

@@ -66,6 +66,7 @@ struct attachment {
 	enum attachment_state state;
 	bool implicit; /* the plugin has no attach step, so there is nothing to undo */
 	GHashTable *publish_context;
+	bool expansion_due; /* the volume grew while this node had it */
 	struct custody custody;
 	struct trouble trouble;
 };
@@ -78,15 +79,32 @@ struct doubt {
 	struct custody custody;
 };
 
+/* The latest expansion that was asked for: see catalog/expansion.h. */
+struct expansion {
+	int64_t size_bytes;
+	bool controller_due;
+	bool offline;  /* the controller expands only a volume that nobody has */
+	bool node_due; /* no node has made its call yet */
+	int64_t node_bytes;
+	int64_t round; /* rises whenever the nodes are to make their call anew */
+	struct trouble trouble;
+};
+
+struct modification {
+	GHashTable *parameters; /* NULL once the plugin has taken or refused them */
+	struct trouble trouble;
+};
+
 struct volume {
 	char *namespace;
 	char *name;
 	char *uid;
 	int64_t created_ms;
 	struct volume_spec spec;
-	bool registered; /* berth did not create it */
-	bool adopted;    /* found mounted; its context and options are not known */
-	char *host;      /* the only node that has it, if its plugin's storage is local */
+	char *source_handle; /* of the snapshot or volume that the spec names */
+	bool registered;     /* berth did not create it */
+	bool adopted;        /* found mounted; its context and options are not known */
+	char *host;          /* the only node that has it, if its plugin's storage is local */
 	GHashTable *creator_topology; /* where to put it, if the spec does not say */
 
 	enum volume_state state;
@@ -100,6 +118,9 @@ struct volume {
 	GPtrArray *topology;
 	bool needs_no_attach; /* as its controller said when it last saw it */
 
+	struct expansion expansion;
+	struct modification modification;
+
 	GPtrArray *claims;
 	GPtrArray *attachments;
 	GPtrArray *doubts;
@@ -110,6 +131,7 @@ extern const struct schema trouble_schema;
 extern const struct schema claim_schema;
 extern const struct schema attachment_schema;
 extern const struct schema doubt_schema;
+extern const struct schema modification_schema;
 extern const struct schema volume_schema;
 
 /* A record in the state that comes first: creating, or validating if the spec has a handle. */
@@ -132,6 +154,9 @@ struct claim *volume_claim_on(const struct volume *volume, const char *node,
 
 /* The claims' workloads, for a message: "workload db on node n1, and 2 more". */
 char *volume_describe_claims(const struct volume *volume);
+
+/* What a plugin is told to call the volume or snapshot with this UID. The caller frees it. */
+char *csi_name_for(const char *uid);
 
 /* A request with all that the record knows, borrowed from it. The caller adds the secrets, and what
  * is about a node or a path. */

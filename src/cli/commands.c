@@ -5,6 +5,11 @@
 extern const struct command_group run_commands;
 extern const struct command_group workload_commands;
 extern const struct command_group volume_commands;
+extern const struct command_group volume_change_commands;
+extern const struct command_group export_commands;
+extern const struct command_group backend_commands;
+extern const struct command_group snapshot_commands;
+extern const struct command_group class_commands;
 extern const struct command_group secret_commands;
 extern const struct command_group plugin_commands;
 extern const struct command_group device_commands;
@@ -21,6 +26,11 @@ const struct command_group *const command_groups[] = {
 	&run_commands,
 	&workload_commands,
 	&volume_commands,
+	&volume_change_commands,
+	&export_commands,
+	&backend_commands,
+	&snapshot_commands,
+	&class_commands,
 	&secret_commands,
 	&plugin_commands,
 	&device_commands,

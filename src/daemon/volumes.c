@@ -1,9 +1,14 @@
 #include "daemon/daemon.h"
 
+#include "api/backend.h"
+#include "api/classes.h"
 #include "api/secrets.h"
-#include "api/volumes.h"
+#include "api/snapshots.h"
+#include "api/volumes_show.h"
 #include "base/strmap.h"
 #include "plugin/supervisor.h"
+#include "volume/query.h"
+#include "volume/snapshotter.h"
 #include "workload/workloads.h"
 
 static bool look_up_secret(const char *key, GHashTable **values, void *data, GError **error)
@@ -56,6 +61,18 @@ char *daemon_plugin_use(const char *plugin, void *data)
 	return device_manager_plugin_use(daemon->devices, plugin);
 }
 
+static void add_routes(struct daemon *daemon)
+{
+	struct volume_sources *sources = g_new(struct volume_sources, 1);
+	*sources = (struct volume_sources){daemon->desk, daemon->mounter};
+	daemon_own(daemon, sources, NULL, g_free);
+	api_add_volume_show_routes(daemon->api, sources);
+	api_add_volume_routes(daemon->api, daemon->desk);
+	api_add_snapshot_routes(daemon->api, daemon->desk);
+	api_add_backend_routes(daemon->api, daemon->desk);
+	api_add_class_routes(daemon->api, daemon->catalog);
+}
+
 bool daemon_start_volumes(struct daemon *daemon, GError **error)
 {
 	if (!mounter_prepare_root(daemon->host->root, daemon->options->group, error))
@@ -67,13 +84,19 @@ bool daemon_start_volumes(struct daemon *daemon, GError **error)
 	struct volume_watcher *watcher =
 		volume_watcher_new(daemon->catalog, daemon->registry, daemon->controllers);
 	daemon_own(daemon, watcher, volume_watcher_stop, volume_watcher_free);
+	struct snapshotter *snapshotter = snapshotter_new(daemon->catalog, daemon->controllers);
+	daemon_own(daemon, snapshotter, snapshotter_stop, snapshotter_free);
+	struct queries *queries =
+		queries_new(daemon->catalog, daemon->registry, daemon->controllers);
+	daemon_own(daemon, queries, queries_stop, queries_free);
 	daemon->mounter = mounter_new(daemon->catalog, daemon->registry);
 	daemon_own(daemon, daemon->mounter, mounter_stop, mounter_free);
 
 	daemon->desk = g_new(struct volume_desk, 1);
-	*daemon->desk = (struct volume_desk){daemon->catalog, daemon->registry, watcher,
-					     claim_is_ending, daemon};
+	*daemon->desk =
+		(struct volume_desk){daemon->catalog, daemon->registry, watcher, snapshotter,
+				     queries,         claim_is_ending,  daemon};
 	daemon_own(daemon, daemon->desk, NULL, g_free);
-	api_add_volume_routes(daemon->api, daemon->desk);
+	add_routes(daemon);
 	return true;
 }

@@ -211,6 +211,16 @@ static GHashTable *context_with_pod_info(const struct volume *record, const stru
 	return context;
 }
 
+/* The staging is shared, so it gets the group of the first workload that has one. */
+static const char *mount_group_of(const struct node_volume *volume, const struct target *target)
+{
+	ARRAY_FOR_EACH(struct target, each, volume->targets)
+		if ((target ? each == target : each->want == WANT_MOUNT) &&
+		    each->intent->mount_group)
+			return each->intent->mount_group;
+	return NULL;
+}
+
 static bool send_setup(struct call *call, struct csi_client *client, GError **error)
 {
 	struct mounter *mounter = call->mounter;
@@ -228,6 +238,7 @@ static bool send_setup(struct call *call, struct csi_client *client, GError **er
 		volume_spec_secret(&record->spec, target ? SECRET_NODE_PUBLISH : SECRET_NODE_STAGE);
 	if (!secret_values(mounter->catalog, secret, &request.secrets, error))
 		return false;
+	request.access.mount_group = mount_group_of(volume, target);
 	request.publish_context = volume_attachment(record, mounter->host->node)->publish_context;
 
 	g_autofree char *staging_path =

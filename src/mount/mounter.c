@@ -88,6 +88,7 @@ struct mounter *mounter_new(struct catalog *catalog, struct registry *registry)
 		.subscribers = broadcast_new(),
 		.subscriptions = subscriptions_new(),
 		.volumes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, node_volume_free),
+		.to_measure = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.by_uid = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 						(GDestroyNotify)g_ptr_array_unref),
 	};
@@ -122,6 +123,7 @@ void mounter_free(struct mounter *mounter)
 	monitor_free(mounter->monitor);
 	republisher_free(mounter->republisher);
 	strays_free(mounter->strays);
+	g_hash_table_unref(mounter->to_measure);
 	g_hash_table_unref(mounter->by_uid);
 	g_hash_table_unref(mounter->volumes);
 	broadcast_free(mounter->subscribers);
@@ -222,7 +224,9 @@ static enum mount_state state_of(const struct target *target)
 		return MOUNT_RELEASING;
 	if (target->published == FACT_UNCERTAIN)
 		return MOUNT_UNCERTAIN;
-	return target->published == FACT_YES ? MOUNT_MOUNTED : MOUNT_PENDING;
+	return target->published == FACT_YES && !growth_holds_back(target->volume, target)
+		       ? MOUNT_MOUNTED
+		       : MOUNT_PENDING;
 }
 
 static const char *refusal_of(const struct mounter *mounter, const struct target *target)

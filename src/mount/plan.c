@@ -85,7 +85,8 @@ static enum mount_step next_to_mount(const struct node_volume *volume, const str
 {
 	bool stage_due = volume->staged != FACT_YES &&
 			 (view->plugin_ready ? view->plugin_stages : volume->staged != FACT_NO);
-	if (!stage_due && target->published == FACT_YES && !target->republish_due)
+	bool expand = growth_wants_call(volume, target);
+	if (!stage_due && !expand && target->published == FACT_YES && !target->republish_due)
 		return MOUNT_STEP_NONE;
 
 	if (!view->member)
@@ -96,7 +97,9 @@ static enum mount_step next_to_mount(const struct node_volume *volume, const str
 		return MOUNT_WAIT_ATTACH;
 	if (!view->plugin_ready)
 		return MOUNT_WAIT_PLUGIN;
-	return stage_due ? MOUNT_STEP_STAGE : MOUNT_STEP_PUBLISH;
+	if (stage_due)
+		return MOUNT_STEP_STAGE;
+	return expand ? MOUNT_STEP_EXPAND : MOUNT_STEP_PUBLISH;
 }
 
 enum mount_step mount_next_step(const struct node_volume *volume, const struct target *target,
@@ -104,6 +107,8 @@ enum mount_step mount_next_step(const struct node_volume *volume, const struct t
 {
 	if (volume->suspect)
 		return MOUNT_STEP_INSPECT;
+	if (!target && volume->growth.unreported && view->member)
+		return MOUNT_STEP_REPORT_EXPANSION;
 	if (!target)
 		return next_for_staging(volume, view);
 	if (target->want == WANT_RELEASE)
@@ -152,8 +157,11 @@ void mount_note_outcome(struct node_volume *volume, struct target *target, enum 
 		volume->staged = mount_fact_after(step, volume->staged, outcome);
 		volume->failed_unstages =
 			volume->staged == FACT_NO ? 0 : volume->failed_unstages + 1;
+		growth_note_undone(volume);
 		break;
 	case MOUNT_STEP_PUBLISH:
+		if (target->published == FACT_NO)
+			target->published_in_round = volume->growth.round;
 		target->published = mount_fact_after(step, target->published, outcome);
 		target->reconstructed &= target->published != FACT_YES;
 		target->republish_due &= outcome->call != CSI_OUTCOME_DONE;
@@ -164,6 +172,7 @@ void mount_note_outcome(struct node_volume *volume, struct target *target, enum 
 		target->reconstructed &= target->published != FACT_NO;
 		target->failed_unpublishes =
 			target->published == FACT_NO ? 0 : target->failed_unpublishes + 1;
+		growth_note_undone(volume);
 		break;
 	case MOUNT_STEP_CHECK_CLOSED:
 		volume->maybe_open = outcome->call != CSI_OUTCOME_DONE;
@@ -198,6 +207,7 @@ void mount_note_record(struct node_volume *volume, const struct volume *record, 
 {
 	const struct attachment *attachment = volume_attachment(record, node);
 	volume->attached = attachment && attachment->state == ATTACHMENT_ATTACHED;
+	growth_note_record(volume, record, node);
 	volume->attachment_stuck = attachment && attachment->trouble.failures >= TROUBLE_PERSISTENT;
 
 	g_autoptr(GHashTable) claims = g_hash_table_new(g_str_hash, g_str_equal);

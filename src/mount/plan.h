@@ -7,7 +7,7 @@
  * are therefore the same thing: after a restart everything is simply uncertain. */
 #pragma once
 
-#include "catalog/volume.h"
+#include "catalog/expansion.h"
 #include "mount/intent.h"
 
 enum fact {
@@ -38,6 +38,7 @@ struct target {
 	enum fact published;
 	bool reconstructed; /* found at a start, and not yet confirmed or undone */
 	bool republish_due;
+	int64_t published_in_round; /* of an expansion that was due just then */
 	unsigned int failed_unpublishes;
 
 	/* The runner's, and no part of any rule. */
@@ -49,6 +50,12 @@ struct target {
 	char *ailment;               /* why it is unhealthy */
 };
 
+struct node_growth {
+	int64_t round; /* of the expansion that is due on this node, or 0 */
+	struct node_expansion last;
+	bool unreported; /* `last` may not be in the record yet */
+};
+
 struct node_volume {
 	enum fact staged;
 	bool staging_is_mount; /* some drivers stage without mounting anything there */
@@ -57,6 +64,7 @@ struct node_volume {
 	bool attached;
 	bool attachment_stuck; /* its attach or detach keeps failing */
 	unsigned int failed_unstages;
+	struct node_growth growth;
 	GPtrArray *targets;
 
 	/* The runner's. */
@@ -66,6 +74,7 @@ struct node_volume {
 	char *spec_name;
 	char *key; /* of its record in the catalog, or NULL if none is known */
 	bool block;
+	struct measurement *measurement;
 	bool restage; /* a mount of it has died, so the next workload must not trust the staging */
 };
 
@@ -84,6 +93,8 @@ enum mount_step {
 
 	MOUNT_STEP_STAGE,
 	MOUNT_STEP_PUBLISH,
+	MOUNT_STEP_EXPAND,
+	MOUNT_STEP_REPORT_EXPANSION,
 
 	MOUNT_STEP_UNPUBLISH,
 	MOUNT_STEP_UNSTAGE,
@@ -135,3 +146,17 @@ void mount_note_record(struct node_volume *volume, const struct volume *record, 
 
 /* True when the volume can be forgotten. */
 bool mount_is_gone(const struct node_volume *volume);
+
+/* A target that is wanted and certainly published, or NULL. */
+const struct target *mount_first_in_use(const struct node_volume *volume);
+
+/* Expansion, in expansion_plan.c. */
+bool growth_wants_call(const struct node_volume *volume, const struct target *target);
+/* Whether a target that was just published should wait for the first attempt. */
+bool growth_holds_back(const struct node_volume *volume, const struct target *target);
+/* Works out the outcome's verdict, and copies its text. */
+void growth_note_call(struct node_volume *volume, struct node_expansion outcome, enum rpc_code code,
+		      bool refused);
+void growth_note_record(struct node_volume *volume, const struct volume *record, const char *node);
+/* What could not be done while the volume was mounted is tried again once it has not been. */
+void growth_note_undone(struct node_volume *volume);

@@ -153,6 +153,27 @@ static bool skip_detach(const struct pass *pass)
 	return true;
 }
 
+static bool expand(const struct pass *pass, const struct target *target)
+{
+	const char *subject = target->published == FACT_YES ? target->uid : NULL;
+	if (!work_begin(pass->work,
+			&(struct work_step){csi_method_name(CSI_NODE_EXPAND_VOLUME), subject,
+					    pass->volume->plugin, .hint = HINT_PLUGIN}))
+		return false;
+	mount_expand(pass->mounter, pass->work, target);
+	return true;
+}
+
+static bool report_expansion(const struct pass *pass)
+{
+	if (!pass->record)
+		pass->volume->growth.unreported = false;
+	if (!pass->record || !begin_write(pass))
+		return false;
+	mount_report_expansion(pass->mounter, pass->work, pass->volume);
+	return true;
+}
+
 static bool wait_for(const struct pass *pass, enum mount_step step, const struct target *target)
 {
 	const struct mounter *mounter = pass->mounter;
@@ -202,6 +223,10 @@ static bool try_step(const struct pass *pass, struct target *target)
 		return begin_call(pass, step, NULL, CSI_NODE_STAGE_VOLUME, HINT_PLUGIN);
 	case MOUNT_STEP_PUBLISH:
 		return begin_call(pass, step, target, CSI_NODE_PUBLISH_VOLUME, HINT_PLUGIN);
+	case MOUNT_STEP_EXPAND:
+		return expand(pass, target);
+	case MOUNT_STEP_REPORT_EXPANSION:
+		return report_expansion(pass);
 	case MOUNT_STEP_UNPUBLISH:
 		return begin_call(pass, step, target, CSI_NODE_UNPUBLISH_VOLUME, HINT_FORCE);
 	case MOUNT_STEP_UNSTAGE:
@@ -267,6 +292,7 @@ void mount_run(struct work *work, void *data)
 	ARRAY_FOR_EACH(struct target, target, pass.volume->targets)
 		if (try_step(&pass, target))
 			return;
-	if (!try_step(&pass, NULL) && mount_is_gone(pass.volume))
+	if (!try_step(&pass, NULL) && !mount_try_measure(pass.mounter, work, pass.volume) &&
+	    mount_is_gone(pass.volume))
 		g_hash_table_remove(pass.mounter->volumes, work_key(work));
 }

@@ -13,3 +13,11 @@ void mount_call(struct mounter *mounter, struct work *work, enum mount_step step
 
 /* Compares the facts with the kernel: inspect.c. */
 void mount_inspect(struct mounter *mounter, struct work *work, struct node_volume *volume);
+
+/* NodeExpandVolume, and the write of its outcome: expansion.c. */
+void mount_expand(struct mounter *mounter, struct work *work, const struct target *target);
+void mount_report_expansion(struct mounter *mounter, struct work *work, struct node_volume *volume);
+
+/* If somebody has asked for the volume's usage, begins a step of its own for that: usage.c. */
+bool mount_try_measure(struct mounter *mounter, struct work *work,
+		       const struct node_volume *volume);

@@ -5,6 +5,7 @@
 #include "base/each.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "mount/usage.h"
 
 char *node_volume_id(const char *plugin, const char *handle_sha256)
 {
@@ -53,6 +54,8 @@ void node_volume_free(void *data)
 	ARRAY_FOR_EACH(struct target, target, volume->targets)
 		target_free(target);
 	g_ptr_array_unref(volume->targets);
+	measurement_free(volume->measurement);
+	g_free(volume->growth.last.error);
 	g_free(volume->key);
 	g_free(volume->spec_name);
 	g_free(volume->handle);
@@ -94,7 +97,11 @@ void node_volume_refresh(struct mounter *mounter, struct node_volume *volume)
 	const struct volume *record = node_volume_record(mounter, volume);
 	if (record)
 		add_claimed_targets(mounter, volume, record);
+	int64_t round = volume->growth.round;
 	mount_note_record(volume, record, mounter->host->node);
+	/* A workload may have been held back for an expansion that is no longer due. */
+	if (round != 0 && round != volume->growth.round)
+		mounter_notify(mounter, volume, NULL);
 	workqueue_add(mounter->queue, volume->id);
 }
 

@@ -23,6 +23,9 @@ struct mounter {
 	mount_held_fn *is_held; /* NULL until every workload has been announced */
 	void *held_data;
 
+	GHashTable *to_measure; /* the IDs of the volumes whose usage somebody has asked for */
+	unsigned int measuring;
+
 	struct strays *strays;
 	struct monitor *monitor;
 	struct republisher *republisher;

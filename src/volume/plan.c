@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/strmap.h"
 #include "base/text.h"
 
 enum volume_write volume_plan_write(struct volume *volume, const struct volume_memory *memory,
@@ -9,6 +10,8 @@ enum volume_write volume_plan_write(struct volume *volume, const struct volume_m
 {
 	enum volume_write write =
 		view->leader ? provision_plan_write(volume, memory, view) : VOLUME_WRITE_NOTHING;
+	if (write != VOLUME_WRITE_REMOVE && view->leader && change_plan_write(volume, memory, view))
+		write = VOLUME_WRITE_UPDATE;
 	if (write != VOLUME_WRITE_REMOVE && attach_plan_write(volume, memory, view))
 		return VOLUME_WRITE_UPDATE;
 	return write;
@@ -78,9 +81,23 @@ static enum trace trace_of(const struct csi_result *result)
 	return TRACE_FAILED;
 }
 
-static void forget_report(struct volume_memory *memory)
+struct call_report *call_report_new(const struct csi_result *result, const char *node)
 {
-	struct call_report *report = g_steal_pointer(&memory->report);
+	struct call_report *report = g_new(struct call_report, 1);
+	*report = (struct call_report){
+		.method = result->method,
+		.node = g_strdup(node),
+		.code = result->code,
+		.outcome = result->outcome,
+		.error = result->error ? g_strdup(result->error->message) : NULL,
+		.refused = error_is(result->error, ERROR_REFUSED),
+	};
+	schema_assign(&csi_reply_schema, &report->reply, &result->reply);
+	return report;
+}
+
+void call_report_free(struct call_report *report)
+{
 	if (!report)
 		return;
 
@@ -100,22 +117,14 @@ void volume_memory_note_call(struct volume_memory *memory, const char *node,
 	    !strv_contains(memory->maybe_attached, node))
 		strv_append(&memory->maybe_attached, node);
 
-	forget_report(memory);
-	memory->report = g_new(struct call_report, 1);
-	*memory->report = (struct call_report){
-		.method = result->method,
-		.node = g_strdup(node),
-		.code = result->code,
-		.outcome = result->outcome,
-		.error = result->error ? g_strdup(result->error->message) : NULL,
-		.refused = error_is(result->error, ERROR_REFUSED),
-	};
-	schema_assign(&csi_reply_schema, &memory->report->reply, &result->reply);
+	call_report_free(memory->report);
+	memory->report = call_report_new(result, node);
 }
 
 void volume_memory_trim(struct volume_memory *memory, const struct volume *volume)
 {
-	forget_report(memory);
+	g_clear_pointer(&memory->report, call_report_free);
+	g_clear_pointer(&memory->asked_parameters, strmap_free);
 	if (!volume || volume->handle || volume->absent)
 		memory->creation = TRACE_NONE;
 

@@ -26,16 +26,23 @@ struct call_report {
 	struct csi_reply reply;
 };
 
+struct call_report *call_report_new(const struct csi_result *result, const char *node);
+void call_report_free(struct call_report *report);
+
 /* What the leader knows about a volume beyond its record. It lasts for one term at most, and losing
  * it costs only repeated calls. Zeroed is empty. */
 struct volume_memory {
 	enum trace creation;
 	char **maybe_attached; /* nodes */
 	struct call_report *report;
+	/* What the latest expansion or modification was sent with. */
+	int64_t asked_bytes;
+	GHashTable *asked_parameters;
 };
 
 struct volume_view {
-	const struct custody *leader; /* NULL unless this node leads */
+	const struct custody *leader;      /* NULL unless this node leads */
+	const struct csi_info *controller; /* NULL unless it is ready */
 	bool controller_ready;
 	bool controller_attaches; /* only meaningful if it is ready */
 	bool handle_taken;        /* another volume has the handle in the memory's report */
@@ -59,6 +66,9 @@ enum volume_write volume_plan_write(struct volume *volume, const struct volume_m
 bool volume_plan_call(const struct volume *volume, const struct attachment *attachment,
 		      enum csi_method *method);
 
+/* Likewise for ControllerExpandVolume or ControllerModifyVolume. */
+bool change_plan_call(const struct volume *volume, enum csi_method method);
+
 /* `node` is that of an attach or a detach, else NULL. */
 void volume_memory_note_call(struct volume_memory *memory, const char *node,
 			     const struct csi_result *result);
@@ -67,10 +77,12 @@ void volume_memory_trim(struct volume_memory *memory, const struct volume *volum
 bool volume_memory_is_empty(const struct volume_memory *memory);
 void volume_memory_clear(struct volume_memory *memory);
 
-/* The two halves of volume_plan_write, and what they share. */
+/* The parts of volume_plan_write, and what they share. */
 enum volume_write provision_plan_write(struct volume *volume, const struct volume_memory *memory,
 				       const struct volume_view *view);
 bool attach_plan_write(struct volume *volume, const struct volume_memory *memory,
+		       const struct volume_view *view);
+bool change_plan_write(struct volume *volume, const struct volume_memory *memory,
 		       const struct volume_view *view);
 bool trouble_note(struct trouble *trouble, const struct call_report *report);
 bool custody_take(struct custody *custody, const struct custody *leader);

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "catalog/secret.h"
 #include "csi/client.h"
+#include "volume/origin.h"
 
 struct put {
 	const struct volume_desk *desk;
@@ -16,12 +17,14 @@ struct put {
 	struct volume *fresh; /* the record, should there be none */
 	bool seen;            /* the record has been ours at some time */
 	struct subscription *plugins;
+	struct subscription *snapshots;
 };
 
 static void put_free(void *data)
 {
 	struct put *put = data;
 	subscription_free(put->plugins);
+	subscription_free(put->snapshots);
 	volume_free(put->fresh);
 	schema_clear(&volume_spec_schema, &put->spec);
 	g_free(put->key);
@@ -30,10 +33,7 @@ static void put_free(void *data)
 
 static bool has_controller(const struct put *put)
 {
-	const char *plugin = put->fresh->spec.plugin;
-	struct cluster *cluster = put->desk->catalog->cluster;
-	return registry_has(put->desk->registry, PLUGIN_CSI_CONTROLLER, plugin) ||
-	       (cluster_is_shared(cluster) && cluster_leader(cluster, plugin));
+	return volume_check_controller(put->desk, put->fresh, NULL);
 }
 
 /* Fills in what depends on the plugin. It is ERROR_UNAVAILABLE until that can be known. */
@@ -103,6 +103,7 @@ static bool write_with_secrets(struct operation *operation, const struct put *pu
 	}
 	struct custody custody;
 	if (volume->state == VOLUME_CREATING) {
+		volume_hold_source(change, volume);
 		schema_clear(&custody_schema, &volume->custody);
 		if (catalog_change_as_leader(change, volume, &custody))
 			schema_assign(&custody_schema, &volume->custody, &custody);
@@ -111,17 +112,28 @@ static bool write_with_secrets(struct operation *operation, const struct put *pu
 	return operation_commit(operation, change);
 }
 
+/* From the start each time, since a class or a source may have changed during a wait. */
+static bool draft(struct put *put, GError **error)
+{
+	g_autoptr(volume_record) last = put->fresh;
+	put->fresh = volume_new(last->namespace, last->name, last->uid, &put->spec);
+	put->fresh->created_ms = last->created_ms;
+	return volume_take_origin(put->desk->catalog, put->fresh, error);
+}
+
 static bool add(struct operation *operation, struct put *put, GError **error)
 {
 	g_autoptr(GError) failure = NULL;
 	if (put->seen)
 		return error_set(error, ERROR_CONFLICT, "volume %s was deleted meanwhile",
 				 put->fresh->name);
-	if (place(put, &failure))
+	bool drafted = draft(put, &failure);
+	if (drafted && place(put, &failure))
 		return check_handle_is_new(put, error) &&
 		       write_with_secrets(operation, put, put->fresh, error);
 	if (error_is(failure, ERROR_UNAVAILABLE))
-		return operation_wait(operation, "its plugin: %s", failure->message);
+		return operation_wait(operation, "%s%s", drafted ? "its plugin: " : "",
+				      failure->message);
 	g_propagate_error(error, g_steal_pointer(&failure));
 	return false;
 }
@@ -163,7 +175,7 @@ static bool advance(struct operation *operation, void *data, GError **error)
 	if (volume->state == VOLUME_DELETING)
 		return operation_wait(operation, "the deletion of the volume that has this name");
 
-	if (!ours && !put->fresh->registered && !volume_matches(volume, &put->fresh->spec, error))
+	if (!ours && !put->fresh->registered && !volume_matches_request(volume, &put->spec, error))
 		return false;
 	put->seen = true;
 	if (volume->state != VOLUME_READY)
@@ -185,8 +197,14 @@ static bool undo(struct operation *operation, void *data)
 static void on_plugin(const char *plugin, const void *detail, void *data)
 {
 	const struct put *put = data;
-	if (g_str_equal(plugin, put->fresh->spec.plugin))
+	if (text_equal(plugin, put->fresh->spec.plugin))
 		operations_notify(put->desk->catalog->host, "volume", put->key);
+}
+
+static void on_snapshot(const char *key, const void *change, void *data)
+{
+	const struct put *put = data;
+	operations_notify(put->desk->catalog->host, "volume", put->key);
 }
 
 struct operation *volume_put(const struct volume_desk *desk, const char *namespace,
@@ -200,8 +218,8 @@ struct operation *volume_put(const struct volume_desk *desk, const char *namespa
 	schema_assign(&volume_spec_schema, &put->spec, spec);
 	put->fresh = volume_new(namespace, name, uid, spec);
 	put->fresh->created_ms = clock_wall_ms();
-	if (!spec->plugin)
-		put->fresh->spec.plugin = g_strdup(LOCAL_PLUGIN_NAME);
+	if (spec->from_snapshot)
+		put->snapshots = table_subscribe(desk->catalog->snapshots, on_snapshot, put);
 	put->plugins = registry_subscribe_instances(desk->registry, on_plugin, put);
 	return operation_start(desk->catalog, "volume", put->key, deadline_ms, &type, put);
 }

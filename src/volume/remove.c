@@ -3,6 +3,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "volume/origin.h"
 
 struct removal {
 	const struct volume_desk *desk;
@@ -58,7 +59,9 @@ static bool advance(struct operation *operation, void *data, GError **error)
 		return true;
 
 	bool unconfirmed = volume->state == VOLUME_VALIDATING || volume->state == VOLUME_FAILED;
-	bool only_forget = removal->how == VOLUME_DEREGISTER || volume->absent ||
+	bool retained = removal->how == VOLUME_DELETE && volume->state == VOLUME_READY &&
+			!volume->registered && volume->spec.reclaim_policy == RECLAIM_RETAIN;
+	bool only_forget = removal->how == VOLUME_DEREGISTER || retained || volume->absent ||
 			   (volume->registered && unconfirmed);
 	if (volume->registered && removal->how == VOLUME_DELETE && !only_forget)
 		return error_set(error, ERROR_CONFLICT,
@@ -67,6 +70,10 @@ static bool advance(struct operation *operation, void *data, GError **error)
 				 volume->name);
 	if (schema_list_length(volume->claims) > 0)
 		return wait_for_claims(operation, removal, volume, error);
+	if (retained && !operation_result(operation)->hint)
+		operation_result(operation)->hint =
+			g_strdup_printf("its data is retained: plugin %s knows it as %s",
+					volume->spec.plugin, volume->handle);
 	if (only_forget)
 		return volume_desk_write(desk, operation, removal->key, NULL);
 
@@ -77,7 +84,8 @@ static bool advance(struct operation *operation, void *data, GError **error)
 				 volume->spec.plugin, volume->name, volume->trouble.error);
 	if (volume->state == VOLUME_DELETING)
 		return volume_desk_wait(desk, operation, removal->key);
-	return begin_deleting(operation, removal, volume);
+	return volume_check_not_a_source(desk->catalog, volume, error) &&
+	       begin_deleting(operation, removal, volume);
 }
 
 struct operation *volume_remove(const struct volume_desk *desk, const char *key,

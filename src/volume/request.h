@@ -9,6 +9,8 @@ struct volume_desk {
 	struct catalog *catalog;
 	struct registry *registry;
 	struct volume_watcher *watcher;
+	struct snapshotter *snapshotter;
+	struct queries *queries;
 	/* Whether a claim that is still taken is about to go, because its holder has ended. */
 	bool (*claim_is_ending)(const struct claim *claim, void *data);
 	void *data;
@@ -21,7 +23,7 @@ struct operation *volume_put(const struct volume_desk *desk, const char *namespa
 			     const char *name, const struct volume_spec *spec, int64_t deadline_ms);
 
 enum volume_removal {
-	VOLUME_DELETE,        /* destroys the data, unless the volume was registered */
+	VOLUME_DELETE,        /* destroys the data, unless it was registered or is to be retained */
 	VOLUME_DELETE_FORCED, /* even then */
 	VOLUME_DEREGISTER,    /* only forgets */
 };
@@ -29,6 +31,20 @@ enum volume_removal {
 /* Waits for claims whose holders have ended, and refuses if there are others. */
 struct operation *volume_remove(const struct volume_desk *desk, const char *key,
 				enum volume_removal how, int64_t deadline_ms);
+
+/* Waits until the volume has the size. The node's part is left for the next mount if it cannot be
+ * done now, and the result then has a hint. One that times out goes on. */
+struct operation *volume_expand(const struct volume_desk *desk, const char *key, int64_t size_bytes,
+				int64_t deadline_ms);
+/* Changes these mutable parameters, which are copied, and leaves the others. */
+struct operation *volume_modify(const struct volume_desk *desk, const char *key,
+				GHashTable *parameters, int64_t deadline_ms);
+/* What an expansion or a modification of an existing volume is waiting for, or NULL. */
+char *volume_describe_change(const struct volume_desk *desk, const char *key);
+
+/* ERROR_UNSUPPORTED unless this node or another has a controller for the volume's plugin. */
+bool volume_check_controller(const struct volume_desk *desk, const struct volume *volume,
+			     GError **error);
 
 /* Lets the operations on a volume wait for the watcher, saying what that is doing. */
 bool volume_desk_wait(const struct volume_desk *desk, struct operation *operation, const char *key);

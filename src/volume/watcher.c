@@ -1,6 +1,7 @@
 #include "volume/watcher.h"
 
 #include "base/each.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "volume/plan.h"
 
@@ -97,6 +98,7 @@ static struct volume_view view_of(struct pass *pass, const struct custody *leade
 		registry_csi(registry, PLUGIN_CSI_CONTROLLER, plugin, NULL);
 	return (struct volume_view){
 		.leader = leader,
+		.controller = client ? csi_client_info(client) : NULL,
 		.controller_ready = client != NULL,
 		.controller_attaches =
 			client && registry_settings(registry, plugin)->attach_required &&
@@ -167,7 +169,7 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 	if (!volume_plan_call(volume, attachment, &method))
 		return false;
 
-	g_autofree char *name = g_strconcat("berth-", volume->uid, NULL);
+	g_autofree char *name = csi_name_for(volume->uid);
 	g_autoptr(GPtrArray) nearby = g_ptr_array_new();
 	if (volume->creator_topology)
 		g_ptr_array_add(nearby, volume->creator_topology);
@@ -190,13 +192,42 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 			       pass->watcher);
 }
 
+static bool try_change(struct pass *pass, struct volume_memory *memory, enum csi_method method)
+{
+	const struct volume *volume = pass->volume;
+	if (!change_plan_call(volume, method))
+		return false;
+
+	bool expand = method == CSI_CONTROLLER_EXPAND_VOLUME;
+	struct controller_step step = {
+		.plugin = volume->spec.plugin,
+		.hint = expand ? "mend the plugin; expanding to the present size withdraws the "
+				 "request"
+			       : "mend the plugin, or ask for other parameters",
+		.secret = volume_spec_secret(&volume->spec, expand ? SECRET_CONTROLLER_EXPAND
+								   : SECRET_CONTROLLER_MODIFY),
+		.as_leader = !volume->host,
+		.request = volume_request(volume, method),
+	};
+	step.request.required_bytes = volume->expansion.size_bytes;
+	step.request.limit_bytes = 0;
+	step.request.mutable_parameters = volume->modification.parameters;
+	if (!controller_call(pass->watcher->controllers, pass->work, &step, on_called,
+			     pass->watcher))
+		return false;
+	memory->asked_bytes = volume->expansion.size_bytes;
+	memory->asked_parameters = strmap_copy(volume->modification.parameters);
+	return true;
+}
+
 /* An attach that keeps failing on one node holds up no other. */
-static bool try_calls(struct pass *pass)
+static bool try_calls(struct pass *pass, struct volume_memory *memory)
 {
 	ARRAY_FOR_EACH(struct attachment, attachment, pass->volume->attachments)
 		if (try_call(pass, attachment))
 			return true;
-	return try_call(pass, NULL);
+	return try_call(pass, NULL) || try_change(pass, memory, CSI_CONTROLLER_EXPAND_VOLUME) ||
+	       try_change(pass, memory, CSI_CONTROLLER_MODIFY_VOLUME);
 }
 
 static void wait_out_doubts(struct pass *pass)
@@ -229,7 +260,7 @@ static void run(struct work *work, void *data)
 	if (try_write(&pass, memory))
 		return;
 	volume_memory_trim(memory, pass.volume);
-	if (term != 0 && try_calls(&pass))
+	if (term != 0 && try_calls(&pass, memory))
 		return;
 	if (pass.doubt_ms && pass.volume->doubts)
 		wait_out_doubts(&pass);

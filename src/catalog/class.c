@@ -1,0 +1,119 @@
+#include "catalog/class.h"
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/error.h"
+#include "base/text.h"
+
+#define SCHEMA_TYPE struct class
+#define COMMON_FIELDS                                                                              \
+	FIELD_STRING("plugin", plugin, .required = true), FIELD_MAP("parameters", parameters),     \
+		FIELD_BOOL("default", is_default)
+#define STORAGE_FIELDS                                                                             \
+	FIELD_ENUM("reclaimPolicy", policy, reclaim_policy_names),                                 \
+		FIELD_STRV("mountOptions", mount_options),                                         \
+		FIELD_BOOL("allowExpansion", allow_expansion),                                     \
+		FIELD_MAPS("allowedTopologies", allowed_topologies)
+
+const struct schema class_schema = SCHEMA({
+	COMMON_FIELDS,
+	STORAGE_FIELDS,
+	FIELD_INT("defaultSinceMs", default_since_ms),
+	FIELD_END,
+});
+static const struct schema storage_request_schema = SCHEMA({
+	COMMON_FIELDS,
+	STORAGE_FIELDS,
+	FIELD_END,
+});
+static const struct schema snapshot_request_schema = SCHEMA({
+	COMMON_FIELDS,
+	FIELD_ENUM("deletionPolicy", policy, reclaim_policy_names),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+const struct schema *const class_request_schemas[] = {&storage_request_schema,
+						      &snapshot_request_schema};
+const char *const class_nouns[] = {"storage class", "snapshot class"};
+
+struct table *class_table(const struct catalog *catalog, enum class_kind kind)
+{
+	return kind == CLASS_STORAGE ? catalog->storage_classes : catalog->snapshot_classes;
+}
+
+const struct class *class_find(const struct catalog *catalog, enum class_kind kind,
+			       const char *name, GError **error)
+{
+	const struct class *class = table_get(class_table(catalog, kind), name);
+	if (class)
+		return class;
+
+	g_autofree const char **names = table_keys(class_table(catalog, kind), NULL);
+	const char *nearest = text_nearest(name, names);
+	if (nearest)
+		return error_set(error, ERROR_NOT_FOUND,
+				 "there is no %s \"%s\"; did you mean \"%s\"?", class_nouns[kind],
+				 name, nearest);
+	return error_set(error, ERROR_NOT_FOUND, "there is no %s \"%s\"", class_nouns[kind], name);
+}
+
+const char *class_default(const struct catalog *catalog, enum class_kind kind, const char *plugin)
+{
+	const char *newest = NULL;
+	int64_t newest_ms = 0;
+	g_autofree const char **names = table_keys(class_table(catalog, kind), NULL);
+	STRV_FOR_EACH(name, names) {
+		const struct class *class = table_get(class_table(catalog, kind), name);
+		if (class->default_since_ms > newest_ms &&
+		    (!plugin || g_str_equal(plugin, class->plugin))) {
+			newest = name;
+			newest_ms = class->default_since_ms;
+		}
+	}
+	return newest;
+}
+
+struct class_put {
+	struct catalog *catalog;
+	enum class_kind kind;
+	char *name;
+	struct class *class;
+	bool sent;
+};
+
+static void class_put_free(void *data)
+{
+	struct class_put *put = data;
+	schema_free(&class_schema, put->class);
+	g_free(put->name);
+	g_free(put);
+}
+
+static bool advance(struct operation *operation, void *data, GError **error)
+{
+	struct class_put *put = data;
+	struct table *table = class_table(put->catalog, put->kind);
+	const struct class *stored = table_get(table, put->name);
+	if (!put->class && !put->sent && !class_find(put->catalog, put->kind, put->name, error))
+		return false;
+	if (put->class && put->class->is_default)
+		put->class->default_since_ms =
+			stored && stored->is_default ? stored->default_since_ms : clock_wall_ms();
+	if (schema_equal(&class_schema, stored, put->class))
+		return true;
+
+	struct catalog_change *change = catalog_change_new(put->catalog);
+	txn_update(change->txn, table, put->name, put->class);
+	put->sent = true;
+	return operation_commit(operation, change);
+}
+
+struct operation *class_put(struct catalog *catalog, enum class_kind kind, const char *name,
+			    const struct class *class, int64_t deadline_ms)
+{
+	static const struct operation_type type = {.advance = advance, .free = class_put_free};
+	struct class_put put = {catalog, kind, g_strdup(name), schema_copy(&class_schema, class)};
+	return operation_start(catalog, class_nouns[kind], name, deadline_ms, &type,
+			       g_memdup2(&put, sizeof(put)));
+}

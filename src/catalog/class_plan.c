@@ -1,0 +1,173 @@
+#include "catalog/class_plan.h"
+
+#include <string.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/name.h"
+#include "base/strmap.h"
+#include "base/text.h"
+
+#define RESERVED "csi.storage.k8s.io/"
+#define FS_TYPE_KEY RESERVED "fstype"
+
+/* What comes between RESERVED and "secret-name" or "secret-namespace". */
+static const char *const volume_secret_prefixes[] = {
+	[SECRET_DEFAULT] = "",
+	[SECRET_PROVISION] = "provisioner-",
+	[SECRET_CONTROLLER_PUBLISH] = "controller-publish-",
+	[SECRET_NODE_STAGE] = "node-stage-",
+	[SECRET_NODE_PUBLISH] = "node-publish-",
+	[SECRET_CONTROLLER_EXPAND] = "controller-expand-",
+	[SECRET_NODE_EXPAND] = "node-expand-",
+	[SECRET_CONTROLLER_MODIFY] = "controller-modify-",
+	NULL,
+};
+/* The second is for listing, which berth does not do. */
+static const char *const snapshot_secret_prefixes[] = {"snapshotter-", "snapshotter-list-", NULL};
+
+static char *secret_key(const char *prefix, const char *part)
+{
+	return g_strconcat(RESERVED, prefix, "secret-", part, NULL);
+}
+
+/* One berth volume is both the claim and its PersistentVolume, and likewise for a snapshot. */
+static char *fill_template(const char *text, enum class_kind kind, struct class_user user,
+			   GError **error)
+{
+	static const char *const variables[][3] = {
+		[CLASS_STORAGE] = {"${pvc.namespace}", "${pvc.name}", "${pv.name}"},
+		[CLASS_SNAPSHOT] = {"${volumesnapshot.namespace}", "${volumesnapshot.name}",
+				    "${volumesnapshotcontent.name}"},
+	};
+	const char *const *known = variables[kind];
+	g_autoptr(GString) filled = g_string_new(text);
+	for (size_t i = 0; i < G_N_ELEMENTS(variables[0]); i++)
+		g_string_replace(filled, known[i], i == 0 ? user.namespace : user.name, 0);
+	if (strstr(filled->str, "${"))
+		return error_set(
+			error, ERROR_INVALID,
+			"\"%s\" has a template that berth cannot fill; it knows %s, %s and %s",
+			text, known[0], known[1], known[2]);
+	return g_string_free(g_steal_pointer(&filled), false);
+}
+
+/* Leaves *key NULL if the class names no such secret. */
+static bool read_secret(const struct class *class, enum class_kind kind, const char *prefix,
+			struct class_user user, char **key, GError **error)
+{
+	g_autofree char *name_key = secret_key(prefix, "name");
+	g_autofree char *namespace_key = secret_key(prefix, "namespace");
+	const char *name = strmap_get(class->parameters, name_key);
+	const char *namespace = strmap_get(class->parameters, namespace_key);
+	if (text_is_empty(name))
+		return text_is_empty(namespace) ||
+		       error_set(error, ERROR_INVALID, "%s is given without %s", namespace_key,
+				 name_key);
+
+	g_autofree char *template =
+		name_join(text_is_empty(namespace) ? user.namespace : namespace, name);
+	g_autofree char *reference = fill_template(template, kind, user, error);
+	*key = reference ? name_qualify("secret", reference, user.namespace, error) : NULL;
+	return *key || error_prefix(error, "%s", name_key);
+}
+
+static GHashTable *parameters_for_driver(const struct class *class)
+{
+	GHashTable *parameters = NULL;
+	g_autofree const char **keys = strmap_keys(class->parameters);
+	STRV_FOR_EACH(key, keys)
+		if (!g_str_has_prefix(key, RESERVED))
+			strmap_set(&parameters, key, strmap_get(class->parameters, key));
+	return parameters;
+}
+
+bool class_to_volume_spec(const struct class *class, struct class_user volume,
+			  struct volume_spec *spec, GError **error)
+{
+	spec->plugin = g_strdup(class->plugin);
+	spec->parameters = parameters_for_driver(class);
+	spec->fs_type = g_strdup(strmap_get(class->parameters, FS_TYPE_KEY));
+	spec->mount_options = g_strdupv(class->mount_options);
+	spec->reclaim_policy = class->policy;
+	ARRAY_FOR_EACH(GHashTable, segments, class->allowed_topologies)
+		schema_list_add(&spec->requisite_topology, strmap_copy(segments));
+
+	for (enum secret_use use = 0; volume_secret_prefixes[use]; use++) {
+		g_autofree char *key = NULL;
+		if (!read_secret(class, CLASS_STORAGE, volume_secret_prefixes[use], volume, &key,
+				 error))
+			return false;
+		if (key)
+			strmap_set(&spec->secrets, secret_use_names[use], key);
+	}
+	return true;
+}
+
+bool class_to_snapshot(const struct class *class, struct class_user snapshot,
+		       GHashTable **parameters, char **secret, GError **error)
+{
+	*parameters = parameters_for_driver(class);
+	return read_secret(class, CLASS_SNAPSHOT, snapshot_secret_prefixes[0], snapshot, secret,
+			   error);
+}
+
+static bool check_reserved_keys(enum class_kind kind, const struct class *class, GError **error)
+{
+	g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
+	STRV_FOR_EACH(prefix,
+		      (kind == CLASS_STORAGE ? volume_secret_prefixes : snapshot_secret_prefixes)) {
+		g_ptr_array_add(known, secret_key(prefix, "name"));
+		g_ptr_array_add(known, secret_key(prefix, "namespace"));
+	}
+	if (kind == CLASS_STORAGE)
+		g_ptr_array_add(known, g_strdup(FS_TYPE_KEY));
+
+	g_autofree const char **keys = strmap_keys(class->parameters);
+	STRV_FOR_EACH(key, keys)
+		if (g_str_has_prefix(key, RESERVED) &&
+		    !g_ptr_array_find_with_equal_func(known, key, g_str_equal, NULL))
+			return error_set(error, ERROR_INVALID,
+					 "parameter \"%s\" is unknown, and its prefix is reserved",
+					 key);
+	return true;
+}
+
+/* A template that can never be filled is found now, by filling it for an example. */
+static bool check_templates(enum class_kind kind, const struct class *class, GError **error)
+{
+	const struct class_user example = {DEFAULT_NAMESPACE, "x"};
+	g_autofree char *secret = NULL;
+	if (kind == CLASS_SNAPSHOT)
+		return read_secret(class, kind, snapshot_secret_prefixes[0], example, &secret,
+				   error);
+
+	struct volume_spec spec = {0};
+	bool ok = class_to_volume_spec(class, example, &spec, error);
+	schema_clear(&volume_spec_schema, &spec);
+	return ok;
+}
+
+bool class_check(enum class_kind kind, const struct class *class, GError **error)
+{
+	json_auto_t *json = schema_encode(&class_schema, class);
+	if (json_dumpb(json, NULL, 0, JSON_COMPACT) > VOLUME_SPEC_MAX_BYTES)
+		return error_set(error, ERROR_TOO_LARGE,
+				 "the class takes more than the limit of %d bytes",
+				 VOLUME_SPEC_MAX_BYTES);
+	return name_check("plugin", class->plugin, error) &&
+	       check_reserved_keys(kind, class, error) && check_templates(kind, class, error);
+}
+
+void parameters_name_volume(GHashTable **parameters, struct class_user volume, const char *csi_name)
+{
+	bool templated = false;
+	HASH_FOR_EACH(char, value, *parameters)
+		templated = templated || strstr(value, "${") || strstr(value, "{{");
+	if (!templated)
+		return;
+
+	strmap_set(parameters, RESERVED "pvc/namespace", volume.namespace);
+	strmap_set(parameters, RESERVED "pvc/name", volume.name);
+	strmap_set(parameters, RESERVED "pv/name", csi_name);
+}

@@ -1,0 +1,51 @@
+/* A snapshot's record. No I/O. */
+#pragma once
+
+#include "catalog/volume.h"
+
+enum snapshot_state {
+	SNAPSHOT_CREATING, /* it has a handle once it is cut, and may take longer to be usable */
+	SNAPSHOT_READY,
+	SNAPSHOT_FAILED,
+	SNAPSHOT_DELETING,
+};
+
+extern const char *const snapshot_state_names[];
+
+/* What a user says. */
+struct snapshot_spec {
+	char *volume; /* in the snapshot's namespace */
+	char *class;
+	GHashTable *parameters;
+};
+
+struct snapshot {
+	char *namespace;
+	char *name;
+	char *uid;
+	int64_t created_ms;
+	struct snapshot_spec spec; /* with the class that was used, and that class's parameters */
+	char *secret;              /* its key, or NULL */
+	bool retain;
+	/* The volume as it was, without its claims. The snapshot has its plugin and its host, and a
+	 * restored volume its settings. */
+	struct volume source;
+
+	enum snapshot_state state;
+	/* Until there is a handle. If it is inherited, some call may have cut the snapshot. */
+	struct custody custody;
+	struct trouble trouble;
+
+	char *handle;
+	int64_t size_bytes; /* the least that a restored volume needs; 0 if not known */
+	int64_t taken_ms;
+};
+
+extern const struct schema snapshot_spec_schema;
+extern const struct schema snapshot_schema;
+
+typedef struct snapshot snapshot_record;
+void snapshot_free(struct snapshot *snapshot);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(snapshot_record, snapshot_free)
+
+bool snapshot_spec_check(const struct snapshot_spec *spec, GError **error);

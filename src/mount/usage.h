@@ -1,0 +1,26 @@
+/* How full and how well the volumes on this node are, as their plugins see it. A volume is measured
+ * only when somebody asks, as a step of its own, so the call overlaps no other on that volume. */
+#pragma once
+
+#include "mount/mounter.h"
+
+#define USAGE_MAX_CALLS 16
+/* It bounds how long a measurement can delay a release. */
+#define USAGE_CALL_TIMEOUT_MS 5000
+/* The host's waiters are notified under this key as measurements end. */
+#define USAGE_WAITER_KEY "usage"
+
+struct measurement {
+	int64_t wall_ms;
+	struct csi_stats stats;
+	char *error; /* why there are no stats, or NULL */
+};
+
+/* Does nothing unless the volume is mounted here and otherwise at rest. */
+void usage_measure(struct mounter *mounter, const struct volume *record);
+/* Given NULL, whether any volume is. */
+bool usage_is_being_measured(const struct mounter *mounter, const struct volume *record);
+/* The latest since the volume was mounted, borrowed until the loop turns; or NULL. */
+const struct measurement *usage_of(const struct mounter *mounter, const struct volume *record);
+
+void measurement_free(struct measurement *measurement);

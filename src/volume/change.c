@@ -1,0 +1,207 @@
+/* Expanding and modifying a volume. Each writes what is wanted, then waits for the watcher and the
+ * nodes. */
+#include "volume/request.h"
+
+#include "base/error.h"
+#include "base/strmap.h"
+#include "base/text.h"
+#include "catalog/class.h"
+#include "catalog/expansion.h"
+#include "csi/client.h"
+#include "volume/origin.h"
+
+struct change {
+	const struct volume_desk *desk;
+	char *key;
+	char *uid;
+	int64_t size_bytes;
+	GHashTable *parameters;
+	bool asked; /* the record shows the request */
+};
+
+static void change_free(void *data)
+{
+	struct change *change = data;
+	strmap_free(change->parameters);
+	g_free(change->uid);
+	g_free(change->key);
+	g_free(change);
+}
+
+static const struct volume *find_volume(struct operation *operation, struct change *change,
+					GError **error)
+{
+	const struct volume *volume = volume_find_ready(change->desk->catalog, change->key, error);
+	if (volume && change->uid && !g_str_equal(volume->uid, change->uid))
+		return error_set(error, ERROR_CONFLICT, "volume %s was deleted meanwhile",
+				 volume->name);
+	if (volume)
+		text_set(&change->uid, volume->uid);
+	change->asked = change->asked || operation_result(operation)->changed;
+	return volume;
+}
+
+/* True if there is nothing to write. */
+static bool ask(struct operation *operation, struct change *change, const struct volume *before,
+		const struct volume *after)
+{
+	change->asked = schema_equal(&volume_schema, before, after);
+	return change->asked || volume_desk_write(change->desk, operation, change->key, after);
+}
+
+static bool check_class(const struct catalog *catalog, const struct volume *volume, GError **error)
+{
+	const char *name = volume->spec.class;
+	const struct class *class = name ? class_find(catalog, CLASS_STORAGE, name, NULL) : NULL;
+	return !class || class->allow_expansion ||
+	       error_set(error, ERROR_CONFLICT,
+			 "storage class %s does not allow expansion; give it allowVolumeExpansion: "
+			 "true",
+			 name);
+}
+
+/* Says whether the leader has a part, as far as this node can tell. The leader decides the rest. */
+static bool find_route(const struct volume_desk *desk, const struct volume *volume,
+		       bool *controller, GError **error)
+{
+	const char *plugin = volume->spec.plugin;
+	const struct csi_client *node = registry_csi(desk->registry, PLUGIN_CSI_NODE, plugin, NULL);
+	const struct csi_client *own =
+		registry_csi(desk->registry, PLUGIN_CSI_CONTROLLER, plugin, NULL);
+	*controller = own ? csi_controller_can(csi_client_info(own), CSI_CONTROLLER_CAN_EXPAND)
+			  : volume_check_controller(desk, volume, NULL);
+	if (*controller || (node && csi_node_can(csi_client_info(node), CSI_NODE_CAN_EXPAND)))
+		return true;
+	if (!node && !own)
+		return registry_csi(desk->registry, PLUGIN_CSI_NODE, plugin, error);
+	*controller = !node;
+	return *controller ||
+	       error_set(error, ERROR_UNSUPPORTED, "plugin %s cannot expand volumes", plugin);
+}
+
+static bool ask_expansion(struct operation *operation, struct change *change,
+			  const struct volume *volume, GError **error)
+{
+	bool controller = true;
+	if (change->size_bytes > volume->capacity_bytes &&
+	    (!check_class(change->desk->catalog, volume, error) ||
+	     !find_route(change->desk, volume, &controller, error)))
+		return false;
+
+	g_autoptr(volume_record) changed = volume_copy(volume);
+	return expansion_request(changed, change->size_bytes, controller, error) &&
+	       ask(operation, change, volume, changed);
+}
+
+static bool advance_expand(struct operation *operation, void *data, GError **error)
+{
+	struct change *change = data;
+	const struct volume *volume = find_volume(operation, change, error);
+	if (!volume || (!change->asked && !ask_expansion(operation, change, volume, error)))
+		return false;
+
+	const struct expansion *expansion = &volume->expansion;
+	bool pending = expansion->controller_due || expansion->node_due;
+	if (volume->capacity_bytes < change->size_bytes &&
+	    expansion->size_bytes < change->size_bytes)
+		return error_set(error, ERROR_CONFLICT,
+				 "the expansion of volume %s was replaced by another request",
+				 volume->name);
+	if (expansion->trouble.refused && (pending || volume->capacity_bytes < change->size_bytes))
+		return error_set(error, ERROR_REFUSED, "plugin %s refused to expand volume %s: %s",
+				 volume->spec.plugin, volume->name, expansion->trouble.error);
+
+	g_autofree char *step = volume_describe_change(change->desk, change->key);
+	if (expansion->controller_due || expansion_awaited_node(volume))
+		return operation_wait(operation, "%s; the expansion goes on", step);
+	if (pending)
+		operation_result(operation)->hint = g_strdup_printf(
+			"the expansion is finished when the volume is next mounted%s%s",
+			expansion->trouble.error ? ": " : "", expansion->trouble.error ?: "");
+	return true;
+}
+
+static bool has_parameters(GHashTable *map, GHashTable *parameters)
+{
+	g_autoptr(GHashTable) merged = strmap_copy(map);
+	strmap_set_all(&merged, parameters);
+	return strmap_equal(merged, map);
+}
+
+static bool ask_modification(struct operation *operation, struct change *change,
+			     const struct volume *volume, GError **error)
+{
+	if (!volume_check_controller(change->desk, volume, error))
+		return false;
+
+	g_autoptr(volume_record) changed = volume_copy(volume);
+	strmap_set_all(&changed->spec.mutable_parameters, change->parameters);
+	if (!volume_spec_check_size(&changed->spec, error))
+		return false;
+	schema_assign(&volume_spec_schema, &changed->spec, &volume->spec);
+	/* It replaces one that is pending, which may have been applied without our hearing of it.
+	 */
+	if (changed->modification.parameters ||
+	    !has_parameters(volume->spec.mutable_parameters, change->parameters)) {
+		schema_clear(&modification_schema, &changed->modification);
+		changed->modification.parameters = strmap_copy(change->parameters);
+	}
+	return ask(operation, change, volume, changed);
+}
+
+static bool advance_modify(struct operation *operation, void *data, GError **error)
+{
+	struct change *change = data;
+	const struct volume *volume = find_volume(operation, change, error);
+	if (!volume || (!change->asked && !ask_modification(operation, change, volume, error)))
+		return false;
+
+	const struct modification *modification = &volume->modification;
+	if (modification->parameters)
+		return volume_desk_wait(change->desk, operation, change->key);
+	if (has_parameters(volume->spec.mutable_parameters, change->parameters))
+		return true;
+	if (modification->trouble.refused)
+		return error_set(error, ERROR_REFUSED, "plugin %s refused to modify volume %s: %s",
+				 volume->spec.plugin, volume->name, modification->trouble.error);
+	return error_set(error, ERROR_CONFLICT,
+			 "the modification of volume %s was replaced by another request",
+			 volume->name);
+}
+
+struct operation *volume_expand(const struct volume_desk *desk, const char *key, int64_t size_bytes,
+				int64_t deadline_ms)
+{
+	static const struct operation_type type = {.advance = advance_expand, .free = change_free};
+	struct change change = {desk, g_strdup(key), .size_bytes = size_bytes};
+	return operation_start(desk->catalog, "volume", key, deadline_ms, &type,
+			       g_memdup2(&change, sizeof(change)));
+}
+
+struct operation *volume_modify(const struct volume_desk *desk, const char *key,
+				GHashTable *parameters, int64_t deadline_ms)
+{
+	static const struct operation_type type = {.advance = advance_modify, .free = change_free};
+	struct change change = {desk, g_strdup(key), .parameters = strmap_copy(parameters)};
+	return operation_start(desk->catalog, "volume", key, deadline_ms, &type,
+			       g_memdup2(&change, sizeof(change)));
+}
+
+char *volume_describe_change(const struct volume_desk *desk, const char *key)
+{
+	const struct volume *volume = catalog_volume(desk->catalog, key);
+	const struct expansion *expansion = &volume->expansion;
+	if (expansion->controller_due && expansion->offline && !expansion_has_volume(volume)) {
+		g_autofree char *holders = volume_describe_claims(volume);
+		return g_strdup_printf(
+			"the volume to be released by %s, since plugin %s expands only offline",
+			holders, volume->spec.plugin);
+	}
+	if (expansion->controller_due || volume->modification.parameters)
+		return volume_watcher_describe(desk->watcher, key);
+
+	const char *node = expansion_awaited_node(volume), *last = expansion->trouble.error;
+	return node ? g_strdup_printf("NodeExpandVolume on node %s%s%s%s", node,
+				      last ? " (last error: " : "", last ?: "", last ? ")" : "")
+		    : NULL;
+}

@@ -1,0 +1,101 @@
+/* The leader's rules for expanding and modifying a volume. The node's half of an expansion is in
+ * mount/expansion_plan.c. */
+#include "volume/plan.h"
+
+#include "base/strmap.h"
+#include "base/text.h"
+#include "catalog/expansion.h"
+
+static void refuse_expansion(struct expansion *expansion, const char *why)
+{
+	expansion->controller_due = false;
+	text_set(&expansion->trouble.error, why);
+	expansion->trouble.refused = true;
+}
+
+static bool note_expand(struct volume *volume, const struct volume_memory *memory)
+{
+	const struct call_report *report = memory->report;
+	struct expansion *expansion = &volume->expansion;
+	/* The user may have asked for another size while the call was in flight. */
+	bool current = expansion->controller_due && expansion->size_bytes == memory->asked_bytes;
+	if (report->error && current && report->refused)
+		refuse_expansion(expansion, report->error);
+	if (report->error)
+		return current && (report->refused || trouble_note(&expansion->trouble, report));
+
+	int64_t capacity_bytes = report->reply.capacity_bytes ?: memory->asked_bytes;
+	if (capacity_bytes <= volume->capacity_bytes && !current)
+		return false;
+	volume->capacity_bytes = MAX(volume->capacity_bytes, capacity_bytes);
+	if (report->reply.node_expansion_required)
+		expansion_hand_to_nodes(volume, volume->capacity_bytes);
+	if (current && capacity_bytes < memory->asked_bytes)
+		refuse_expansion(expansion, "ControllerExpandVolume succeeded, but with less than "
+					    "the size that was asked for");
+	else if (current)
+		expansion->controller_due = false;
+	if (current && !expansion->trouble.refused)
+		schema_clear(&trouble_schema, &expansion->trouble);
+	return true;
+}
+
+/* Takes in what only the leader knows: what its controller can do. */
+static bool route_expansion(struct volume *volume, const struct csi_info *controller)
+{
+	struct expansion *expansion = &volume->expansion;
+	if (!expansion->controller_due || !controller)
+		return false;
+
+	if (csi_controller_can(controller, CSI_CONTROLLER_CAN_EXPAND)) {
+		bool was_offline = expansion->offline;
+		expansion->offline = controller->expansion == CSI_EXPANSION_OFFLINE;
+		return expansion->offline != was_offline;
+	}
+	expansion->controller_due = false;
+	if (controller->expansion == CSI_EXPANSION_UNKNOWN)
+		refuse_expansion(expansion, "the plugin cannot expand volumes");
+	else
+		expansion_hand_to_nodes(volume, expansion->size_bytes);
+	return true;
+}
+
+static bool note_modify(struct volume *volume, const struct volume_memory *memory)
+{
+	const struct call_report *report = memory->report;
+	struct modification *modification = &volume->modification;
+	if (!modification->parameters)
+		return false;
+
+	bool current = strmap_equal(modification->parameters, memory->asked_parameters);
+	if (current && (!report->error || report->refused))
+		g_clear_pointer(&modification->parameters, strmap_free);
+	if (report->error)
+		return current && (trouble_note(&modification->trouble, report) || report->refused);
+
+	strmap_set_all(&volume->spec.mutable_parameters, memory->asked_parameters);
+	schema_clear(&trouble_schema, &modification->trouble);
+	return true;
+}
+
+bool change_plan_write(struct volume *volume, const struct volume_memory *memory,
+		       const struct volume_view *view)
+{
+	const struct call_report *report = memory->report;
+	bool changed = false;
+	if (report && report->method == CSI_CONTROLLER_EXPAND_VOLUME)
+		changed = note_expand(volume, memory);
+	if (report && report->method == CSI_CONTROLLER_MODIFY_VOLUME)
+		changed = note_modify(volume, memory);
+	return route_expansion(volume, view->controller) || changed;
+}
+
+bool change_plan_call(const struct volume *volume, enum csi_method method)
+{
+	if (volume->state != VOLUME_READY)
+		return false;
+	if (method == CSI_CONTROLLER_MODIFY_VOLUME)
+		return volume->modification.parameters;
+	return volume->expansion.controller_due &&
+	       (!volume->expansion.offline || expansion_has_volume(volume));
+}

@@ -1,0 +1,241 @@
+#include "volume/origin.h"
+
+#include "base/error.h"
+#include "base/name.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "catalog/class_plan.h"
+#include "plugin/types.h"
+#include "volume/snapshot_request.h"
+
+struct source {
+	const struct volume *volume; /* NULL if there is no source */
+	const char *handle;
+	int64_t size_bytes;
+};
+
+const struct volume *volume_find_ready(const struct catalog *catalog, const char *key,
+				       GError **error)
+{
+	const struct volume *volume = catalog_find_volume(catalog, key, error);
+	if (volume && volume->state != VOLUME_READY)
+		return error_set(error, ERROR_CONFLICT, "volume %s is not ready: its state is %s",
+				 volume->name, volume_state_names[volume->state]);
+	return volume;
+}
+
+static char *source_key(const struct volume *volume)
+{
+	const char *name = volume->spec.from_snapshot ?: volume->spec.from_volume;
+	return name ? name_join(volume->namespace, name) : NULL;
+}
+
+static bool find_source(const struct catalog *catalog, const struct volume *volume,
+			struct source *source, GError **error)
+{
+	g_autofree char *key = source_key(volume);
+	if (!key)
+		return true;
+	if (volume->spec.from_volume) {
+		const struct volume *original = volume_find_ready(catalog, key, error);
+		if (original)
+			*source = (struct source){original, original->handle,
+						  original->capacity_bytes};
+		return original;
+	}
+
+	const struct snapshot *snapshot = snapshot_find(catalog, key, error);
+	if (!snapshot)
+		return false;
+	if (snapshot->state == SNAPSHOT_CREATING)
+		return error_set(error, ERROR_UNAVAILABLE, "snapshot %s to be ready",
+				 snapshot->name);
+	if (snapshot->state != SNAPSHOT_READY)
+		return error_set(error, ERROR_CONFLICT,
+				 "snapshot %s cannot be used: its state is %s", snapshot->name,
+				 snapshot_state_names[snapshot->state]);
+	*source = (struct source){&snapshot->source, snapshot->handle,
+				  snapshot->size_bytes ?: snapshot->source.capacity_bytes};
+	return true;
+}
+
+static bool take_class(const struct catalog *catalog, struct volume *volume, GError **error)
+{
+	const char *name = volume->spec.class;
+	const struct class *class = class_find(catalog, CLASS_STORAGE, name, error);
+	if (!class)
+		return false;
+	if (volume->spec.plugin && !g_str_equal(volume->spec.plugin, class->plugin))
+		return error_set(error, ERROR_INVALID, "storage class %s is for plugin %s, not %s",
+				 name, class->plugin, volume->spec.plugin);
+
+	struct volume_spec settings = {0};
+	bool ok = class_to_volume_spec(class, (struct class_user){volume->namespace, volume->name},
+				       &settings, error);
+	if (ok)
+		volume_spec_inherit(&volume->spec, &settings);
+	schema_clear(&volume_spec_schema, &settings);
+	return ok || error_prefix(error, "storage class %s", name);
+}
+
+static bool check_fits_source(const struct catalog *catalog, const struct volume_spec *spec,
+			      const struct source *source, GError **error)
+{
+	const struct volume *original = source->volume;
+	if (spec->plugin && !g_str_equal(spec->plugin, original->spec.plugin))
+		return error_set(error, ERROR_INVALID,
+				 "the source belongs to plugin %s, and plugin %s cannot read it",
+				 original->spec.plugin, spec->plugin);
+	if (original->host && !g_str_equal(original->host, catalog->host->node))
+		return error_set(error, ERROR_CONFLICT,
+				 "the source is local to node %s, and this is node %s",
+				 original->host, catalog->host->node);
+	if (spec->block && !original->spec.block)
+		return error_set(
+			error, ERROR_INVALID,
+			"the source holds a filesystem, so its copy cannot be a block volume");
+
+	/* The plugin may have rounded the source up, and will round the same request up again. */
+	g_autofree char *least = size_format(source->size_bytes);
+	bool too_small = spec->size_bytes && spec->size_bytes < source->size_bytes &&
+			 spec->size_bytes != original->spec.size_bytes;
+	if (too_small || (spec->max_size_bytes && spec->max_size_bytes < source->size_bytes))
+		return error_set(error, ERROR_INVALID,
+				 "the volume cannot be smaller than its source, which has %s",
+				 least);
+	return true;
+}
+
+static void take_source(struct volume *volume, const struct source *source)
+{
+	struct volume_spec *spec = &volume->spec;
+	const struct volume_spec *original = &source->volume->spec;
+	volume->source_handle = g_strdup(source->handle);
+	spec->size_bytes = MAX(spec->size_bytes, source->size_bytes);
+	spec->block = original->block;
+	/* With a class of its own it still holds the source's filesystem. */
+	if (spec->class)
+		volume_spec_inherit(spec, &(struct volume_spec){.fs_type = original->fs_type});
+	else
+		volume_spec_inherit(spec, original);
+}
+
+bool volume_take_origin(const struct catalog *catalog, struct volume *volume, GError **error)
+{
+	struct volume_spec *spec = &volume->spec;
+	struct source source = {0};
+	if (!find_source(catalog, volume, &source, error))
+		return false;
+	if (!spec->class && !spec->plugin && !source.volume)
+		spec->class = g_strdup(class_default(catalog, CLASS_STORAGE, NULL));
+	spec->block = spec->block || (source.volume && source.volume->spec.block);
+	if (spec->class && !take_class(catalog, volume, error))
+		return false;
+
+	if (source.volume && !check_fits_source(catalog, spec, &source, error))
+		return false;
+	if (source.volume)
+		take_source(volume, &source);
+	if (!spec->plugin)
+		spec->plugin = g_strdup(LOCAL_PLUGIN_NAME);
+
+	g_autofree char *csi_name = csi_name_for(volume->uid);
+	if (!volume->registered)
+		parameters_name_volume(&spec->parameters,
+				       (struct class_user){volume->namespace, volume->name},
+				       csi_name);
+	return true;
+}
+
+void volume_hold_source(struct catalog_change *change, const struct volume *volume)
+{
+	const struct catalog *catalog = change->catalog;
+	g_autofree char *key = source_key(volume);
+	if (volume->spec.from_volume)
+		catalog_change_volume(change, key, catalog_volume(catalog, key));
+	else if (key)
+		txn_update(change->txn, catalog->snapshots, key,
+			   table_get(catalog->snapshots, key));
+}
+
+bool volume_matches_request(const struct volume *volume, const struct volume_spec *asked,
+			    GError **error)
+{
+	const struct volume_spec *spec = &volume->spec;
+	struct volume_spec *again = schema_copy(&volume_spec_schema, asked);
+	bool copy = spec->from_snapshot || spec->from_volume;
+	if (copy || (spec->class && (asked->class || !asked->plugin))) {
+		again->block = again->block || (copy && spec->block);
+		again->size_bytes =
+			copy && again->size_bytes < spec->size_bytes ? 0 : again->size_bytes;
+		volume_spec_inherit(again, spec);
+	}
+	again->plugin = again->plugin ?: g_strdup(LOCAL_PLUGIN_NAME);
+	again->access_mode = again->access_mode ?: CSI_ACCESS_SINGLE_NODE_WRITER;
+
+	g_autofree char *csi_name = csi_name_for(volume->uid);
+	parameters_name_volume(&again->parameters,
+			       (struct class_user){volume->namespace, volume->name}, csi_name);
+	bool matches = volume_matches(volume, again, error);
+	schema_free(&volume_spec_schema, again);
+	return matches;
+}
+
+struct search {
+	const char *handle;
+	const char *plugin;
+	bool snapshot;
+	const char *found; /* a key */
+};
+
+static void find_copy(const char *key, const void *record, void *data)
+{
+	const struct volume *volume = record;
+	struct search *search = data;
+	if (volume->source_handle && !volume->handle && !volume->absent &&
+	    search->snapshot == !!volume->spec.from_snapshot &&
+	    text_equal(volume->source_handle, search->handle) &&
+	    g_str_equal(volume->spec.plugin, search->plugin))
+		search->found = key;
+}
+
+static void find_cut(const char *key, const void *record, void *data)
+{
+	const struct snapshot *snapshot = record;
+	struct search *search = data;
+	bool needs_volume = snapshot->state == SNAPSHOT_CREATING ||
+			    (!snapshot->handle && snapshot->custody.term != 0);
+	if (needs_volume && text_equal(snapshot->source.handle, search->handle) &&
+	    g_str_equal(snapshot->source.spec.plugin, search->plugin))
+		search->found = key;
+}
+
+static bool check_no_copy(const struct catalog *catalog, struct search search, GError **error)
+{
+	table_each(catalog->volumes, find_copy, &search);
+	return !search.found ||
+	       error_set(error, ERROR_BUSY, "volume %s is still being made from it", search.found);
+}
+
+bool volume_check_not_a_source(const struct catalog *catalog, const struct volume *volume,
+			       GError **error)
+{
+	struct search search = {volume->handle, volume->spec.plugin};
+	table_each(catalog->snapshots, find_cut, &search);
+	if (search.found)
+		return error_set(
+			error, ERROR_BUSY,
+			"snapshot %s of volume %s is not finished; wait for it, or delete it",
+			search.found, volume->name);
+	return check_no_copy(catalog, search, error) ||
+	       error_prefix(error, "volume %s cannot be deleted", volume->name);
+}
+
+bool snapshot_check_not_a_source(const struct catalog *catalog, const struct snapshot *snapshot,
+				 GError **error)
+{
+	return check_no_copy(catalog,
+			     (struct search){snapshot->handle, snapshot->source.spec.plugin, true},
+			     error) ||
+	       error_prefix(error, "snapshot %s cannot be deleted", snapshot->name);
+}

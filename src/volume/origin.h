@@ -1,0 +1,28 @@
+/* Where a new volume's settings and contents come from. What the user said comes first, then the
+ * class, then the volume that is cloned or that the snapshot was taken of. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "catalog/snapshot.h"
+
+/* Completes the spec of a record that is about to be added, and finds its source's handle.
+ * ERROR_UNAVAILABLE, completing "waiting for ...", while a snapshot is not usable yet. */
+bool volume_take_origin(const struct catalog *catalog, struct volume *volume, GError **error);
+/* Makes a deletion of the source that has not seen this volume lose to the change. */
+void volume_hold_source(struct catalog_change *change, const struct volume *volume);
+
+/* Whether creating an existing volume again, with this spec from the user, asks for nothing new.
+ * Its class may have changed since, and its source may be gone. */
+bool volume_matches_request(const struct volume *volume, const struct volume_spec *asked,
+			    GError **error);
+
+/* ERROR_BUSY while something is being made from it. A call whose reply was lost is repeated, and
+ * needs its source even then. */
+bool volume_check_not_a_source(const struct catalog *catalog, const struct volume *volume,
+			       GError **error);
+bool snapshot_check_not_a_source(const struct catalog *catalog, const struct snapshot *snapshot,
+				 GError **error);
+
+/* Like catalog_find_volume, but only a volume that is ready will do. */
+const struct volume *volume_find_ready(const struct catalog *catalog, const char *key,
+				       GError **error);
