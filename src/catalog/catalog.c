@@ -171,6 +171,9 @@ static void index_handle(struct catalog_change *change, const struct volume *vol
 void catalog_change_volume(struct catalog_change *change, const char *key,
 			   const struct volume *volume)
 {
+	if (volume && volume->ephemeral && schema_list_length(volume->claims) == 0)
+		volume = NULL;
+
 	const struct volume *before = catalog_volume(change->catalog, key);
 	bool had_handle = before && before->handle, has_handle = volume && volume->handle;
 	if (had_handle && !has_handle)
@@ -179,6 +182,15 @@ void catalog_change_volume(struct catalog_change *change, const char *key,
 		index_handle(change, volume, &(struct handle_owner){(char *)key});
 	txn_update(change->txn, change->catalog->volumes, key, volume);
 	strv_append(&change->keys, key);
+}
+
+void catalog_change_rename(struct catalog_change *change, const char *from, const char *to,
+			   const struct volume *volume)
+{
+	txn_update(change->txn, change->catalog->volumes, from, NULL);
+	strv_append(&change->keys, from);
+	/* This points the handle's entry at the new key. */
+	catalog_change_volume(change, to, volume);
 }
 
 const struct custody *catalog_change_as_leader(struct catalog_change *change,

@@ -67,8 +67,12 @@ struct catalog_change {
 struct catalog_change *catalog_change_new(struct catalog *catalog);
 /* Only for one that will not be committed. */
 void catalog_change_free(struct catalog_change *change);
-/* Replaces the record, provided that it has not changed. A NULL volume deletes it. */
+/* Replaces the record, provided that it has not changed. A NULL volume deletes it, and so does an
+ * ephemeral one that has no claim left. */
 void catalog_change_volume(struct catalog_change *change, const char *key,
+			   const struct volume *volume);
+/* Moves a volume that has a handle and no claims to a key that is free. */
+void catalog_change_rename(struct catalog_change *change, const char *from, const char *to,
 			   const struct volume *volume);
 /* If this node leads the volume, makes the change depend on that, fills *custody (with borrowed
  * text) and returns it. Otherwise returns NULL. */

@@ -104,6 +104,7 @@ struct volume {
 	char *source_handle; /* of the snapshot or volume that the spec names */
 	bool registered;     /* berth did not create it */
 	bool adopted;        /* found mounted; its context and options are not known */
+	bool ephemeral;  /* inline in a workload: only ever published, and gone with its claim */
 	char *host;          /* the only node that has it, if its plugin's storage is local */
 	GHashTable *creator_topology; /* where to put it, if the spec does not say */
 

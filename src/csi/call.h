@@ -47,6 +47,7 @@ struct csi_request {
 
 	const char *node_id; /* ControllerPublishVolume, ControllerUnpublishVolume */
 	const char *staging_path;
+	bool ephemeral; /* an inline volume, which is published without being staged */
 	const char
 		*target_path; /* also the volume_path of NodeGetVolumeStats and NodeExpandVolume */
 

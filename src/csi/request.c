@@ -363,7 +363,8 @@ static const char *missing_field(const struct csi_request *request, const struct
 		{NEED_NODE, text_is_empty(request->node_id),
 		 "a node ID, which the node plugin has not given"},
 		{NEED_STAGING,
-		 text_is_empty(request->staging_path) && csi_node_can(info, CSI_NODE_CAN_STAGE),
+		 text_is_empty(request->staging_path) && !request->ephemeral &&
+			 csi_node_can(info, CSI_NODE_CAN_STAGE),
 		 "a staging path"},
 		{NEED_TARGET, text_is_empty(request->target_path), "a target path"},
 		{NEED_SIZE, request->required_bytes == 0 && request->limit_bytes == 0, "a size"},

@@ -2,6 +2,7 @@
 
 #include "api/backend.h"
 #include "api/classes.h"
+#include "api/persistent_volumes.h"
 #include "api/secrets.h"
 #include "api/snapshots.h"
 #include "api/volumes_show.h"
@@ -68,6 +69,7 @@ static void add_routes(struct daemon *daemon)
 	daemon_own(daemon, sources, NULL, g_free);
 	api_add_volume_show_routes(daemon->api, sources);
 	api_add_volume_routes(daemon->api, daemon->desk);
+	api_add_persistent_volume_routes(daemon->api, daemon->desk);
 	api_add_snapshot_routes(daemon->api, daemon->desk);
 	api_add_backend_routes(daemon->api, daemon->desk);
 	api_add_class_routes(daemon->api, daemon->catalog);

@@ -207,7 +207,7 @@ static GHashTable *context_with_pod_info(const struct volume *record, const stru
 	strmap_set(&context, POD_INFO "pod.namespace", record->namespace);
 	strmap_set(&context, POD_INFO "pod.uid", target->uid);
 	strmap_set(&context, POD_INFO "serviceAccount.name", "default");
-	strmap_set(&context, POD_INFO "ephemeral", "false");
+	strmap_set(&context, POD_INFO "ephemeral", record->ephemeral ? "true" : "false");
 	return context;
 }
 

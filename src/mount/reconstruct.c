@@ -112,14 +112,16 @@ bool reconstruct_place(struct mounter *mounter, const struct place *place, GHash
 
 /* Directories are not synced, so the host's crash can lose them. A claim on an attached volume is
  * durable, and says that calls may have been made. */
-static void suspect_claims(struct node_volume *volume)
+static void suspect_claims(const struct mounter *mounter, struct node_volume *volume)
 {
+	const struct volume *record = node_volume_record(mounter, volume);
 	volume->maybe_open = true;
 	ARRAY_FOR_EACH(struct target, target, volume->targets) {
 		if (volume->attached && (target->standing == STANDING_TAKEN ||
 					 target->standing == STANDING_UNPUBLISHING)) {
 			make_uncertain(volume, target);
-			make_uncertain(volume, NULL);
+			if (!record || !record->ephemeral)
+				make_uncertain(volume, NULL);
 		}
 	}
 }
@@ -181,7 +183,7 @@ bool reconstruct_all(struct mounter *mounter, GError **error)
 	survey_clear(&survey);
 
 	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes) {
-		suspect_claims(volume);
+		suspect_claims(mounter, volume);
 		trust_adopted(mounter, volume);
 	}
 	return taken;

@@ -20,7 +20,7 @@ GHashTable *record_new(const struct volume *volume, const struct target *target,
 	strmap_set(&record, RECORD_SPEC_NAME, spec_name);
 	strmap_set(&record, "nodeName", node);
 	strmap_set(&record, "attachmentID", attachment_id);
-	strmap_set(&record, "volumeLifecycleMode", "Persistent");
+	strmap_set(&record, "volumeLifecycleMode", volume->ephemeral ? "Ephemeral" : "Persistent");
 	strmap_set(&record, RECORD_ACCESS_MODE, csi_access_mode_names[volume->spec.access_mode]);
 	/* A block volume has one record for all its workloads. */
 	if (!volume->spec.block) {

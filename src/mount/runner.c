@@ -35,8 +35,9 @@ static struct mount_view view_of(const struct mounter *mounter, const struct nod
 		.catalog_current = catalog_is_current(mounter->catalog, NULL),
 		.member = cluster_is_member(cluster, NULL),
 		.plugin_ready = client != NULL,
-		.plugin_stages =
-			client && csi_node_can(csi_client_info(client), CSI_NODE_CAN_STAGE),
+		.plugin_stages = client &&
+				 csi_node_can(csi_client_info(client), CSI_NODE_CAN_STAGE) &&
+				 !(record && record->ephemeral),
 		.controller_ready = ours ? !!registry_serving(mounter->registry,
 							      PLUGIN_CSI_CONTROLLER, plugin, NULL)
 					 : !!cluster_leader(cluster, plugin),

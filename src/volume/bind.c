@@ -1,0 +1,96 @@
+#include "volume/bind.h"
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/name.h"
+#include "base/text.h"
+
+struct binding {
+	const struct volume_desk *desk;
+	char *key;
+	char *namespace; /* of the claim */
+	char *name;
+	char *uid; /* of the volume, once it has been seen */
+};
+
+static void binding_free(void *data)
+{
+	struct binding *binding = data;
+	g_free(binding->key);
+	g_free(binding->namespace);
+	g_free(binding->name);
+	g_free(binding->uid);
+	g_free(binding);
+}
+
+static bool is_bound(const struct volume *volume)
+{
+	return json_is_true(json_object_get(volume->spec.persistent_volume, "bound"));
+}
+
+static bool check_bindable(const struct volume *volume, const struct volume *named, GError **error)
+{
+	if (!json_is_object(volume->spec.persistent_volume) || is_bound(volume))
+		return error_set(error, ERROR_CONFLICT, "volume %s is not a free PersistentVolume",
+				 volume->name);
+	if (named == volume)
+		return true;
+	if (named)
+		return error_set(error, ERROR_CONFLICT, "there is already a volume %s",
+				 named->name);
+	if (volume->state != VOLUME_READY)
+		return error_set(error, ERROR_BUSY, "volume %s is not ready", volume->name);
+
+	g_autofree char *holders = volume_describe_claims(volume);
+	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
+		if (claim->state == CLAIM_TAKEN)
+			return error_set(
+				error, ERROR_BUSY,
+				"volume %s is in use by %s, so it cannot take a claim's name",
+				volume->name, holders);
+	return true;
+}
+
+static bool write_bound(struct operation *operation, const struct binding *binding,
+			const struct volume *volume, const char *new_key)
+{
+	g_autoptr(volume_record) bound = volume_copy(volume);
+	json_auto_t *shared = bound->spec.persistent_volume;
+	bound->spec.persistent_volume = json_copy(shared);
+	json_object_set_new(bound->spec.persistent_volume, "bound", json_true());
+	if (g_str_equal(new_key, binding->key))
+		return volume_desk_write(binding->desk, operation, new_key, bound);
+
+	text_set(&bound->namespace, binding->namespace);
+	text_set(&bound->name, binding->name);
+	struct catalog_change *change = catalog_change_new(binding->desk->catalog);
+	catalog_change_rename(change, binding->key, new_key, bound);
+	return operation_commit(operation, change);
+}
+
+static bool advance(struct operation *operation, void *data, GError **error)
+{
+	struct binding *binding = data;
+	const struct catalog *catalog = binding->desk->catalog;
+	g_autofree char *new_key = name_join(binding->namespace, binding->name);
+	const struct volume *named = catalog_volume(catalog, new_key);
+	if (named && text_equal(named->uid, binding->uid) && is_bound(named))
+		return true;
+
+	const struct volume *volume = catalog_find_volume(catalog, binding->key, error);
+	if (!volume || !check_bindable(volume, named, error))
+		return false;
+	text_set(&binding->uid, volume->uid);
+	if (!named && schema_list_length(volume->claims) > 0)
+		return operation_wait(operation, "the volume's last claims to go");
+	return write_bound(operation, binding, volume, new_key);
+}
+
+struct operation *volume_bind(const struct volume_desk *desk, const char *key,
+			      const char *namespace, const char *name, int64_t deadline_ms)
+{
+	static const struct operation_type type = {.advance = advance, .free = binding_free};
+	struct binding binding = {desk, g_strdup(key), g_strdup(namespace), g_strdup(name)};
+	return operation_start(desk->catalog, "volume", key, deadline_ms, &type,
+			       g_memdup2(&binding, sizeof(binding)));
+}
