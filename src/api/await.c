@@ -1,6 +1,7 @@
 #include "api/await.h"
 
 #include "base/name.h"
+#include "base/text.h"
 
 struct awaited {
 	struct http_request *request;
@@ -43,6 +44,8 @@ void api_await(struct http_request *request, struct operation *operation, const 
 {
 	struct awaited *awaited = g_new(struct awaited, 1);
 	*awaited = (struct awaited){request, operation, g_strdup(key), render, data};
+	if (text_equal(http_query(request, "wait"), "false"))
+		operation_hurry(operation);
 	operation_on_done(operation, on_done, awaited);
 	http_on_hangup(request, on_hangup, awaited);
 }

@@ -8,7 +8,7 @@
 typedef json_t *api_render_fn(const char *key, const struct operation_result *result, void *data);
 
 /* Replies when the operation ends, and cancels it if the client hangs up first. A PUT that changed
- * something is 201. A NULL `render` gives {}. */
+ * something is 201. A NULL `render` gives {}. With ?wait=false the operation is hurried. */
 void api_await(struct http_request *request, struct operation *operation, const char *key,
 	       api_render_fn *render, void *data);
 

@@ -50,6 +50,7 @@ static json_t *attachments_json(const struct volume *volume)
 static void add_settings(json_t *json, const struct volume *volume)
 {
 	const struct volume_spec *spec = &volume->spec;
+	json_object_update_new(json, schema_encode(&ownership_schema, &spec->ownership));
 	json_t *topology = api_render_topology(volume->topology);
 	json_object_update_new(
 		json,
@@ -112,29 +113,10 @@ json_t *api_render_volume(const char *key, const struct operation_result *result
 	return json;
 }
 
-/* Kubernetes' spellings of an access mode become CSI's. */
-static bool respell_access_mode(json_t *body, GError **error)
-{
-	const char *name = json_get_string(body, "accessMode");
-	enum csi_access_mode mode;
-	if (!name)
-		return true;
-	if (!csi_access_mode_parse(name, &mode, error))
-		return false;
-	json_object_set_new(body, "accessMode", json_string(csi_access_mode_names[mode]));
-	return true;
-}
-
 struct volume_spec *api_read_volume_spec(struct http_request *request, GError **error)
 {
 	json_auto_t *body = api_read_json(request, error);
-	if (!body || !respell_access_mode(body, error))
-		return NULL;
-
-	struct volume_spec *spec = schema_decode(&volume_spec_schema, body, error);
-	if (spec && !volume_spec_check(spec, http_param(request, "namespace"), error))
-		schema_free(&volume_spec_schema, g_steal_pointer(&spec));
-	return spec;
+	return body ? volume_spec_read(body, http_param(request, "namespace"), error) : NULL;
 }
 
 static void put_volume(struct http_request *request, void *desk)

@@ -17,6 +17,7 @@ struct operation {
 
 	struct catalog_change *change; /* asked for by the last look */
 	bool committing;
+	bool hurried;
 	bool finished;
 	bool undoing;
 	bool aborted;
@@ -169,6 +170,11 @@ void operation_on_done(struct operation *operation, operation_done_fn *done, voi
 	operation->data = data;
 }
 
+void operation_hurry(struct operation *operation)
+{
+	operation->hurried = true;
+}
+
 void operation_cancel(struct operation *operation)
 {
 	operation->done = NULL;
@@ -201,6 +207,11 @@ bool operation_wait(struct operation *operation, const char *format, ...)
 	operation->waiting_for = g_strdup_vprintf(format, args);
 	va_end(args);
 	return false;
+}
+
+bool operation_follow(struct operation *operation, const char *waiting_for)
+{
+	return operation->hurried || operation_wait(operation, "%s", waiting_for);
 }
 
 bool operation_commit(struct operation *operation, struct catalog_change *change)

@@ -39,6 +39,8 @@ struct operation *operation_start(struct catalog *catalog, const char *kind, con
 				  void *state);
 /* done runs exactly once, unless the operation is cancelled first. */
 void operation_on_done(struct operation *operation, operation_done_fn *done, void *data);
+/* It is to succeed as soon as what is wanted is stored. */
+void operation_hurry(struct operation *operation);
 /* Nobody waits any more: it undoes what it can, in the background. */
 void operation_cancel(struct operation *operation);
 /* The daemon is stopping: it fails at once and undoes nothing. */
@@ -53,4 +55,6 @@ void operations_notify(struct host *host, const char *kind, const char *key);
 bool operation_wait(struct operation *operation, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Takes the change. If the store refuses it, the operation fails. */
 bool operation_commit(struct operation *operation, struct catalog_change *change);
+/* Like operation_wait, once the rest is up to the reconcilers: true if the operation is hurried. */
+bool operation_follow(struct operation *operation, const char *waiting_for);
 struct operation_result *operation_result(struct operation *operation);

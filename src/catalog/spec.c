@@ -36,6 +36,7 @@ const struct schema volume_spec_schema = SCHEMA({
 	FIELD_BOOL("block", block),
 	FIELD_STRING("fsType", fs_type),
 	FIELD_STRV("mountOptions", mount_options),
+	OWNERSHIP_FIELDS(ownership),
 	FIELD_MAP("parameters", parameters),
 	FIELD_MAP("mutableParameters", mutable_parameters),
 	FIELD_MAP("context", context),
@@ -107,8 +108,35 @@ bool volume_spec_check(struct volume_spec *spec, const char *namespace, GError *
 	if (spec->block && (!text_is_empty(spec->fs_type) || strv_length(spec->mount_options)))
 		return error_set(error, ERROR_INVALID,
 				 "a block volume has no filesystem type and no mount options");
-	return check_origin(spec, error) && volume_spec_check_size(spec, error) &&
+	if (spec->block && !ownership_is_empty(&spec->ownership))
+		return error_set(error, ERROR_INVALID,
+				 "a block volume has no owner, mode or sub-directory");
+	return ownership_check(&spec->ownership, error) && check_origin(spec, error) &&
+	       volume_spec_check_size(spec, error) &&
 	       qualify_secrets(&spec->secrets, namespace, error);
+}
+
+/* Kubernetes' spellings of an access mode become CSI's. */
+static bool respell_access_mode(json_t *body, GError **error)
+{
+	const char *name = json_get_string(body, "accessMode");
+	enum csi_access_mode mode;
+	if (!name)
+		return true;
+	if (!csi_access_mode_parse(name, &mode, error))
+		return false;
+	json_object_set_new(body, "accessMode", json_string(csi_access_mode_names[mode]));
+	return true;
+}
+
+struct volume_spec *volume_spec_read(json_t *body, const char *namespace, GError **error)
+{
+	struct volume_spec *spec = respell_access_mode(body, error)
+					   ? schema_decode(&volume_spec_schema, body, error)
+					   : NULL;
+	if (spec && !volume_spec_check(spec, namespace, error))
+		schema_free(&volume_spec_schema, g_steal_pointer(&spec));
+	return spec;
 }
 
 static void inherit_map(GHashTable **map, GHashTable *from)
@@ -136,6 +164,8 @@ void volume_spec_inherit(struct volume_spec *spec, const struct volume_spec *fro
 		text_set(&spec->fs_type, from->fs_type);
 	if (!spec->block && !spec->mount_options)
 		spec->mount_options = g_strdupv(from->mount_options);
+	if (ownership_is_empty(&spec->ownership))
+		schema_assign(&ownership_schema, &spec->ownership, &from->ownership);
 	if (!spec->requisite_topology && !spec->preferred_topology) {
 		inherit_topology(&spec->requisite_topology, from->requisite_topology);
 		inherit_topology(&spec->preferred_topology, from->preferred_topology);
@@ -173,6 +203,12 @@ static bool same_topology_request(const struct volume_spec *a, const struct volu
 	       topologies_equal(a->preferred_topology, b->preferred_topology);
 }
 
+static bool ownership_differs(const struct volume_spec *spec, const struct volume_spec *again)
+{
+	return !ownership_is_empty(&again->ownership) &&
+	       !schema_equal(&ownership_schema, &spec->ownership, &again->ownership);
+}
+
 static void list_if(GString *fields, bool differs, const char *field)
 {
 	if (differs)
@@ -207,6 +243,7 @@ bool volume_matches(const struct volume *volume, const struct volume_spec *again
 			!strmap_equal(spec->mutable_parameters, again->mutable_parameters),
 		"mutableParameters");
 	list_if(fields, again->secrets && !strmap_equal(spec->secrets, again->secrets), "secrets");
+	list_if(fields, ownership_differs(spec, again), "ownership");
 	list_if(fields, !same_topology_request(spec, again), "topology");
 	return fields->len == 0 ||
 	       error_set(error, ERROR_CONFLICT, "volume %s already exists, and differs in: %s",
@@ -237,6 +274,7 @@ static void list_immutable_changes(GString *fields, const struct volume *volume,
 		return;
 	list_if(fields, again->access_mode && again->access_mode != spec->access_mode,
 		"accessMode (while it is in use)");
+	list_if(fields, ownership_differs(spec, again), "ownership (while it is in use)");
 	list_if(fields, !text_equal(spec->fs_type, again->fs_type), "fsType (while it is in use)");
 	list_if(fields, !options_equal(spec->mount_options, again->mount_options),
 		"mountOptions (while it is in use)");
@@ -269,6 +307,8 @@ bool volume_merge(struct volume *volume, const struct volume_spec *again, GError
 		json_decref(spec->persistent_volume);
 		spec->persistent_volume = json_incref(again->persistent_volume);
 	}
+	if (!ownership_is_empty(&again->ownership))
+		schema_assign(&ownership_schema, &spec->ownership, &again->ownership);
 	replace_if_given(&spec->parameters, again->parameters);
 	replace_if_given(&spec->secrets, again->secrets);
 	replace_if_given(&volume->context, again->context);

@@ -1,7 +1,7 @@
 /* What a user says about a volume, and the rules for saying it a second time. No I/O. */
 #pragma once
 
-#include "base/schema.h"
+#include "base/ownership.h"
 #include "csi/types.h"
 
 /* All of a spec, as JSON. It keeps the largest transaction within the store's limit. */
@@ -39,6 +39,7 @@ struct volume_spec {
 	bool block;
 	char *fs_type;
 	char **mount_options; /* may hold credentials */
+	struct ownership ownership;
 	GHashTable *parameters;
 	GHashTable *mutable_parameters;
 	GHashTable *context;
@@ -57,6 +58,8 @@ extern const struct schema volume_spec_schema;
 /* Checks a spec as it came from a user, and gives each secret's name its namespace. */
 bool volume_spec_check(struct volume_spec *spec, const char *namespace, GError **error);
 
+/* Decodes and checks the body of a request, which it may change. */
+struct volume_spec *volume_spec_read(json_t *body, const char *namespace, GError **error);
 /* Against VOLUME_SPEC_MAX_BYTES. */
 bool volume_spec_check_size(const struct volume_spec *spec, GError **error);
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/each.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/client.h"
@@ -72,14 +73,25 @@ static json_t *node_affinity(const json_t *topology)
 	return json_pack("{s:{s:o}}", "required", "nodeSelectorTerms", terms);
 }
 
+/* What a PersistentVolume has no field for. NULL if there is nothing. */
+static json_t *annotations_of(const json_t *volume)
+{
+	static const char *const ownership[] = {"owner",   "group",   "mode",
+						"subPath", "fsGroup", NULL};
+	json_auto_t *secret = secret_reference(volume, "provision");
+	json_auto_t *annotations = json_pack(
+		"{s:s*,s:s*}", PROVISION_SECRET "namespace", json_get_string(secret, "namespace"),
+		PROVISION_SECRET "name", json_get_string(secret, "name"));
+	STRV_FOR_EACH(member, ownership) {
+		g_autofree char *key = g_strconcat("berth/", member, NULL);
+		if (json_object_get(volume, member))
+			json_object_set(annotations, key, json_object_get(volume, member));
+	}
+	return json_object_size(annotations) > 0 ? json_incref(annotations) : NULL;
+}
+
 static json_t *persistent_volume(const json_t *volume)
 {
-	json_auto_t *secret = secret_reference(volume, "provision");
-	json_t *annotations =
-		secret ? json_pack("{s:s,s:s}", PROVISION_SECRET "namespace",
-				   json_get_string(secret, "namespace"), PROVISION_SECRET "name",
-				   json_get_string(secret, "name"))
-		       : NULL;
 	json_int_t capacity_bytes = json_integer_value(json_object_get(volume, "capacityBytes"));
 	json_t *spec = json_pack(
 		"{s:o*,s:[s],s:s,s:s,s:{s:s,s:s},s:o,s:o*}", "capacity",
@@ -92,7 +104,7 @@ static json_t *persistent_volume(const json_t *volume)
 		node_affinity(json_object_get(volume, "topology")));
 	return json_pack("{s:s,s:s,s:{s:s,s:o*},s:o}", "apiVersion", "v1", "kind",
 			 "PersistentVolume", "metadata", "name", json_get_string(volume, "name"),
-			 "annotations", annotations, "spec", spec);
+			 "annotations", annotations_of(volume), "spec", spec);
 }
 
 /* As it is only if no YAML reader could take it for anything but this text. */

@@ -8,6 +8,7 @@
 #include "api/volumes_show.h"
 #include "base/strmap.h"
 #include "plugin/supervisor.h"
+#include "volume/chronicle.h"
 #include "volume/query.h"
 #include "volume/snapshotter.h"
 #include "workload/workloads.h"
@@ -80,6 +81,7 @@ bool daemon_start_volumes(struct daemon *daemon, GError **error)
 	if (!mounter_prepare_root(daemon->host->root, daemon->options->group, error))
 		return false;
 	wire_secrets(daemon);
+	daemon_own(daemon, chronicle_start(daemon->catalog), NULL, g_ptr_array_unref);
 
 	daemon->controllers = controllers_new(daemon->catalog, daemon->registry);
 	daemon_own(daemon, daemon->controllers, NULL, controllers_free);

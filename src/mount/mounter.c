@@ -5,6 +5,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/layout.h"
 #include "base/text.h"
 #include "mount/monitor.h"
 #include "mount/reconstruct.h"
@@ -16,7 +17,7 @@ const char *const mount_state_names[] = {"pending", "uncertain", "mounted", "rel
 
 bool mounter_prepare_root(const char *root, gid_t group, GError **error)
 {
-	const char *const names[] = {LAYOUT_PODS, LAYOUT_CSI};
+	const char *const names[] = {LAYOUT_PODS, LAYOUT_CSI, EXPOSED_NAME};
 	bool has_group = group != (gid_t)-1;
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
 		g_autofree char *path = g_build_filename(root, names[i], NULL);

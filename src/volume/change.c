@@ -113,7 +113,7 @@ static bool advance_expand(struct operation *operation, void *data, GError **err
 
 	g_autofree char *step = volume_describe_change(change->desk, change->key);
 	if (expansion->controller_due || expansion_awaited_node(volume))
-		return operation_wait(operation, "%s; the expansion goes on", step);
+		return operation_follow(operation, step);
 	if (pending)
 		operation_result(operation)->hint = g_strdup_printf(
 			"the expansion is finished when the volume is next mounted%s%s",

@@ -18,6 +18,10 @@ const struct volume *volume_find_ready(const struct catalog *catalog, const char
 				       GError **error)
 {
 	const struct volume *volume = catalog_find_volume(catalog, key, error);
+	if (volume && volume->ephemeral)
+		return error_set(error, ERROR_CONFLICT,
+				 "volume %s is inline in a workload, and can only be mounted",
+				 volume->name);
 	if (volume && volume->state != VOLUME_READY)
 		return error_set(error, ERROR_CONFLICT, "volume %s is not ready: its state is %s",
 				 volume->name, volume_state_names[volume->state]);
@@ -113,9 +117,10 @@ static void take_source(struct volume *volume, const struct source *source)
 	volume->source_handle = g_strdup(source->handle);
 	spec->size_bytes = MAX(spec->size_bytes, source->size_bytes);
 	spec->block = original->block;
-	/* With a class of its own it still holds the source's filesystem. */
+	/* With a class of its own it still holds the source's filesystem and files. */
 	if (spec->class)
-		volume_spec_inherit(spec, &(struct volume_spec){.fs_type = original->fs_type});
+		volume_spec_inherit(spec, &(struct volume_spec){.fs_type = original->fs_type,
+								.ownership = original->ownership});
 	else
 		volume_spec_inherit(spec, original);
 }

@@ -23,6 +23,6 @@ bool volume_check_not_a_source(const struct catalog *catalog, const struct volum
 bool snapshot_check_not_a_source(const struct catalog *catalog, const struct snapshot *snapshot,
 				 GError **error);
 
-/* Like catalog_find_volume, but only a volume that is ready will do. */
+/* Like catalog_find_volume, but only one that is ready, and not inline, will do. */
 const struct volume *volume_find_ready(const struct catalog *catalog, const char *key,
 				       GError **error);

@@ -58,6 +58,10 @@ static bool place(struct put *put, GError **error)
 	/* Without this node's topology the volume might be made where this node cannot reach it. */
 	const struct csi_client *controller =
 		registry_csi(registry, PLUGIN_CSI_CONTROLLER, plugin, NULL);
+	if (controller && !csi_info_supports(csi_client_info(controller), CSI_CREATE_VOLUME))
+		return error_set(error, ERROR_UNSUPPORTED,
+				 "plugin %s cannot create volumes; use `berth volume register`",
+				 plugin);
 	if (node_is_away && (!controller || csi_plugin_has(csi_client_info(controller),
 							   CSI_PLUGIN_ACCESSIBILITY_CONSTRAINTS)))
 		return registry_csi(registry, PLUGIN_CSI_NODE, plugin, error);

@@ -18,7 +18,7 @@ bool volume_check_controller(const struct volume_desk *desk, const struct volume
 bool volume_desk_wait(const struct volume_desk *desk, struct operation *operation, const char *key)
 {
 	g_autofree char *step = volume_watcher_describe(desk->watcher, key);
-	return operation_wait(operation, "%s", step ?: "the plugin");
+	return operation_follow(operation, step ?: "the plugin");
 }
 
 bool volume_desk_write(const struct volume_desk *desk, struct operation *operation, const char *key,

@@ -37,7 +37,7 @@ const struct snapshot *snapshot_find(const struct catalog *catalog, const char *
 static bool wait_for_leader(struct operation *operation, const struct request *request)
 {
 	g_autofree char *step = snapshotter_describe(request->desk->snapshotter, request->key);
-	return operation_wait(operation, "%s", step ?: "the plugin");
+	return operation_follow(operation, step ?: "the plugin");
 }
 
 static bool write_record(struct operation *operation, const struct request *request,
