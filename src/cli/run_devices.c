@@ -105,14 +105,35 @@ static void omit(GHashTable **covers, const char *directory, const char *name)
 	strmap_set(covers, directory, names);
 }
 
-static void make_room(GHashTable **covers, const char *path)
+/* The nearest directory above the path that exists, with no links in it. *name gets the entry of
+ * that directory which leads to the path. */
+static char *find_anchor(const char *path, char **name)
 {
-	g_autofree char *directory = g_path_get_dirname(path);
-	g_autofree char *name = g_path_get_basename(path);
-	if (g_file_test(directory, G_FILE_TEST_IS_DIR) || g_str_equal(directory, "/"))
+	g_autofree char *parent = g_path_get_dirname(path);
+	char *directory = realpath(parent, NULL);
+	if (!directory && !g_str_equal(parent, path))
+		return find_anchor(parent, name);
+	*name = g_path_get_basename(path);
+	return directory;
+}
+
+static void make_room_for_node(GHashTable **covers, const char *path)
+{
+	g_autofree char *name = NULL;
+	g_autofree char *directory = find_anchor(path, &name);
+	omit(covers, directory ?: "/", name);
+}
+
+/* Elsewhere a missing target is made on the host, as for a volume. Here it would be an empty
+ * library or program that outlives the command. */
+static void make_room_for_mount(GHashTable **covers, const char *path)
+{
+	g_autofree char *name = NULL;
+	g_autofree char *directory = find_anchor(path, &name);
+	g_autofree char *inside = g_strconcat(directory ?: "", "/", NULL);
+	if (access(path, F_OK) < 0 &&
+	    (g_str_has_prefix(inside, "/usr/") || g_str_has_prefix(inside, "/dev/")))
 		omit(covers, directory, name);
-	else
-		make_room(covers, directory);
 }
 
 static size_t stem_length(const char *name)
@@ -135,10 +156,10 @@ static bool is_given(const GPtrArray *nodes, const char *path)
 static void hide_siblings(GHashTable **covers, const GPtrArray *nodes, const char *path,
 			  mode_t mode)
 {
-	g_autofree char *directory = g_path_get_dirname(path);
-	g_autofree char *own = g_path_get_basename(path);
+	g_autofree char *own = NULL;
+	g_autofree char *directory = find_anchor(path, &own);
 	size_t stem = stem_length(own);
-	g_auto(GStrv) names = own[stem] ? directory_list(directory, NULL) : NULL;
+	g_auto(GStrv) names = directory && own[stem] ? directory_list(directory, NULL) : NULL;
 	STRV_FOR_EACH(name, names) {
 		if (stem_length(name) != stem || !name[stem] || strncmp(name, own, stem) != 0)
 			continue;
@@ -165,33 +186,6 @@ static bool place_node(const struct given_node *node, GError **error)
 	if (node->tree_fd < 0 || mknod(node->path, S_IFREG | 0600, 0) < 0)
 		return error_from_errno(error, "create the device node %s", node->path);
 	return tree_attach(node->tree_fd, AT_FDCWD, node->path, error);
-}
-
-static bool apply_nodes(const GPtrArray *nodes, GError **error)
-{
-	g_autoptr(GHashTable) covers = NULL;
-	ARRAY_FOR_EACH(struct given_node, node, nodes) {
-		if (!node->in_place)
-			make_room(&covers, node->path);
-		hide_siblings(&covers, nodes, node->path, node->wanted.st_mode);
-		if (node->source && !g_str_equal(node->source, node->path))
-			hide_siblings(&covers, nodes, node->source, node->wanted.st_mode);
-	}
-
-	g_autofree const char **directories = strmap_keys(covers);
-	STRV_FOR_EACH(directory, directories) {
-		g_auto(GStrv) omitted = g_strsplit(strmap_get(covers, directory), "/", 0);
-		if (!target_cover(directory, omitted, error))
-			return false;
-	}
-	ARRAY_FOR_EACH(struct given_node, node, nodes)
-		if (!node->in_place && !place_node(node, error))
-			return false;
-	/* Or a GPU library would make the hidden nodes again. */
-	STRV_FOR_EACH(directory, directories)
-		if (!mount_restrict(directory, MS_RDONLY, false, error))
-			return false;
-	return true;
 }
 
 static bool bind_host_path(const struct cdi_mount *spec, GError **error)
@@ -230,14 +224,49 @@ static bool apply_mount(const struct cdi_mount *spec, GError **error)
 	       (!restrictions || mount_restrict(spec->container_path, restrictions, true, error));
 }
 
+static GHashTable *plan_covers(const GPtrArray *nodes, const GPtrArray *mounts)
+{
+	GHashTable *covers = NULL;
+	ARRAY_FOR_EACH(struct given_node, node, nodes) {
+		if (!node->in_place)
+			make_room_for_node(&covers, node->path);
+		hide_siblings(&covers, nodes, node->path, node->wanted.st_mode);
+		if (node->source && !g_str_equal(node->source, node->path))
+			hide_siblings(&covers, nodes, node->source, node->wanted.st_mode);
+	}
+	ARRAY_FOR_EACH(const struct cdi_mount, spec, mounts)
+		make_room_for_mount(&covers, spec->container_path);
+	return covers;
+}
+
+static bool furnish(const GPtrArray *nodes, const GPtrArray *mounts, GError **error)
+{
+	g_autoptr(GHashTable) covers = plan_covers(nodes, mounts);
+	g_autofree const char **directories = strmap_keys(covers);
+	STRV_FOR_EACH(directory, directories) {
+		g_auto(GStrv) omitted = g_strsplit(strmap_get(covers, directory), "/", 0);
+		if (!target_cover(directory, omitted, error))
+			return false;
+	}
+	ARRAY_FOR_EACH(struct given_node, node, nodes)
+		if (!node->in_place && !place_node(node, error))
+			return false;
+	ARRAY_FOR_EACH(const struct cdi_mount, spec, mounts)
+		if (!apply_mount(spec, error))
+			return false;
+
+	/* Or a GPU library would make the hidden nodes again, and other writes would vanish. */
+	STRV_FOR_EACH(directory, directories)
+		if (!mount_restrict(directory, MS_RDONLY, false, error))
+			return false;
+	return true;
+}
+
 static bool apply(const struct cdi_edits *edits, struct identity *identity, GError **error)
 {
 	g_autoptr(GPtrArray) nodes = find_nodes(edits, identity, error);
-	if (!nodes || !apply_nodes(nodes, error))
+	if (!nodes || !furnish(nodes, edits->mounts, error))
 		return false;
-	ARRAY_FOR_EACH(const struct cdi_mount, spec, edits->mounts)
-		if (!apply_mount(spec, error))
-			return false;
 
 	STRV_FOR_EACH(assignment, edits->env) {
 		g_auto(GStrv) parts = g_strsplit(assignment, "=", 2);

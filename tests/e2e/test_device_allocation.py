@@ -99,7 +99,7 @@ def test_requests_are_served_in_order_of_arrival_and_say_why_they_wait(node):
     wait_waiting(node, "small", "1 kept for an earlier request")
     assert "earlier request" in node.fails("acquire", "x", "--device", "acc.test", "--timeout", "1s")
     acquire(node, "unrelated", "nic.test")
-    node.cli("status", "--check")
+    assert [entry for entry in node.status()["unsettled"] if entry["stalled"]] == []
 
     node.restart()
     node.release("holder")
@@ -165,7 +165,7 @@ def test_each_container_of_a_pod_gets_the_devices_that_it_names(node):
     assert dra.claims[pair["name"]]["metadata"]["labels"] == {"team": "a"}
     assert dra.count(PREPARE) == 3
 
-    for wrong, right, message in [("name: old}", "name: olde}", "olde"),
+    for wrong, right, message in [("name: old}", "name: olde}", "resourceClaims"),
                                   ("request: right", "request: middle", "middle")]:
         other = pod.replace("name: pod", "name: other").replace(wrong, right)
         assert message in node.fails("acquire", "-f", "-", input=other)

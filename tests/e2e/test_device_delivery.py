@@ -46,15 +46,18 @@ def test_nodes_mounts_and_groups_are_applied_for_another_user(node, dra, tmp_pat
     dra.edits["d0"] = {
         "deviceNodes": [{"path": "/dev/berth-test/acc7", "hostPath": f"{tmp_path}/dev/acc1"}],
         "mounts": [{"hostPath": f"{tmp_path}/lib", "containerPath": f"{tmp_path}/seen",
-                    "options": ["bind", "ro"]}],
+                    "options": ["bind", "ro"]},
+                   {"hostPath": f"{tmp_path}/lib/firmware", "containerPath": "/usr/libberth-test.so",
+                    "options": ["bind"]}],
         "hooks": [{"hookName": "createContainer", "path": "/bin/false"}],
         "additionalGids": [4321]}
     script = f"""
-        head -c3 /dev/berth-test/acc7 | wc -c; cat {tmp_path}/seen/firmware; echo; id -G
+        head -c3 /dev/berth-test/acc7 | wc -c; cat {tmp_path}/seen/firmware /usr/libberth-test.so
+        echo; id -G
         findmnt -no OPTIONS {tmp_path}/seen | cut -d, -f1
         echo >/dev/null; /usr/bin/python3 -IS -c 'import os; os.openpty()'"""
-    assert run(node, script, "--user", "1234:1234") == ["3", "v1", "1234", "4321", "ro"]
-    assert not os.path.exists("/dev/berth-test")
+    assert run(node, script, "--user", "1234:1234") == ["3", "v1v1", "1234", "4321", "ro"]
+    assert not os.path.exists("/dev/berth-test") and not os.path.exists("/usr/libberth-test.so")
 
 
 def test_a_user_who_is_not_root_gets_the_same_view(lab, tmp_path):

@@ -79,6 +79,7 @@ def test_the_newest_registration_wins_and_the_old_stream_may_end(node):
     old.stop()
     acquire(node, "w", f"{PORT}:2")
     assert (old.count("Allocate"), new.count("Allocate")) == (0, 1)
+    assert "default/w" in node.fails("plugin", "remove", PORT)
 
     new.kill()
     wait_until(lambda: devices(node)["p0"]["health"] == "unhealthy")

@@ -34,7 +34,6 @@ def test_a_claim_is_prepared_once_and_unprepared_once(node, dra):
     assert alias_edits(workload)["env"] == [
         "COMMON=yes", f"DEVICE_d0={claim['uid']}", f"DEVICE_d1={claim['uid']}",
         f"BERTH_CDI_DEVICES={','.join(workload['cdiDevices'])}"]
-    assert "default/w" in node.fails("plugin", "remove", "acc.test")
 
     node.cli("release", "w")
     assert dra.steps() == [PREPARE, UNPREPARE] and not dra.leftovers()
