@@ -26,7 +26,8 @@ struct feed {
 	struct rpc_call *call;
 	struct timer *timer;
 	struct device_plugin_options options;
-	bool troubled; /* the last attempt failed, and that has been logged */
+	int64_t reopen_ms; /* the last wait before reopening; 0 if there has been none */
+	int64_t opened_ms;
 };
 
 static void feed_drop(void *data)
@@ -60,11 +61,13 @@ static void set_up(struct feed *feed, bool up)
 
 static void reopen_later(struct feed *feed, const struct rpc_result *result)
 {
-	if (!feed->troubled && result->from_peer)
+	if (clock_now_ms() - feed->opened_ms > FEED_LONGEST_REOPEN_MS)
+		feed->reopen_ms = 0;
+	if (feed->reopen_ms == 0 && result->from_peer)
 		log_warning("a driver ended its stream of devices", "plugin", feed->driver, "code",
 			    rpc_code_name(result->code), "error", result->message);
-	feed->troubled = true;
-	timer_start(feed->timer, FEED_REOPEN_MS);
+	feed->reopen_ms = CLAMP(2 * feed->reopen_ms, FEED_FIRST_REOPEN_MS, FEED_LONGEST_REOPEN_MS);
+	timer_start(feed->timer, feed->reopen_ms);
 }
 
 /*
@@ -85,12 +88,14 @@ static void on_health_ended(const struct rpc_result *result, void *data)
 	if (!call_ended(feed))
 		return;
 	timer_stop(feed->timer);
+	/* Health is optional. But a first loss may be the whole driver going, which we hear next.
+	 */
+	if (result->from_peer || feed->reopen_ms > 0)
+		set_up(feed, true);
 	if (result->code == RPC_UNIMPLEMENTED)
 		inventory_set_health(feed->feeds->inventory, feed->driver, NULL);
 	else
 		reopen_later(feed, result);
-	if (result->from_peer)
-		set_up(feed, true);
 }
 
 static void tend_dra_driver(void *data)
@@ -98,6 +103,7 @@ static void tend_dra_driver(void *data)
 	struct feed *feed = data;
 	struct feeds *feeds = feed->feeds;
 	if (!feed->call) {
+		feed->opened_ms = clock_now_ms();
 		feed->call = dra_watch_health(feeds->registry, feed->driver, on_health,
 					      on_health_ended, feed);
 		if (feed->call) {
@@ -158,6 +164,7 @@ static void tend_device_plugin(void *data)
 {
 	struct feed *feed = data;
 	struct rpc_channel *channel = plugin_channel(feed);
+	feed->opened_ms = clock_now_ms();
 	if (channel)
 		feed->call = device_plugin_get_options(channel, on_options, feed);
 }

@@ -119,32 +119,27 @@ void inventory_remove_slice(struct inventory *inventory, const char *name, const
 	broadcast_send(inventory->changes, slice_driver(slice), NULL);
 }
 
-static const struct health_report *report_of(const struct driver *driver, const char *key)
+static bool is_bad(GHashTable *list, const char *key)
 {
-	return driver->health ? g_hash_table_lookup(driver->health, key) : NULL;
+	const struct health_report *report = list ? g_hash_table_lookup(list, key) : NULL;
+	return report && report->health == HEALTH_BAD;
 }
 
-/* Copies onto a device what is known under its name. Returns whether that changed it. */
-static bool refresh_device(const struct driver *driver, struct device *device)
+/* Copies onto a device what is known under its name. */
+static void refresh_device(const struct driver *driver, struct device *device)
 {
 	g_autofree char *key = device_key(device->pool->name, device->name);
-	const struct health_report *report = report_of(driver, key);
-	bool unhealthy = report && report->health == HEALTH_BAD;
 	bool taken = g_hash_table_contains(driver->taken, key);
-	bool changed = taken != device->taken || unhealthy != device->unhealthy;
 	ARRAY_FOR_EACH(struct draw, draw, device->candidate.draws)
 		draw->counter->used += (taken - device->taken) * draw->amount;
 	device->taken = taken;
-	device->unhealthy = unhealthy;
-	return changed;
+	device->unhealthy = is_bad(driver->health, key);
 }
 
-static bool refresh_pool(const struct driver *driver, struct pool *pool)
+static void refresh_pool(const struct driver *driver, struct pool *pool)
 {
-	bool changed = false;
 	ARRAY_FOR_EACH(struct device, device, pool->devices)
-		changed |= refresh_device(driver, device);
-	return changed;
+		refresh_device(driver, device);
 }
 
 static void count_taken(struct inventory *inventory, const struct allocation *allocation,
@@ -218,18 +213,32 @@ void health_list_add(GHashTable *list, const char *pool, const char *device,
 	g_hash_table_insert(list, device_key(pool, device), copy);
 }
 
+/* Tells of the devices that are unhealthy in one list and not in the other. */
+static void tell_changes(struct inventory *inventory, const char *driver, GHashTable *bad_in,
+			 GHashTable *other, bool unhealthy)
+{
+	g_autofree const char **keys = strmap_keys(bad_in);
+	STRV_FOR_EACH(key, keys) {
+		if (!is_bad(bad_in, key) || is_bad(other, key))
+			continue;
+		const struct health_report *report = g_hash_table_lookup(bad_in, key);
+		g_autofree char *device = g_strdelimit(g_strdup(key), "\n", '/');
+		broadcast_send(inventory->changes, driver,
+			       &(struct health_change){device, unhealthy,
+						       unhealthy ? report->message : NULL});
+	}
+}
+
 void inventory_set_health(struct inventory *inventory, const char *name, GHashTable *list)
 {
 	struct driver *driver = driver_named(inventory, name);
-	if (driver->health)
-		g_hash_table_unref(driver->health);
+	g_autoptr(GHashTable) earlier = driver->health;
 	driver->health = list;
-
-	bool changed = false;
 	HASH_FOR_EACH(struct shelf, shelf, driver->shelves)
-		changed |= !shelf->pool || refresh_pool(driver, shelf->pool);
-	if (changed)
-		broadcast_send(inventory->changes, name, NULL);
+		if (shelf->pool)
+			refresh_pool(driver, shelf->pool);
+	tell_changes(inventory, name, list, earlier, true);
+	tell_changes(inventory, name, earlier, list, false);
 }
 
 struct health_report inventory_health(const struct inventory *inventory,
@@ -237,7 +246,8 @@ struct health_report inventory_health(const struct inventory *inventory,
 {
 	const struct driver *driver = g_hash_table_lookup(inventory->drivers, device->pool->driver);
 	g_autofree char *key = device_key(device->pool->name, device->name);
-	const struct health_report *report = report_of(driver, key);
+	const struct health_report *report =
+		driver->health ? g_hash_table_lookup(driver->health, key) : NULL;
 	if (report && (report->health == HEALTH_BAD || (driver->up && now_ms < report->expires_ms)))
 		return *report;
 	return (struct health_report){.health = driver->up && !driver->health ? HEALTH_GOOD

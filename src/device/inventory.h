@@ -26,8 +26,14 @@ struct health_report {
 struct inventory *inventory_new(const char *node);
 void inventory_free(struct inventory *inventory);
 
+struct health_change {
+	const char *device; /* "pool/name" */
+	bool unhealthy;
+	const char *message; /* or NULL */
+};
+
 /* Hears, with the driver as the key, of whatever may change the outcome of an allocation, other
- * than inventory_take and inventory_give_back. */
+ * than inventory_take and inventory_give_back. The detail is a struct health_change, or NULL. */
 struct subscription *inventory_subscribe(struct inventory *inventory, broadcast_fn *fn, void *data);
 
 /* Files a checked slice under its pool, or removes it from there. */

@@ -63,9 +63,23 @@ static void on_definition(const char *key, const void *change, void *manager)
 	admission_wake(manager);
 }
 
+static void note_health(struct device_manager *manager, const char *driver,
+			const struct health_change *change)
+{
+	g_autofree char *device = g_strconcat(driver, "/", change->device, NULL);
+	if (change->unhealthy)
+		journal_warn(manager->host->journal, "device", device, "unhealthy", "%s",
+			     change->message ?: "its driver reports it as unhealthy");
+	else
+		journal_note(manager->host->journal, "device", device, "recovered",
+			     "its driver no longer reports it as unhealthy");
+}
+
 static void on_inventory(const char *driver, const void *detail, void *data)
 {
 	struct device_manager *manager = data;
+	if (detail)
+		note_health(manager, driver, detail);
 	workqueue_wake(manager->claim_work, driver);
 	admission_wake(manager);
 }

@@ -182,7 +182,7 @@ void device_manager_describe(struct device_manager *manager, const char *uid, js
  * The inventory
  */
 
-/* Finds or adds a device in an object of entries, which keeps their order. */
+/* Finds or adds a device in an object of entries. */
 static json_t *entry_for(json_t *entries, const char *driver, const char *pool, const char *name)
 {
 	g_autofree char *key = g_strjoin(" ", driver, pool, name, NULL);
@@ -230,6 +230,11 @@ static void add_holders(const char *key, const void *record, void *entries)
 	}
 }
 
+static int compare_naturally(const void *a, const void *b)
+{
+	return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 json_t *device_manager_list_devices(struct device_manager *manager)
 {
 	json_auto_t *entries = json_object();
@@ -241,10 +246,14 @@ json_t *device_manager_list_devices(struct device_manager *manager)
 	/* This also adds those that are allocated and no longer published. */
 	table_each(manager->claim_table, add_holders, entries);
 
-	json_t *list = json_array();
+	g_autoptr(GPtrArray) keys = g_ptr_array_new();
 	const char *key;
 	json_t *entry;
 	json_object_foreach(entries, key, entry)
-		json_array_append(list, entry);
+		g_ptr_array_add(keys, (void *)key);
+	g_ptr_array_sort(keys, compare_naturally);
+	json_t *list = json_array();
+	ARRAY_FOR_EACH(const char, sorted, keys)
+		json_array_append(list, json_object_get(entries, sorted));
 	return list;
 }

@@ -124,7 +124,9 @@ def test_an_unhealthy_device_is_not_handed_out_and_not_taken_away(node):
 
     dra.health.value = {"d0": HEALTHY, "d1": UNHEALTHY}
     assert given(node.wait_ready("b")) == ["d0"]
-    assert devices(node)["d1"]["health"] == "unhealthy"
+    assert [(event["object"], event["reason"]) for event in node.events()
+            if event["kind"] == "device"][-2:] == [("acc.test/n1/d1", "unhealthy"),
+                                                   ("acc.test/n1/d0", "recovered")]
     node.wait_ready("a")
 
 

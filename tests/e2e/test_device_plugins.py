@@ -62,6 +62,13 @@ def test_the_list_is_followed_and_selectors_see_it(node):
     assert given(node.wait_ready("b")) == ["p2"]
 
 
+def test_a_stream_that_fails_is_opened_again(node):
+    plugin = DevicePlugin(node)
+    plugin.fail("ListAndWatch", message="not yet")
+    plugin.join()
+    assert plugin.count("ListAndWatch") == 2 and "not yet" in node.log
+
+
 def test_a_bad_registration_is_refused(node):
     good = {"version": "v1beta1", "endpoint": "port.sock", "resource_name": PORT}
     for field, value, reason in [
