@@ -70,7 +70,8 @@ def test_lost_specs_do_not_take_a_device_from_a_live_holder(node, dra):
     node.stop()
     dra.spec_path(uid).unlink()
     node.start()
-    assert uid in node.wait_unsettled("release the workload and acquire it again")["lastError"]
+    stall = node.wait_unsettled(f"acc.test/acc=c{uid}-d0")
+    assert "release the workload and acquire it again" in stall["hint"]
     stays(lambda: UNPREPARE not in dra.steps() and node.workload("w"))
 
 
