@@ -187,14 +187,10 @@ static bool draft_grants(struct consumer *consumer, struct demand *demand, GPtrA
 	return true;
 }
 
-static void note_questions(struct consumer *consumer, const struct demand *demand)
+static bool has_preference(const char *driver, void *data)
 {
-	GPtrArray *questions = consumer->questions = demand_questions(demand);
-	for (guint i = questions->len; i-- > 0;) {
-		const struct question *question = questions->pdata[i];
-		if (!feeds_options(consumer->manager->feeds, question->driver).has_preference)
-			g_ptr_array_remove_index(questions, i);
-	}
+	const struct device_manager *manager = data;
+	return feeds_options(manager->feeds, driver).has_preference;
 }
 
 static void award(struct consumer *consumer, const struct demand *demand, GPtrArray *grants)
@@ -212,7 +208,7 @@ static void award(struct consumer *consumer, const struct demand *demand, GPtrAr
 		inventory_take(manager->inventory, grant->claim->allocation);
 	}
 	if (!consumer->has_asked)
-		note_questions(consumer, demand);
+		consumer->questions = demand_questions(demand, has_preference);
 	consumer->grants = g_ptr_array_ref(grants);
 	g_queue_unlink(&manager->waiting, &consumer->queue_link);
 	consumer->queue_link.data = NULL;

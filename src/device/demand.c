@@ -291,14 +291,9 @@ static void question_free(void *data)
 	g_free(question);
 }
 
-/* NULL unless a device plugin's devices were chosen from among more of them. */
-static struct question *question_for(const struct need *need)
+static struct question *question_for(const struct need *need, const struct pool *pool)
 {
-	const struct pool *pool = ((const struct device *)need->devices->pdata[0])->pool;
 	const GPtrArray *candidates = need->chosen->candidates;
-	if (!driver_is_device_plugin(pool->driver) || candidates->len == need->devices->len)
-		return NULL;
-
 	struct question *question = g_new(struct question, 1);
 	*question =
 		(struct question){g_strdup(pool->driver), g_new0(char *, candidates->len + 1), 0};
@@ -310,13 +305,15 @@ static struct question *question_for(const struct need *need)
 	return question;
 }
 
-GPtrArray *demand_questions(const struct demand *demand)
+GPtrArray *demand_questions(const struct demand *demand,
+			    bool (*has_preference)(const char *driver, void *data))
 {
 	GPtrArray *questions = g_ptr_array_new_with_free_func(question_free);
 	ARRAY_FOR_EACH(struct need, need, demand->needs) {
-		struct question *question = question_for(need);
-		if (question)
-			g_ptr_array_add(questions, question);
+		const struct pool *pool = ((const struct device *)need->devices->pdata[0])->pool;
+		if (need->chosen->candidates->len > need->devices->len &&
+		    has_preference(pool->driver, demand->data))
+			g_ptr_array_add(questions, question_for(need, pool));
 	}
 	return questions;
 }

@@ -35,8 +35,9 @@ char *demand_preference_key(const char *driver, const char *device);
 
 /* After a success. The index counts the calls of demand_add. */
 struct allocation *demand_allocation(const struct demand *demand, guint index, const char *boot_id);
-/* Of struct question. */
-GPtrArray *demand_questions(const struct demand *demand);
+/* Of struct question, for the drivers that `has_preference` accepts. It gets the demand's data. */
+GPtrArray *demand_questions(const struct demand *demand,
+			    bool (*has_preference)(const char *driver, void *data));
 
 /* After a failure, in this order. The text completes "waiting for ...". *away is set to a driver
  * whose absence is to blame, borrowed, or to NULL. */
