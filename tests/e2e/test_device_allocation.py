@@ -97,7 +97,7 @@ def test_requests_are_served_in_order_of_arrival_and_say_why_they_wait(node):
     wait_waiting(node, "hopeless", "only 2 match")
     wait_waiting(node, "large", "2 devices of class acc.test: 1 free, 1 in use")
     wait_waiting(node, "small", "1 kept for an earlier request")
-    assert "earlier request" in node.fails("acquire", "x", "--device", "acc.test", "--timeout", "1s")
+    assert "earlier request" in node.fails("acquire", "x", "--device=acc.test", "--timeout=1s")
     acquire(node, "unrelated", "nic.test")
     assert [entry for entry in node.status()["unsettled"] if entry["stalled"]] == []
 

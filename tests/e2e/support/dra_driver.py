@@ -104,8 +104,9 @@ class DraDriver(Server):
             raise Status("UNAVAILABLE", f"get the claim: {error}")
 
     def write_spec(self, uid, devices):
-        lines = ["cdiVersion: 0.7.0" if "additionalGids" in str(self.edits) else "cdiVersion: 0.5.0",
-                 f"kind: {self.name}/acc", "containerEdits:", "  env:", "  - COMMON=yes", "devices:"]
+        version = "0.7.0" if "additionalGids" in str(self.edits) else "0.5.0"
+        lines = [f"cdiVersion: {version}", f"kind: {self.name}/acc",
+                 "containerEdits:", "  env:", "  - COMMON=yes", "devices:"]
         for device in devices:
             edits = {"env": [f"DEVICE_{device}={uid}"], **self.edits.get(device, {})}
             lines += [f"- name: c{uid}-{device}", f"  containerEdits: {json.dumps(edits)}"]
@@ -136,7 +137,8 @@ class DraDriver(Server):
         return pb.Prepared(devices=[pb.Device(
             request_names=[result["request"].split("/")[0]], pool_name=result["pool"],
             device_name=result["device"],
-            cdi_device_ids=[f"{self.name}/acc=c{claim.uid}-{result['device']}"]) for result in ours])
+            cdi_device_ids=[f"{self.name}/acc=c{claim.uid}-{result['device']}"])
+            for result in ours])
 
     def NodePrepareResources(self, request, call):
         with self.lock:
