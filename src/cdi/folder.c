@@ -141,12 +141,12 @@ static bool read_events(struct cdi_folder *folder)
 }
 
 /* Watches before it lists, so that a file that comes in between is read twice instead of never. */
-static void start_over(struct cdi_folder *folder)
+static void start_over(struct cdi_folder *folder, bool watch)
 {
 	g_hash_table_remove_all(folder->definitions);
 	g_hash_table_remove_all(folder->files);
 	fd_clear(&folder->watch_fd);
-	if (stat(folder->path, &folder->watched) == 0)
+	if (stat(folder->path, &folder->watched) == 0 && watch)
 		folder->watch_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (folder->watch_fd >= 0 &&
 	    inotify_add_watch(folder->watch_fd, folder->path, WATCHED_EVENTS) < 0)
@@ -161,17 +161,27 @@ static void start_over(struct cdi_folder *folder)
 		strmap_set(&folder->due, name, "");
 }
 
-void cdi_folder_refresh(struct cdi_folder *folder)
+static void read_due_files(struct cdi_folder *folder)
 {
-	if (!read_events(folder))
-		start_over(folder);
-
 	g_autoptr(GHashTable) due = g_steal_pointer(&folder->due);
 	g_autofree const char **names = strmap_keys(due);
 	STRV_FOR_EACH(name, names) {
 		forget_file(folder, name);
 		read_file(folder, name);
 	}
+}
+
+void cdi_folder_read(struct cdi_folder *folder)
+{
+	start_over(folder, false);
+	read_due_files(folder);
+}
+
+void cdi_folder_refresh(struct cdi_folder *folder)
+{
+	if (!read_events(folder))
+		start_over(folder, true);
+	read_due_files(folder);
 }
 
 const GPtrArray *cdi_folder_find(const struct cdi_folder *folder, const char *name)

@@ -12,9 +12,11 @@ struct cdi_definition {
 	const struct cdi_device *device;
 };
 
-/* Empty until the first refresh. The directory need not exist. */
+/* Empty until the first read or refresh. The directory need not exist. */
 struct cdi_folder *cdi_folder_new(const char *path);
 void cdi_folder_free(struct cdi_folder *folder);
+/* Reads it all and sets no watch, which a program that looks only once would pay for at its end. */
+void cdi_folder_read(struct cdi_folder *folder);
 void cdi_folder_refresh(struct cdi_folder *folder);
 
 /* Each struct cdi_definition of "vendor/class=name", borrowed until the next refresh; or NULL. */

@@ -28,7 +28,8 @@ struct cdi_index *cdi_index_load(const char *const *directories)
 	index->folders = g_ptr_array_new_with_free_func((GDestroyNotify)cdi_folder_free);
 	STRV_FOR_EACH(directory, directories)
 		g_ptr_array_add(index->folders, cdi_folder_new(directory));
-	cdi_index_refresh(index);
+	ARRAY_FOR_EACH(struct cdi_folder, folder, index->folders)
+		cdi_folder_read(folder);
 	return index;
 }
 
