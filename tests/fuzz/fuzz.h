@@ -1,7 +1,14 @@
 /* What every fuzz target defines. It returns 0, and aborts if a property does not hold. */
 #pragma once
 
+#include <glib.h>
 #include <stddef.h>
 #include <stdint.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes);
+
+/* The input up to its first NUL, as a string. The caller frees it. */
+static inline char *fuzz_text(const uint8_t *data, size_t size_bytes)
+{
+	return g_strndup(size_bytes ? (const char *)data : "", size_bytes);
+}
