@@ -1,0 +1,133 @@
+"""berthd, with its defaults."""
+
+import contextlib
+import os
+import signal
+import subprocess
+
+from rig.host import DRIVER_NAME, Host
+from rig.tools import Http, find_processes, in_parallel, now, wait_until
+
+SPACE = "/v1/namespaces/default"
+# berth's API has no way to wait for a volume to be free.
+FREE_POLL_S = 0.0002
+
+
+def wanting(*volumes, **more):
+    return {"holder": {"type": "manual"}, "volumes": [{"name": name} for name in volumes], **more}
+
+
+class Berth(Host):
+    name = "berth"
+
+    def __init__(self, programs, directory):
+        super().__init__(programs, directory)
+        self.root = directory / "root"
+        self.socket = self.root / "berth.sock"
+        self.api = Http(self.socket)
+        self.holders = {}
+
+    def __exit__(self, *_):
+        """What berthd starts is made to outlive it."""
+        supervised = []
+        with contextlib.suppress(OSError):
+            supervised = [process["pid"] for name in ("local", "host") if self.has_plugin(name)
+                          for process in self.api.call("GET", f"/v1/plugins/{name}")["processes"]
+                          if "pid" in process]
+        self.processes.close()
+        for pid in supervised:
+            os.kill(pid, signal.SIGKILL)
+        subprocess.run(["umount", "--lazy", self.root], stderr=subprocess.DEVNULL)
+
+    def version(self):
+        return self.api.call("GET", "/v1/status")["version"]
+
+    def launch(self):
+        self.api.close()
+        self.daemon = self.processes.start(self.programs / "berthd", "--root", self.root,
+                                           "--node", "bench", "--cdi-dir", self.directory / "cdi")
+
+    def has_plugin(self, name):
+        return any(entry["name"] == name and entry["healthy"]
+                   for entry in self.api.call("GET", "/v1/plugins"))
+
+    def start(self):
+        self.launch()
+        wait_until(lambda: self.has_plugin("local"), "berthd and its built-in driver")
+        self.add_driver(DRIVER_NAME)
+        return self
+
+    def add_driver(self, name):
+        process, socket = self.start_driver(name)
+        self.api.call("POST", f"/v1/plugins/{name}/instances",
+                      {"socket": str(socket), "settings": {"verifyMounts": False}})
+        return process
+
+    def helper_pids(self):
+        """The built-in driver, and the process that keeps its log."""
+        [driver] = self.api.call("GET", "/v1/plugins/local")["processes"]
+        return [driver["pid"], *find_processes("--log", self.root / f"supervised/{driver['id']}/log")]
+
+    def cli(self, *arguments):
+        subprocess.run([self.programs / "berth", "--root", self.root, *arguments], check=True,
+                       stdout=subprocess.DEVNULL)
+
+    def for_each(self, job, items):
+        self.api.close()
+        in_parallel(self.socket, job, items)
+
+    def register(self, volumes, plugin=DRIVER_NAME):
+        self.for_each(lambda api, name: api.call("PUT", f"{SPACE}/volumes/{name}",
+                                                 {"plugin": plugin, "handle": name}), volumes)
+
+    def create_local(self, volumes):
+        self.for_each(lambda api, name: api.call("PUT", f"{SPACE}/volumes/{name}",
+                                                 {"plugin": "local"}), volumes)
+
+    def hold(self, volumes):
+        """One workload for each."""
+        self.for_each(lambda api, name: api.call("PUT", f"{SPACE}/workloads/{name}", wanting(name)),
+                      volumes)
+
+    def cycle(self, wants, name="cycle", api=None):
+        (api or self.api).call("PUT", f"{SPACE}/workloads/{name}", wants)
+        (api or self.api).call("DELETE", f"{SPACE}/workloads/{name}")
+
+    def request(self, name, volumes):
+        self.holders[name] = self.processes.start("/bin/sleep", "infinity")
+        wants = wanting(*volumes, holder={"type": "process", "pid": self.holders[name].pid})
+        self.api.call("GET", "/v1/status")
+        began = now()
+        self.api.call("PUT", f"{SPACE}/workloads/{name}", wants)
+        return began
+
+    def holder(self, name):
+        return self.holders[name].pid
+
+    def wait_free(self, volume):
+        wait_until(lambda: not self.api.call("GET", f"{SPACE}/volumes/{volume}")["claims"],
+                   f"{volume} to be free", FREE_POLL_S)
+        return now()
+
+    def forget(self, name):
+        self.processes.kill(self.holders.pop(name))
+        self.api.call("DELETE", f"{SPACE}/workloads/{name}")
+
+    def registration(self, name):
+        """Until the API shows the plugin healthy, which is after the plugin has been told."""
+        self.calls.skip()
+        process, _ = self.start_driver(name, self.root / "plugins_registry")
+        wait_until(lambda: self.api.call("GET", f"/v1/plugins/{name}")["healthy"], name, FREE_POLL_S)
+        usable = now()
+        elapsed_s = usable - self.calls.wait_for("Announce")
+        self.calls.wait_for("NotifyRegistrationStatus")
+        (self.root / f"plugins_registry/{name}-reg.sock").unlink()
+        self.processes.kill(process)
+        return elapsed_s
+
+    def restart(self):
+        self.processes.kill(self.daemon)
+        self.calls.skip()
+        began = now()
+        self.launch()
+        return began

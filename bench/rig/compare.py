@@ -1,0 +1,133 @@
+"""The work that every host does alike. Each function maps the names of figures to their samples."""
+
+import random
+import subprocess
+import time
+
+from rig.berth import SPACE, wanting
+from rig.host import Host
+from rig.tools import now, rss_bytes, timed, wait_until, wakeups_per_second
+
+# Lets a host finish its bookkeeping, so that no sample pays for the one before.
+REST_S = 0.02
+
+
+def names(prefix, start, stop=None):
+    return [f"{prefix}{i}" for i in (range(start) if stop is None else range(start, stop))]
+
+
+def rest(host, loop_s=0.1):
+    """kubelet's loops tick, so a sample must not always start at the same point between ticks."""
+    time.sleep(REST_S + (0 if host.name == "berth" else random.uniform(0, loop_s)))
+
+
+def idle(host, sizes):
+    time.sleep(sizes.settle_s)
+    figures = {"rss": [rss_bytes(host.daemon.pid)]}
+    if host.name == "berth":
+        figures["rss_all"] = [rss_bytes(host.daemon.pid, *host.helper_pids())]
+    else:
+        figures["wakeups"] = [wakeups_per_second(host.daemon.pid, sizes.peer_idle_s)]
+    if host.name == "kubelet":
+        figures["rss_all"] = [rss_bytes(host.daemon.pid, *host.helpers)]
+    return figures
+
+
+def one_volume(host, runs):
+    host.register(["one"])
+    up, down = [], []
+    for name in names("one-", runs + 1):
+        rest(host)
+        host.calls.skip()
+        began = host.request(name, ["one"])
+        up.append(host.calls.wait_for("NodePublishVolume") - began)
+        pid = host.holder(name)
+        rest(host, 1)
+        began = host.end(name, pid)
+        down.append(host.wait_free("one") - began)
+        host.forget(name)
+    # The first run only warms the host up.
+    return {"publish": up[1:], "free": down[1:]}
+
+
+def many_volumes(host, volumes, runs):
+    up, down = [], []
+    for name in names("many-", runs):
+        rest(host)
+        host.calls.skip()
+        began = host.request(name, volumes)
+        up.append(host.calls.wait_for("NodePublishVolume", len(volumes)) - began)
+        pid = host.holder(name)
+        rest(host, 1)
+        began = host.end(name, pid)
+        down.append(host.calls.wait_for("NodeUnstageVolume", len(volumes)) - began)
+        host.forget(name)
+    return {"many_up": up, "many_down": down}
+
+
+def restarts(host, volumes, runs):
+    host.request("kept", volumes)
+    pid = host.holder("kept")
+    samples = []
+    for _ in range(runs):
+        rest(host)
+        began = host.restart()
+        samples.append(host.calls.wait_for("NodePublishVolume", len(volumes)) - began)
+    host.end("kept", pid)
+    host.calls.wait_for("NodeUnstageVolume", len(volumes))
+    host.forget("kept")
+    return {"restart": samples}
+
+
+def registrations(host, runs):
+    samples = []
+    for name in names("late-", runs):
+        rest(host, 1)
+        samples.append(host.registration(f"{name}.bench"))
+    return {"registration": samples}
+
+
+def measure(host, sizes):
+    runs = sizes.runs if host.name == "berth" else sizes.peer_runs
+    few = max(runs // 10, 3)
+    volumes = names("many", sizes.many)
+    figures = {**idle(host, sizes), **one_volume(host, runs)}
+    host.register(volumes)
+    figures.update(many_volumes(host, volumes, few))
+    if host.name == "nomad":
+        return {**figures, "registration": [host.plugin_start_s]}
+    return {**figures, **registrations(host, 3 * few), **restarts(host, volumes, few)}
+
+
+def floor(programs, directory, sizes):
+    with Host(programs, directory) as host:
+        _, socket = host.start_driver("floor")
+        host.calls.wait_for("Listen")
+        client = host.processes.start(programs / "bench/berth-bench-floor", socket, directory,
+                                      stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        samples = []
+        for _ in range(sizes.runs + 1):
+            time.sleep(REST_S)
+            client.stdin.write(b"one\n")
+            began = int(client.stdout.readline()) / 1e6
+            samples.append(host.calls.wait_for("NodePublishVolume") - began)
+        return {"publish": samples[1:]}
+
+
+def other_ways(berth, sizes):
+    """berth through its command line, and with real mounts that it checks against the kernel."""
+    berth.create_local(["real"])
+    figures: dict = {"publish_cli": [], "acquire_local": []}
+    for _ in range(sizes.runs):
+        rest(berth)
+        berth.calls.skip()
+        began = now()
+        berth.cli("acquire", "w", "-v", "one")
+        figures["publish_cli"].append(berth.calls.wait_for("NodePublishVolume") - began)
+        berth.cli("release", "w")
+        rest(berth)
+        wait_until(lambda: berth.has_plugin("local"), "the built-in driver")
+        figures["acquire_local"].append(
+            timed(berth.api.call, "PUT", f"{SPACE}/workloads/w", wanting("real")))
+        berth.api.call("DELETE", f"{SPACE}/workloads/w")
+    return figures

@@ -1,0 +1,142 @@
+"""From samples to medians, ratios and verdicts; as Markdown tables and as JSON."""
+
+import statistics
+
+# With fewer samples, the 99th percentile is only the worst one.
+P99_MIN_SAMPLES = 100
+HOSTS = ["berth", "floor", "nomad", "kubelet"]
+
+# Figure, title and unit.
+COMPARED = [
+    ("publish", "Request to published", "s"),
+    ("free", "Holder ends to volume free", "s"),
+    ("many_up", "One workload with {many} volumes, up", "s"),
+    ("many_down", "One workload with {many} volumes, down", "s"),
+    ("registration", "Plugin's socket appears to usable", "s"),
+    ("restart", "Restart with {many} volumes, to all confirmed", "s"),
+    ("rss", "Idle RSS of the daemon", "B"),
+    ("rss_all", "Idle RSS with its helpers", "B"),
+    ("wakeups", "Idle wake-ups a second (berth: {claims[1]:,} volumes held)", ""),
+]
+ALONE = [
+    ("publish_cli", "Request to published, by `berth acquire`", "s"),
+    ("acquire_local", "Acquire on `local`, mounts verified", "s"),
+    ("cycle_few", "Acquire and release with {claims[0]:,} claims held", "s"),
+    ("cycle_all", "Acquire and release with {claims[2]:,} claims held", "s"),
+    ("restart_some", "Restart with {claims[1]:,} claims", "s"),
+    ("restart_all", "Restart with {claims[2]:,} claims", "s"),
+    ("rss_per_claim", "RSS for each further claim, with its workload", "B"),
+    ("rss_per_volume", "RSS for each further volume", "B"),
+    ("rss_warm", "RSS before {cycles:,} cycles", "B"),
+    ("rss_churned", "RSS after them", "B"),
+    ("cycle_crowd", "Acquire and release, 64 clients at once", "s"),
+    ("cycles_per_second", "Their cycles a second", ""),
+    ("device_few", "Device acquire among {devices[0]:,}", "s"),
+    ("device_all", "Device acquire among {devices[1]:,}", "s"),
+    ("status_idle", "`berth status`, idle", "s"),
+    ("status_busy", "`berth status` during {burst:,} acquires, one driver hung", "s"),
+    *[(f"mounts_{work}_{label}", f"{title} with {{claims[{i}]:,}} real mounts", "s")
+      for work, title in [("cycle", "Acquire and release on `local`"), ("run", "`berth run`")]
+      for i, label in enumerate(["few", "some", "all"])],
+]
+
+# Title, berth's figure, the figures whose least it is divided by (none: absolute), and the limit.
+TARGETS = [
+    ("Request to published, over Nomad's", "publish", ["nomad.publish"], 1 / 3),
+    ("Request to published, over kubelet's", "publish", ["kubelet.publish"], 1 / 30),
+    ("Request to published, over the floor", "publish", ["floor.publish"], 3),
+    ("Holder ends to free, over Nomad's", "free", ["nomad.free"], 1 / 4),
+    ("{many} volumes up, over the faster peer's", "many_up",
+     ["nomad.many_up", "kubelet.many_up"], 1 / 5),
+    ("{many} volumes down, over the faster peer's", "many_down",
+     ["nomad.many_down", "kubelet.many_down"], 1 / 5),
+    ("Registration, over kubelet's", "registration", ["kubelet.registration"], 1 / 25),
+    ("Restart, over kubelet's", "restart", ["kubelet.restart"], 1 / 10),
+    ("Idle RSS, over kubelet's", "rss", ["kubelet.rss"], 1 / 8),
+    ("Idle RSS with the built-in driver, over kubelet's", "rss_all", ["kubelet.rss"], 1 / 5),
+    ("Idle wake-ups a second", "wakeups", [], 1),
+    ("A cycle with {claims[2]:,} claims, over one with {claims[0]:,}", "cycle_all",
+     ["berth.cycle_few"], 1.5),
+    ("Bytes of RSS for each further claim", "rss_per_claim", [], 4096),
+    ("RSS after {cycles:,} cycles, over that before", "rss_churned", ["berth.rss_warm"], 1.05),
+    ("Restart with {claims[2]:,} claims, over one with {claims[1]:,}", "restart_all",
+     ["berth.restart_some"], 12),
+    ("Device acquire among {devices[1]:,}, over among {devices[0]:,}", "device_all",
+     ["berth.device_few"], 2),
+    ("p99 of a busy `berth status`, over its idle median", "status_busy:p99",
+     ["berth.status_idle"], 10),
+]
+
+
+def summarise(samples):
+    summary = {"median": statistics.median(samples), "samples": len(samples)}
+    if len(samples) >= P99_MIN_SAMPLES:
+        summary["p99"] = statistics.quantiles(samples, n=100, method="inclusive")[-1]
+    return summary
+
+
+def look_up(figures, reference):
+    """The value of "host.figure" or "host.figure:p99", or None if it was not measured."""
+    path, _, statistic = reference.partition(":")
+    host, figure = path.split(".")
+    return figures.get(host, {}).get(figure, {}).get(statistic or "median")
+
+
+def judge(figures, sizes):
+    verdicts = []
+    for title, figure, divisors, limit in TARGETS:
+        value = look_up(figures, f"berth.{figure}")
+        bases = [look_up(figures, divisor) for divisor in divisors]
+        value = None if value is None or None in bases else value / min(bases, default=1)
+        verdicts.append({"target": title.format(**sizes), "value": value, "limit": limit,
+                         "met": None if value is None else value <= limit})
+    return verdicts
+
+
+def number(value):
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def quantity(value, unit):
+    if unit == "s":
+        return f"{number(value)} s" if value >= 1 else f"{number(value * 1000)} ms"
+    if unit == "B":
+        scale, suffix = (1 << 20, "MiB") if value >= 1 << 20 else (1 << 10, "KiB")
+        return f"{number(value / scale)} {suffix}"
+    return number(value)
+
+
+def cell(summary, unit):
+    if not summary:
+        return ""
+    p99 = f" ({quantity(summary['p99'], unit)})" if "p99" in summary else ""
+    return quantity(summary["median"], unit) + p99
+
+
+def ratio(value, limit):
+    return f"1/{number(1 / value)}" if limit < 1 and value < 1 else number(value)
+
+
+def table(header, rows):
+    widths = [max(map(len, column)) for column in zip(header, *rows)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def figure_table(result, listed, hosts):
+    rows = [[title.format(**result["sizes"]),
+             *[cell(result["figures"][host].get(figure), unit) for host in hosts]]
+            for figure, title, unit in listed]
+    return table(["Median (p99)", *hosts], [row for row in rows if any(row[1:])])
+
+
+def tables(result):
+    words = {True: "met", False: "**missed**", None: "not measured"}
+    verdicts = [[each["target"],
+                 "" if each["value"] is None else ratio(each["value"], each["limit"]),
+                 ratio(each["limit"], each["limit"]), words[each["met"]]]
+                for each in result["targets"]]
+    hosts = [host for host in HOSTS if host in result["figures"]]
+    return "\n\n".join([figure_table(result, COMPARED, hosts),
+                        figure_table(result, ALONE, ["berth"]),
+                        table(["Target", "Measured", "At most", ""], verdicts)])

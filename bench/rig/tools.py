@@ -1,0 +1,157 @@
+"""Clocks, processes and HTTP. Times are seconds on CLOCK_MONOTONIC, as in the driver's log."""
+
+import http.client
+import json
+import os
+import socket
+import ssl
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+PATIENCE_S = float(os.environ.get("BERTH_BENCH_PATIENCE", 180))
+now = time.monotonic
+
+
+def wait_until(condition, what, pause_s=0.01):
+    """Returns the first true value of condition(). An OSError counts as false."""
+    deadline, cause = now() + PATIENCE_S, None
+    while now() < deadline:
+        try:
+            if value := condition():
+                return value
+        except OSError as error:
+            cause = error
+        time.sleep(pause_s)
+    raise RuntimeError(f"waited {PATIENCE_S:g} s for {what}") from cause
+
+
+def timed(action, *arguments):
+    began = now()
+    action(*arguments)
+    return now() - began
+
+
+class Processes:
+    """Starts programs with their output in a directory, and kills those that remain at the end."""
+
+    def __init__(self, directory):
+        self.directory, self.started = directory, []
+
+    def start(self, *argv, **options):
+        with open(self.directory / f"{Path(argv[0]).name}.log", "a") as log:
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
+            self.started.append(subprocess.Popen(list(map(str, argv)), **options))
+        return self.started[-1]
+
+    def kill(self, process):
+        process.kill()
+        process.wait()
+        self.started.remove(process)
+
+    def close(self):
+        while self.started:
+            self.kill(self.started[-1])
+
+
+def status_field(path, name):
+    return next(int(line.split()[1]) for line in path.read_text().splitlines()
+                if line.startswith(f"{name}:"))
+
+
+def rss_bytes(*pids):
+    return sum(status_field(Path(f"/proc/{pid}/status"), "VmRSS") for pid in pids) * 1024
+
+
+def wakeups_per_second(pid, duration_s):
+    """How often any thread of the process went to sleep."""
+    def sleeps():
+        return {task.name: status_field(task / "status", "voluntary_ctxt_switches")
+                for task in Path(f"/proc/{pid}/task").iterdir()}
+    before = sleeps()
+    time.sleep(duration_s)
+    return sum(count - before.get(task, 0) for task, count in sleeps().items()) / duration_s
+
+
+def find_processes(*arguments):
+    """The processes whose last arguments are these. The benchmark has a PID namespace to itself."""
+    ending = "".join(f"\0{argument}" for argument in arguments) + "\0"
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if ("\0" + file.read_text()).endswith(ending):
+                found.append(int(file.parent.name))
+        except OSError:
+            pass
+    return found
+
+
+class Http:
+    """JSON over one kept connection: to a unix socket, or to a port on loopback."""
+
+    def __init__(self, address, token=None):
+        self.address = address
+        self.headers = {"Content-Type": "application/json"}
+        if token:
+            self.headers["Authorization"] = f"Bearer {token}"
+        self.connection = http.client.HTTPConnection("localhost")
+
+    def connect(self):
+        if isinstance(self.address, int):
+            sock = socket.create_connection(("127.0.0.1", self.address))
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        else:
+            sock = socket.socket(socket.AF_UNIX)
+            sock.connect(str(self.address))
+        if "Authorization" in self.headers:
+            # The certificate is one that the server has just made for itself.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            sock = context.wrap_socket(sock)
+        sock.settimeout(PATIENCE_S)
+        self.connection.sock = sock
+        return self
+
+    def close(self):
+        self.connection.close()
+
+    def send(self, method, path, body=None):
+        if not self.connection.sock:
+            self.connect()
+        data = None if body is None else json.dumps(body).encode()
+        self.connection.request(method, path, data, self.headers)
+
+    def receive(self):
+        """A status of 400 or more is an OSError, like a failure to connect."""
+        reply = self.connection.getresponse()
+        data = reply.read()
+        if reply.status >= 400:
+            raise OSError(f"status {reply.status}: {data[:500]!r}")
+        return json.loads(data) if data[:1] in (b"{", b"[") else data
+
+    def call(self, method, path, body=None):
+        try:
+            self.send(method, path, body)
+            return self.receive()
+        except OSError:
+            self.close()
+            raise
+
+
+def in_parallel(address, job, items, width=64):
+    """Runs job(connection, item) for every item, on `width` connections at once."""
+    queue: SimpleQueue = SimpleQueue()
+    for item in items:
+        queue.put(item)
+
+    def work(_):
+        connection = Http(address)
+        try:
+            while True:
+                job(connection, queue.get_nowait())
+        except Empty:
+            connection.close()
+    with ThreadPoolExecutor(width) as pool:
+        list(pool.map(work, range(width)))

@@ -1,0 +1,138 @@
+#!/usr/bin/python3
+"""Measures berth beside Nomad and kubelet, if they are on the PATH; see docs/performance.md.
+
+It puts itself in namespaces of its own, since the peers must not run outside such."""
+
+import argparse
+import dataclasses
+import json
+import os
+import re
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rig import compare, growth, report
+from rig.berth import Berth
+from rig.chart import chart
+from rig.kubelet import Kubelet
+from rig.nomad import Nomad
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+PEERS = {"nomad": Nomad, "kubelet": Kubelet}
+GROWTH = {"claims": growth.claims, "churn": growth.churn, "devices": growth.devices,
+          "status": growth.status_under_load, "mounts": growth.real_mounts}
+PARTS = ["floor", "berth", *PEERS, *GROWTH]
+NEED_ROOT = [*PEERS, "devices"]
+
+
+@dataclasses.dataclass
+class Sizes:
+    runs: int = 200
+    peer_runs: int = 20
+    many: int = 100
+    claims: tuple = (100, 1000, 10000)
+    cycles: int = 100000
+    devices: tuple = (10, 1000)
+    burst: int = 1000
+    settle_s: float = 3
+    idle_s: float = 30  # two of berth's probe intervals
+    peer_idle_s: float = 5
+
+
+QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--programs", type=Path, default=REPOSITORY / "build/release")
+    parser.add_argument("--output", type=Path, default=REPOSITORY / "build/bench",
+                        help="for results.json, chart.svg and the hosts' state: a real disk")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the benchmark out")
+    parser.add_argument("--state", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    if arguments.state and not os.environ.get("BERTH_ISOLATED"):
+        parser.error("--state is only for the benchmark's own use")
+    return arguments
+
+
+def run_isolated(arguments):
+    """The state is removed from out here, where nothing is mounted in it."""
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    state = tempfile.mkdtemp(prefix="state.", dir=arguments.output.resolve())
+    status = subprocess.call([REPOSITORY / "scripts/isolate", sys.executable, __file__,
+                              *sys.argv[1:], "--state", state])
+    if status == 0:
+        shutil.rmtree(state)
+    else:
+        print(f"The hosts' logs are in {state}.", file=sys.stderr)
+    return status
+
+
+def obstacle(part):
+    in_user_namespace = Path("/proc/self/uid_map").read_text().split()[2] == "1"
+    if part in NEED_ROOT and in_user_namespace:
+        return "it needs root"
+    missing = [name for name in getattr(PEERS.get(part), "needs", []) if not shutil.which(name)]
+    return f"the PATH has no {', '.join(missing)}" if missing else None
+
+
+def measure(part, programs, directory, sizes, versions):
+    """Returns the host that the samples are of, and the samples."""
+    if part == "floor":
+        return part, compare.floor(programs, directory, sizes)
+    with PEERS.get(part, Berth)(programs, directory) as host:
+        versions[host.name] = host.start().version()
+        samples = GROWTH.get(part, compare.measure)(host, sizes)
+        if part == "berth":
+            samples.update(compare.other_ways(host, sizes))
+        return host.name, samples
+
+
+def describe_machine(state):
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    filesystem = subprocess.check_output(["findmnt", "-no", "FSTYPE", "-T", state], text=True)
+    return {"cpu": model[1] if model else os.uname().machine, "cores": os.cpu_count(),
+            "kernel": os.uname().release, "filesystem": filesystem.split()[-1],
+            "loadBefore": round(os.getloadavg()[0], 2)}
+
+
+def main(arguments):
+    sizes = QUICK if arguments.quick else Sizes()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Sockets need a short path.
+    state = Path(tempfile.mkdtemp(prefix=""))
+    subprocess.run(["mount", "--bind", arguments.state, state], check=True)
+
+    result: dict = {"machine": describe_machine(state), "sizes": dataclasses.asdict(sizes),
+                    "versions": {}, "skipped": {}, "figures": {"berth": {}}}
+    for part in arguments.parts or PARTS:
+        if reason := obstacle(part):
+            result["skipped"][part] = reason
+            continue
+        print(f"Measuring {part}...", file=sys.stderr, flush=True)
+        os.sync()
+        host, samples = measure(part, arguments.programs.resolve(), state / part, sizes,
+                                result["versions"])
+        result["figures"].setdefault(host, {}).update(
+            {figure: report.summarise(values) for figure, values in samples.items()})
+
+    result["targets"] = report.judge(result["figures"], result["sizes"])
+    (arguments.output / "results.json").write_text(json.dumps(result, indent=1) + "\n")
+    (arguments.output / "chart.svg").write_text(chart(result))
+    print(report.tables(result), end="\n\n")
+    for part, reason in result["skipped"].items():
+        print(f"Not measured: {part}, because {reason}.")
+    print(f"The same as JSON: {arguments.output / 'results.json'}")
+
+
+if __name__ == "__main__":
+    parsed = parse_arguments()
+    sys.exit(main(parsed) if parsed.state else run_isolated(parsed))
