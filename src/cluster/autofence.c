@@ -39,7 +39,7 @@ static void fence(struct cluster *cluster, struct work *work, const char *delay)
 	txn_guard(txn, cluster->sessions, node);
 	if (!cluster_fence(cluster, node, reason, txn, &error))
 		txn_refuse(txn, error);
-	txn_commit(txn, end_work_with_txn, work);
+	txn_commit_step(txn, work);
 }
 
 static void run(struct work *work, void *data)

@@ -90,11 +90,6 @@ void cluster_free(struct cluster *cluster)
 	g_free(cluster);
 }
 
-void end_work_with_txn(enum txn_outcome outcome, const GError *error, void *work)
-{
-	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
-}
-
 bool cluster_is_shared(const struct cluster *cluster)
 {
 	return cluster->nodes;

@@ -124,7 +124,7 @@ static void run(struct work *work, void *data)
 		resign(cluster, seat, txn);
 	else
 		acknowledge(cluster, seat, txn);
-	txn_commit(txn, end_work_with_txn, work);
+	txn_commit_step(txn, work);
 }
 
 static void seat_changed(struct election *election, struct seat *seat)

@@ -99,7 +99,7 @@ static void write_enrolment(struct cluster *cluster, struct work *work,
 
 	struct txn *txn = txn_new(table_owner(cluster->options.enrolment));
 	txn_update(txn, cluster->options.enrolment, SOLE_KEY, enrolment);
-	txn_commit(txn, end_work_with_txn, work);
+	txn_commit_step(txn, work);
 }
 
 static void enrol(struct cluster *cluster, struct work *work)
@@ -129,7 +129,7 @@ static void found(struct cluster *cluster, struct work *work)
 	struct txn *txn = txn_new_ungated(cluster->options.catalog);
 	txn_update(txn, cluster->identity, SOLE_KEY,
 		   &(struct cluster_identity){id, (char *)cluster->options.key_id});
-	txn_commit(txn, end_work_with_txn, work);
+	txn_commit_step(txn, work);
 }
 
 static void on_registered(enum txn_outcome outcome, const GError *error, void *data)
@@ -137,7 +137,7 @@ static void on_registered(enum txn_outcome outcome, const GError *error, void *d
 	g_autofree struct registration *registration = data;
 	if (outcome == TXN_COMMITTED)
 		registration->membership->confirmed_epoch = registration->epoch;
-	end_work_with_txn(outcome, error, registration->work);
+	work_end(registration->work, outcome == TXN_CONFLICT ? NULL : error);
 }
 
 static void put_if_changed(struct txn *txn, struct table *table, const struct table_spec *spec,

@@ -22,9 +22,6 @@ struct cluster {
 	struct autofence *autofence;
 };
 
-/* A txn_done_fn whose data is a struct work. A conflict is no failure: the key just runs again. */
-void end_work_with_txn(enum txn_outcome outcome, const GError *error, void *work);
-
 /* membership.c: joins, and gates the catalog until then. */
 struct membership *membership_new(struct cluster *cluster, GError **error);
 void membership_stop(struct membership *membership);

@@ -69,8 +69,9 @@ bool daemon_start_engine(struct daemon *daemon, GError **error);
 /* Instead of all those, for --move-catalog. */
 bool daemon_move_catalog(struct daemon *daemon, GError **error);
 
-/* For how long a node must be lost before it is fenced unasked; 0 means never. */
-int64_t daemon_fence_delay_ms(const char *node, void *daemon);
+/* For how long a node must be lost before it is fenced unasked; 0 means never. `data` is the
+ * daemon. */
+int64_t daemon_fence_delay_ms(const char *node, void *data);
 
 /* Why a plugin cannot be removed, or NULL if nothing needs it. The caller frees it. */
 char *daemon_plugin_use(const char *plugin, void *daemon);

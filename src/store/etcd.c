@@ -1,6 +1,8 @@
 /* Transactions on etcd. etcd_watch.c has the reading side. */
 #include "store/etcd.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "proto/etcd.pb-c.h"
@@ -13,9 +15,12 @@ struct etcd_store {
 	struct store store;
 	struct etcd_client *client;
 	char *prefix;
+	bool full; /* it has refused a write for lack of space, and taken none since */
 };
 
 struct commit {
+	struct etcd_store *etcd;
+	bool began_full;
 	struct store_request *request;
 	store_done_fn *done;
 	void *data;
@@ -25,6 +30,7 @@ struct commit {
 struct parts {
 	GPtrArray *memory;
 	const char *prefix;
+	bool full; /* it has refused a write for lack of space, and taken none since */
 };
 
 static void *part_keep(struct parts *parts, void *memory)
@@ -91,13 +97,12 @@ static Etcd__Txn *encode_txn(struct parts *parts, const struct store_request *re
 	txn->compare = part_keep(parts, g_new(Etcd__Compare *, request->compares->len));
 	txn->failure = part_keep(parts, g_new(Etcd__Operation *, request->compares->len));
 	txn->success = part_keep(parts, g_new(Etcd__Operation *, request->writes->len));
-	STORE_FOR_EACH_COMPARE(compare, request)
-	{
+	STORE_FOR_EACH_COMPARE(compare, request) {
 		txn->compare[txn->n_compare++] = encode_compare(parts, compare);
 		txn->failure[txn->n_failure++] = encode_look(parts, compare->key);
 	}
 	STORE_FOR_EACH_WRITE(write, request)
-	txn->success[txn->n_success++] = encode_write(parts, write);
+		txn->success[txn->n_success++] = encode_write(parts, write);
 	return txn;
 }
 
@@ -105,8 +110,7 @@ static void decode_committed(const struct store_request *request, const Etcd__Tx
 			     struct store_result *result)
 {
 	Etcd__OperationReply **answer = reply->replies;
-	STORE_FOR_EACH_WRITE(write, request)
-	{
+	STORE_FOR_EACH_WRITE(write, request) {
 		const Etcd__DeleteReply *removal = (*answer++)->remove;
 		if (write->value || (removal && removal->deleted > 0))
 			result->revision = reply->header->revision;
@@ -119,8 +123,7 @@ static void decode_conflict(const struct store_request *request, const Etcd__Txn
 			    struct store_result *result)
 {
 	Etcd__OperationReply **answer = reply->replies;
-	STORE_FOR_EACH_COMPARE(compare, request)
-	{
+	STORE_FOR_EACH_COMPARE(compare, request) {
 		const Etcd__RangeReply *found = (*answer++)->range;
 		if (found && found->n_kvs > 0)
 			result->revision = MAX(result->revision, found->kvs[0]->mod_revision);
@@ -135,6 +138,16 @@ static bool reply_fits(const struct store_request *request, const Etcd__TxnReply
 	       reply->n_replies == (reply->succeeded ? request->writes : request->compares)->len;
 }
 
+/* etcd applies the write that takes it past its quota, and answers it with the same error as the
+ * writes that it refuses from then on. */
+static enum txn_outcome outcome_of_failure(const struct commit *commit,
+					   const struct etcd_result *answer)
+{
+	bool full = strstr(answer->error->message, "database space exceeded");
+	commit->etcd->full |= full;
+	return answer->uncertain || (full && !commit->began_full) ? TXN_UNKNOWN : TXN_FAILED;
+}
+
 static void on_txn_done(const struct etcd_result *answer, void *data)
 {
 	g_autofree struct commit *commit = data;
@@ -142,19 +155,20 @@ static void on_txn_done(const struct etcd_result *answer, void *data)
 	struct store_result result = {.outcome = TXN_COMMITTED};
 	g_autoptr(GError) error = NULL;
 	if (!reply) {
-		result.outcome = answer->uncertain ? TXN_UNKNOWN : TXN_FAILED;
-		result.error = answer->error;
+		result.outcome = outcome_of_failure(commit, answer);
 	} else if (!reply_fits(commit->request, reply)) {
 		result.outcome = TXN_UNKNOWN;
-		result.error = error = error_new(ERROR_UNAVAILABLE, "etcd sent a garbled reply");
+		error = error_new(ERROR_UNAVAILABLE, "etcd sent a garbled reply");
 	} else if (reply->succeeded) {
+		commit->etcd->full &= commit->request->writes->len == 0;
 		decode_committed(commit->request, reply, &result);
 	} else {
 		result.outcome = TXN_CONFLICT;
-		result.error = error = store_conflict_error();
+		error = store_conflict_error();
 		decode_conflict(commit->request, reply, &result);
 	}
 
+	result.error = error ?: answer->error;
 	commit->done(&result, commit->data);
 	g_strfreev(result.absent_keys);
 	store_request_free(commit->request);
@@ -172,7 +186,7 @@ static void etcd_commit(struct store *store, struct store_request *request, stor
 		.timeout_ms = TXN_TIMEOUT_MS,
 		.repeatable = request->writes->len == 0,
 	};
-	struct commit commit = {request, done, data};
+	struct commit commit = {etcd, etcd->full, request, done, data};
 	etcd_call_start(etcd->client, &call, on_txn_done, g_memdup2(&commit, sizeof(commit)));
 }
 

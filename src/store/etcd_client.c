@@ -116,9 +116,7 @@ static bool may_have_acted(const struct rpc_result *result)
 	/* A member without a leader turns the request away before it looks at it. */
 	if (g_str_equal(result->message, "etcdserver: no leader"))
 		return false;
-	/* The write that takes etcd past its quota is applied, and answered with this. */
-	return blames_member(result) || result->code == RPC_INTERNAL ||
-	       strstr(result->message, "database space exceeded");
+	return blames_member(result) || result->code == RPC_INTERNAL;
 }
 
 static GError *error_from_result(const struct etcd_call *call, const struct rpc_result *result)
@@ -133,7 +131,8 @@ static GError *error_from_result(const struct etcd_call *call, const struct rpc_
 	if (wants_login(result) && !call->client->user)
 		return error_new(ERROR_UNAVAILABLE, "etcd wants a user and a password (%s: %s)",
 				 address, text);
-	return error_new(ERROR_UNAVAILABLE, "etcd refused a request (%s: %s)", address, text);
+	return error_new(strstr(text, "too many requests") ? ERROR_UNAVAILABLE : ERROR_FAILED,
+			 "etcd refused a request (%s: %s)", address, text);
 }
 
 /* Also prepares the client for that attempt. */

@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "loop/workqueue.h"
 #include "store/record.h"
 #include "store/table_private.h"
 
@@ -197,6 +198,16 @@ void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
 	if (tables->store->shared && txn_has_writes(txn))
 		mark_as_latest(txn);
 	store_commit(tables->store, g_steal_pointer(&txn->request), on_result, txn);
+}
+
+static void end_step(enum txn_outcome outcome, const GError *error, void *work)
+{
+	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
+}
+
+void txn_commit_step(struct txn *txn, struct work *work)
+{
+	txn_commit(txn, end_step, work);
 }
 
 /* A compare that fails: the tables show what it lost to before it ends. */

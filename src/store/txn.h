@@ -8,6 +8,7 @@
 struct table;
 struct tables;
 struct txn;
+struct work;
 
 /* The error is borrowed, and is NULL only if the outcome is TXN_COMMITTED. */
 typedef void txn_done_fn(enum txn_outcome outcome, const GError *error, void *data);
@@ -45,3 +46,6 @@ bool txn_has_writes(const struct txn *txn);
  * lost to), so the caller simply looks again. After unknown the write may show now, later or never;
  * if its keys were guarded, then of it and a second attempt at most one takes effect. */
 void txn_commit(struct txn *txn, txn_done_fn *done, void *data);
+/* Commits as the step that `work` has begun, and ends that step. A conflict is no failure: the key
+ * just runs again. */
+void txn_commit_step(struct txn *txn, struct work *work);

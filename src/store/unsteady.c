@@ -62,13 +62,12 @@ static void unsteady_commit(struct store *store, struct store_request *request, 
 			    void *data)
 {
 	struct unsteady_store *unsteady = (struct unsteady_store *)store;
-	if (request->writes->len == 0) {
-		store_commit(unsteady->inner, request, done, data);
-	} else if (request->compares->len > 0 &&
-		   happens(unsteady, unsteady->settings.conflict_percent)) {
+	bool writes = request->writes->len > 0;
+	if (writes && request->compares->len > 0 &&
+	    happens(unsteady, unsteady->settings.conflict_percent)) {
 		store_request_free(request);
 		store_finish_later(store, TXN_CONFLICT, store_conflict_error(), done, data);
-	} else if (!happens(unsteady, unsteady->settings.unknown_percent)) {
+	} else if (!writes || !happens(unsteady, unsteady->settings.unknown_percent)) {
 		store_commit(unsteady->inner, request, done, data);
 	} else if (happens(unsteady, 50)) {
 		struct hidden_commit commit = {done, data};

@@ -1,6 +1,8 @@
 """Hosts that are cut off or lost, and an etcd that loses members, its quorum or its history."""
 
-from support.etcd import show, wait_leader, wait_state, wait_volume
+import itertools
+
+from support.etcd import Etcd, show, wait_leader, wait_state, wait_volume
 from support.wait import stays, wait_until
 
 pytest_plugins = ["support.etcd"]
@@ -142,6 +144,19 @@ def test_without_a_quorum_running_workloads_are_untouched_and_the_rest_waits(clu
     node.wait_ready("kept")
     rebooted.wait_ready("absent")
     assert node.driver.count("NodeUnpublishVolume") == 1
+
+
+def test_a_full_etcd_fails_a_request_with_its_reason(lab):
+    etcd = Etcd(lab, 1, flags=["--quota-backend-bytes", "300000"])
+    node = lab.node(flags=["--etcd", etcd.urls])
+    lab.driver(node)
+    numbers = itertools.count()
+
+    def refusal():
+        response = node.api.request("PUT", f"volumes/v{next(numbers)}?wait=false",
+                                    {"plugin": "strict", "parameters": {"filler": "x" * 50_000}})
+        return response.status >= 400 and response.error
+    assert "space exceeded" in wait_until(refusal)["message"]
 
 
 def test_a_watch_survives_compaction_of_what_it_missed(cluster):

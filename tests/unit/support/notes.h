@@ -19,7 +19,7 @@ struct ending {
 };
 
 /* A txn_done_fn whose data is a struct ending. */
-void ending_record(enum txn_outcome outcome, const GError *error, void *ending);
+void ending_record(enum txn_outcome outcome, const GError *error, void *data);
 
 /* These run the loop until the transaction has ended. error may be NULL. */
 enum txn_outcome commit_and_wait(struct loop *loop, struct txn *txn, GError **error);
