@@ -122,6 +122,10 @@ static void test_a_write_shows_by_the_time_it_is_done(void **state)
 static void test_the_loser_of_a_race_sees_what_it_lost_to(void **state)
 {
 	struct fixture *f = *state;
+	add_layer(f, unsteady_store_new(f->store,
+					&(struct unsteady_settings){2, .max_watch_delay_ms = 100}));
+	tables_free(f->ours.tables);
+	f->ours = view_open(f, "catalog/");
 	const char *winners[] = {"made", "changed", NULL};
 	for (size_t i = 0; i < G_N_ELEMENTS(winners); i++) {
 		struct txn *late = txn_new(f->ours.tables);
