@@ -14,6 +14,8 @@
 #define API_DEFAULT_TIMEOUT_MS 300000
 /* Every acquire that waits for a busy volume holds one. */
 #define API_MAX_CONNECTIONS 4096
+/* In one body. An empty object is two bytes there, and some two hundred once parsed. */
+#define API_MAX_CONTAINERS 65536
 #define API_NO_GROUP ((gid_t)-1)
 
 struct api;

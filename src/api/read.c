@@ -7,10 +7,23 @@
 #include "base/name.h"
 #include "base/units.h"
 
+/* Those inside strings count too, which makes this a bound and not a second parser. */
+static size_t count_containers(const char *body, size_t size_bytes)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < size_bytes; i++)
+		count += body[i] == '{' || body[i] == '[';
+	return count;
+}
+
 json_t *api_read_json(struct http_request *request, GError **error)
 {
 	size_t size_bytes;
 	const char *body = http_body(request, &size_bytes);
+	if (count_containers(body, size_bytes) > API_MAX_CONTAINERS)
+		return error_set(error, ERROR_TOO_LARGE,
+				 "the request's body is over the limit of %d objects and lists",
+				 API_MAX_CONTAINERS);
 	return size_bytes == 0 ? json_object() : json_parse(body, size_bytes, error);
 }
 

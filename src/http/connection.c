@@ -11,10 +11,43 @@
 #include "base/units.h"
 #include "http/drain.h"
 
+/* Ordinary requests and replies are smaller, so they get through whatever others hoard. */
+#define LITTLE_BYTES (8 << 10)
+
 static GQueue *queue_of(struct http_connection *connection)
 {
 	struct http_server *server = connection->server;
 	return connection->phase == CONNECTION_HANDLING ? &server->handled : &server->unhandled;
+}
+
+static void recount(struct http_connection *connection)
+{
+	size_t unread_bytes = evbuffer_get_length(bufferevent_get_output(connection->stream));
+	connection->server->buffered_bytes -= connection->buffered_bytes;
+	connection->buffered_bytes =
+		connection->doomed ? 0 : connection->heard_bytes + unread_bytes;
+	connection->server->buffered_bytes += connection->buffered_bytes;
+}
+
+static void shed_hoarders(const GQueue *queue, const struct http_connection *spared)
+{
+	const struct http_server *server = spared->server;
+	for (GList *each = queue->head; each && server->buffered_bytes > HTTP_MAX_BUFFERED_BYTES;
+	     each = each->next) {
+		struct http_connection *connection = each->data;
+		if (connection != spared && connection->buffered_bytes > LITTLE_BYTES)
+			connection_doom(connection);
+	}
+}
+
+/* One reply may be larger than the whole limit, so a connection never makes way for itself. */
+static void account(struct http_connection *connection, const struct evbuffer_cb_info *change)
+{
+	recount(connection);
+	if (change->n_added > 0) {
+		shed_hoarders(&connection->server->unhandled, connection);
+		shed_hoarders(&connection->server->handled, connection);
+	}
 }
 
 static void enter_phase(struct http_connection *connection, enum connection_phase phase)
@@ -23,7 +56,8 @@ static void enter_phase(struct http_connection *connection, enum connection_phas
 	connection->phase = phase;
 	g_queue_push_tail_link(queue_of(connection), &connection->link);
 
-	connection->heard = false;
+	connection->heard_bytes = 0;
+	recount(connection);
 	if (phase == CONNECTION_READING)
 		timer_start(connection->patience, connection->server->options.patience_ms);
 	else
@@ -33,7 +67,8 @@ static void enter_phase(struct http_connection *connection, enum connection_phas
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *data)
 {
 	struct http_connection *connection = data;
-	connection->heard |= change->n_added > 0;
+	connection->heard_bytes += change->n_added;
+	account(connection, change);
 	/* evhttp bounds neither a chunk's size line nor what is sent ahead of a reply. */
 	if (evbuffer_get_length(input) >
 	    connection->server->options.max_body_bytes + 2 * HTTP_MAX_HEADER_BYTES)
@@ -46,6 +81,7 @@ static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *ch
 	struct http_connection *connection = data;
 	char line[sizeof("HTTP/1.1 400")] = "";
 	struct evbuffer_ptr added;
+	account(connection, change);
 	if (connection->phase != CONNECTION_READING || connection->needs_draining ||
 	    change->n_added < sizeof(line))
 		return;
@@ -64,6 +100,7 @@ static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *ch
 static void connection_free(struct http_connection *connection)
 {
 	struct bufferevent *stream = connection->stream;
+	connection->server->buffered_bytes -= connection->buffered_bytes;
 	g_hash_table_remove(connection->server->connections, stream);
 	g_queue_unlink(queue_of(connection), &connection->link);
 	evbuffer_remove_cb(bufferevent_get_input(stream), on_input, connection);
@@ -149,7 +186,7 @@ static void on_patience_ended(void *data)
 	struct http_connection *connection = data;
 	g_autofree char *limit = duration_format(connection->server->options.patience_ms);
 	g_autofree char *message = g_strdup_printf("the request did not arrive within %s", limit);
-	if (connection->heard)
+	if (connection->heard_bytes > 0)
 		replace_output_by_error(connection, 408, message);
 	close_now(connection);
 }
@@ -186,6 +223,10 @@ static void do_chores(evutil_socket_t fd, short what, void *data)
 	if (connection->phase == CONNECTION_NEW) {
 		welcome(connection);
 	} else if (connection->doomed) {
+		if (connection->phase == CONNECTION_READING)
+			replace_output_by_error(
+				connection, HTTP_SERVUNAVAIL,
+				"too much is buffered for requests that have not ended");
 		close_now(connection);
 	} else {
 		g_autofree char *message = describe_own_error(connection, connection->own_error);
@@ -260,6 +301,7 @@ void connection_end_handling(struct http_connection *connection, struct evhttp_r
 void connection_doom(struct http_connection *connection)
 {
 	connection->doomed = true;
+	recount(connection);
 	event_active(connection->chores, 0, 0);
 }
 

@@ -27,6 +27,7 @@ struct http_server {
 	GPtrArray *routes;
 	GHashTable *connections; /* by bufferevent */
 
+	size_t buffered_bytes;
 	GQueue handled;   /* connections whose request is with a handler */
 	GQueue unhandled; /* the rest, the longest there first */
 	GQueue drains;    /* closed connections whose clients may still be sending */
@@ -41,7 +42,8 @@ struct http_connection {
 	struct http_request *request; /* while handling */
 
 	struct timer *patience;
-	bool heard; /* some of the next request has come */
+	size_t heard_bytes;    /* of the next request */
+	size_t buffered_bytes; /* its part of the server's */
 	/* Does, before the loop next polls, what cannot be done from inside evhttp. */
 	struct event *chores;
 	int own_error; /* the status of an error page that evhttp has queued */

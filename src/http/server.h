@@ -12,6 +12,10 @@
 
 #define HTTP_MAX_HEADER_BYTES (32 << 10)
 
+/* Of requests that are still arriving and replies that are still unread, over all connections.
+ * Past it, the clients that have held more than a little for longest are dropped. */
+#define HTTP_MAX_BUFFERED_BYTES (32 << 20)
+
 /* The defaults of the options below. */
 #define HTTP_MAX_BODY_BYTES (1 << 20)
 #define HTTP_MAX_CONNECTIONS 1024

@@ -174,7 +174,8 @@ static void an_endless_chunk_size_is_cut_off(void **state)
 	g_autofree char *zeros = g_strnfill(2 << 20, '0');
 	struct peer *peer =
 		client(*state, "PATCH /things/a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n");
-	assert_false(peer_say(peer, zeros));
+	peer_say(peer, zeros);
+	expect(peer, " 503 ", "too much is buffered");
 }
 
 static void expect_continue_is_honoured(void **state)
@@ -270,6 +271,19 @@ static void a_stream_that_is_never_read_is_dropped_and_does_not_look_complete(vo
 	peer_await_close(peer);
 	assert_false(g_str_has_suffix(peer->heard->str, "0\r\n\r\n"));
 	expect_service(bench);
+}
+
+static void unread_replies_share_one_limit_which_a_lone_one_may_pass(void **state)
+{
+	struct bench *bench = *state;
+	size_t size_bytes = HTTP_MAX_BUFFERED_BYTES + (1 << 20);
+	g_autofree char *body = g_strnfill(size_bytes, 'x');
+	struct peer *lazy, *eager;
+	http_reply(held_request(bench, &lazy), 200, "text/plain", body, size_bytes / 2);
+	http_reply(held_request(bench, &eager), 200, "text/plain", body, size_bytes);
+	run_until(bench->loop, peer_poll(eager) > size_bytes);
+	peer_await_close(lazy);
+	assert_true(lazy->heard->len < size_bytes / 2);
 }
 
 static void a_client_that_stops_reading_is_dropped(void **state)
@@ -380,6 +394,7 @@ int main(void)
 		TEST(freeing_the_server_sends_what_is_ready_and_hangs_up_on_the_rest),
 		TEST(a_quiet_stream_outlasts_the_servers_patience_without_wakeups),
 		TEST(a_stream_that_is_never_read_is_dropped_and_does_not_look_complete),
+		TEST(unread_replies_share_one_limit_which_a_lone_one_may_pass),
 		TEST(a_client_that_stops_reading_is_dropped),
 		TEST(trickling_bytes_buys_no_time),
 		TEST(idle_clients_make_way_and_busy_ones_do_not),
