@@ -5,28 +5,10 @@
 #include "base/json.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "cli/body.h"
 #include "cli/client.h"
 #include "cli/identity.h"
 #include "cli/output.h"
-
-static void set_text(json_t *body, const char *member, const struct cli *cli, const char *flag)
-{
-	if (cli_has(cli, flag))
-		json_object_set_new(body, member, json_text(cli_text(cli, flag)));
-}
-
-static void set_number(json_t *body, const char *member, const struct cli *cli, const char *flag)
-{
-	if (cli_has(cli, flag))
-		json_object_set_new(body, member, json_integer(cli_number(cli, flag)));
-}
-
-static void set_pairs(json_t *body, const char *member, const struct cli *cli, const char *flag)
-{
-	g_autoptr(GHashTable) pairs = cli_pairs(cli, flag);
-	if (pairs)
-		json_object_set_new(body, member, json_from_strmap(pairs));
-}
 
 static bool set_id(json_t *body, const char *member, const struct cli *cli, const char *flag,
 		   GError **error)
@@ -49,28 +31,6 @@ static void set_secrets(json_t *body, const struct cli *cli)
 		json_object_set_new(body, "secrets", json_from_strmap(secrets));
 }
 
-/* Each value is one place: "KEY=VALUE,KEY=VALUE". */
-static bool set_topologies(json_t *body, const char *member, struct cli *cli, const char *flag,
-			   GError **error)
-{
-	json_auto_t *places = json_array();
-	STRV_FOR_EACH(value, cli_texts(cli, flag)) {
-		g_autoptr(GHashTable) segments = NULL;
-		g_auto(GStrv) pairs = g_strsplit(value, ",", 0);
-		STRV_FOR_EACH(pair, pairs) {
-			g_auto(GStrv) parts = g_strsplit(pair, "=", 2);
-			if (text_is_empty(parts[0]) || !parts[1])
-				return usage_error(cli, error, "--%s: \"%s\" is not KEY=VALUE",
-						   flag, pair);
-			strmap_set(&segments, parts[0], parts[1]);
-		}
-		json_array_append_new(places, json_from_strmap(segments));
-	}
-	if (json_array_size(places) > 0)
-		json_object_set(body, member, places);
-	return true;
-}
-
 static json_t *describe_volume(struct cli *cli, GError **error)
 {
 	if (!cli_check_exclusive(cli, "plugin", "class", error) ||
@@ -79,31 +39,28 @@ static json_t *describe_volume(struct cli *cli, GError **error)
 		return NULL;
 
 	json_auto_t *body = json_object();
-	set_text(body, "plugin", cli, "plugin");
-	set_text(body, "class", cli, "class");
-	set_text(body, "handle", cli, "handle");
-	set_number(body, "size", cli, "size");
-	set_number(body, "maxSize", cli, "max-size");
-	set_text(body, "accessMode", cli, "access");
-	set_text(body, "fsType", cli, "fs-type");
-	set_pairs(body, "parameters", cli, "param");
-	set_pairs(body, "mutableParameters", cli, "mutable-param");
-	set_pairs(body, "context", cli, "context");
-	set_text(body, "fromSnapshot", cli, "from-snapshot");
-	set_text(body, "fromVolume", cli, "from-volume");
-	set_text(body, "mode", cli, "mode");
-	set_text(body, "subPath", cli, "sub-path");
+	body_set_text(body, "plugin", cli, "plugin");
+	body_set_text(body, "class", cli, "class");
+	body_set_text(body, "handle", cli, "handle");
+	body_set_number(body, "size", cli, "size");
+	body_set_number(body, "maxSize", cli, "max-size");
+	body_set_text(body, "accessMode", cli, "access");
+	body_set_text(body, "fsType", cli, "fs-type");
+	body_set_pairs(body, "parameters", cli, "param");
+	body_set_pairs(body, "mutableParameters", cli, "mutable-param");
+	body_set_pairs(body, "context", cli, "context");
+	body_set_text(body, "fromSnapshot", cli, "from-snapshot");
+	body_set_text(body, "fromVolume", cli, "from-volume");
+	body_set_text(body, "mode", cli, "mode");
+	body_set_text(body, "subPath", cli, "sub-path");
 	set_secrets(body, cli);
-	if (cli_has(cli, "block"))
-		json_object_set_new(body, "block", json_true());
-	if (cli_has(cli, "mount-option"))
-		json_object_set_new(body, "mountOptions",
-				    json_from_strv(cli_texts(cli, "mount-option")));
+	body_set_switch(body, "block", cli, "block");
+	body_set_texts(body, "mountOptions", cli, "mount-option");
 	if (!set_id(body, "owner", cli, "owner", error) ||
 	    !set_id(body, "group", cli, "group", error) ||
 	    !set_id(body, "fsGroup", cli, "fs-group", error) ||
-	    !set_topologies(body, "requisiteTopology", cli, "topology", error) ||
-	    !set_topologies(body, "preferredTopology", cli, "prefer-topology", error))
+	    !body_set_topologies(body, "requisiteTopology", cli, "topology", error) ||
+	    !body_set_topologies(body, "preferredTopology", cli, "prefer-topology", error))
 		return NULL;
 	return g_steal_pointer(&body);
 }
@@ -135,25 +92,38 @@ static char *cell_users(const json_t *claims)
 	return cell_members(claims, "workload");
 }
 
+static char *cell_used(const json_t *usage)
+{
+	return cell_size(json_object_get(usage, "usedBytes"));
+}
+
+/* The daemon asks the drivers for usage and condition only if it is told to. */
+static char *path_with_usage(struct cli *cli, const char *name, GError **error)
+{
+	g_autofree char *path = client_path(cli, "volumes", name, error);
+	return path ? g_strconcat(path, "?usage=true", NULL) : NULL;
+}
+
 static bool list_volumes(struct cli *cli, GError **error)
 {
 	static const struct column columns[] = {
 		{"NAME", "name"},
 		{"PLUGIN", "plugin"},
 		{"SIZE", "capacityBytes", cell_size},
+		{"USED", "usage", cell_used},
 		{"ACCESS", "accessMode"},
 		{"STATE", "state"},
+		{"CONDITION", "condition", cell_condition},
 		{"AGE", "createdAt", cell_age},
 		{"WORKLOADS", "claims", cell_users},
 		{0},
 	};
-	return output_fetched_list(cli, client_path(cli, "volumes", NULL, error), columns, error);
+	return output_fetched_list(cli, path_with_usage(cli, NULL, error), columns, error);
 }
 
 static bool inspect_volume(struct cli *cli, GError **error)
 {
-	return output_fetched_object(cli, client_path(cli, "volumes", cli->operands[0], error),
-				     error);
+	return output_fetched_object(cli, path_with_usage(cli, cli->operands[0], error), error);
 }
 
 static bool remove_volume(struct cli *cli, const char *method, const char *suffix,
@@ -172,6 +142,8 @@ static bool remove_volume(struct cli *cli, const char *method, const char *suffi
 		.aftermath = "the volume may be removed all the same: see \"berth volume list\"",
 	};
 	json_auto_t *reply = client_call(cli, &request, error);
+	if (json_get_string(reply, "hint"))
+		output_warning("%s", json_get_string(reply, "hint"));
 	return reply && output_result(cli, reply, "volume %s %s", cli->operands[0], outcome);
 }
 
@@ -231,7 +203,7 @@ static const struct flag volume_flags[] = {
 };
 
 static const struct flag delete_flags[] = {
-	{"force", NULL, "destroy a volume that was registered, not created by berth"},
+	{"force", NULL, "destroy even a volume that was registered, or is to be retained"},
 	{0},
 };
 

@@ -27,18 +27,27 @@ static bool berth_applies_group(const struct workloads *workloads, const struct 
 		!csi_access_mode_is_multi_node(spec->access_mode));
 }
 
+static void resolve_intent(const struct workloads *workloads, struct mount_intent *intent,
+			   const struct volume_spec *spec)
+{
+	schema_assign(&ownership_schema, &intent->ownership, &spec->ownership);
+	text_set(&intent->mount_group, intent->fs_group ?: spec->ownership.fs_group);
+	text_set(&intent->ownership.fs_group,
+		 berth_applies_group(workloads, spec) ? intent->mount_group : NULL);
+}
+
 void exposure_resolve(struct workloads *workloads, struct workload_record *record)
 {
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
 		g_autofree char *key = name_join(record->namespace, intent->name);
 		const struct volume *volume = catalog_volume(workloads->catalog, key);
-		if (!volume || intent->block)
-			continue;
-
-		text_set(&intent->mount_group, intent->fs_group ?: intent->ownership.fs_group);
-		text_set(&intent->ownership.fs_group, berth_applies_group(workloads, &volume->spec)
-							      ? intent->mount_group
-							      : NULL);
+		/* An inline volume has no record until its claim is taken. */
+		const struct inline_volume *own = intent->inline_volume;
+		if (own)
+			resolve_intent(workloads, intent,
+				       &(struct volume_spec){own->plugin, .fs_type = own->fs_type});
+		else if (volume && !intent->block)
+			resolve_intent(workloads, intent, &volume->spec);
 	}
 }
 

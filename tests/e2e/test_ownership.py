@@ -1,0 +1,121 @@
+"""Volumes for workloads that are not root."""
+
+import os
+import stat
+
+import pytest
+
+from support import kernel
+from support.needs import need_root
+
+
+def access(path):
+    about = path.lstat()
+    return about.st_uid, about.st_gid, stat.S_IMODE(about.st_mode)
+
+
+def create(node, *flags, name="db"):
+    node.cli("volume", "create", name, "--plugin", "strict", *flags)
+
+
+def test_a_sub_directory_with_an_owner_serves_as_the_top(node, driver, tmp_path):
+    need_root()
+    create(node, "--sub-path", "pg/data", "--owner", "nobody", "--group", "77", "--mode", "0700")
+    disk = driver.volume("db").path
+    (disk / "lost+found").mkdir()
+    before = access(disk)
+    script = f"ls -A {tmp_path}; touch {tmp_path}/file"
+    assert node.cli("run", "-v", f"db:{tmp_path}", "-u", "nobody", "sh", "-c", script).stdout == ""
+    assert access(disk / "pg/data") == (65534, 77, 0o700) and access(disk) == before
+
+    node.cli("acquire", "w", "-v", f"db:{tmp_path}")
+    assert os.listdir(node.path("w")) == os.listdir(tmp_path) == ["file"]
+    tmp_path.chmod(0o750)
+    node.crash()
+    node.start()
+    node.wait_ready("w")
+    assert access(tmp_path)[2] == 0o750
+    assert kernel.mounts().count(str(node.path("w"))) == 1
+
+
+@pytest.mark.parametrize("link", ["a", "a/b"])
+def test_no_link_leads_a_sub_directory_out_of_the_volume(node, driver, tmp_path, link):
+    create(node, "--sub-path", "a/b", "--mode", "0777")
+    place = driver.volume("db").path / link
+    place.parent.mkdir(exist_ok=True)
+    place.symlink_to(tmp_path)
+    before = access(tmp_path)
+    assert "is a link" in node.fails("acquire", "w", "-v", "db")
+    assert access(tmp_path) == before and os.listdir(tmp_path) == []
+    assert driver.leftovers() == []
+
+
+def test_bad_settings_are_refused_before_anything_is_made(node, driver):
+    for flags, why in [(["--sub-path", "../x"], "subPath"), (["--sub-path", "/x"], "subPath"),
+                       (["--mode", "rwx"], "octal"), (["--owner", "no-such-user"], "no user"),
+                       (["--block", "--mode", "0700"], "block")]:
+        assert why in node.fails("volume", "create", "db", "--plugin", "strict", *flags)
+    assert driver.count("CreateVolume") == 0
+
+
+def test_a_volume_is_given_to_a_group_once_and_no_link_is_followed(node, driver, tmp_path):
+    need_root()
+    create(node, "--fs-type", "ext4")
+    disk = driver.volume("db").path
+    (disk / "a/b").mkdir(parents=True, mode=0o700)
+    for number in range(50_000):
+        os.mknod(disk / f"a/b/{number}", 0o400)
+    (tmp_path / "outside").touch(0o600)
+    (disk / "to-file").symlink_to(tmp_path / "outside")
+    (disk / "to-directory").symlink_to(tmp_path)
+
+    node.cli("acquire", "w", "-v", "db", "--fs-group", "2000")
+    assert {access(file) for file in (disk / "a/b").iterdir()} == {(0, 2000, 0o660)}
+    assert access(disk / "a/b") == (0, 2000, 0o2770)
+    assert access(tmp_path / "outside") == (0, 0, 0o600)
+    node.cli("release", "w")
+
+    os.chown(disk / "a/b/7", 0, 0)
+    node.cli("run", "-v", f"db:{tmp_path}", "--fs-group", "2000", "-u", "4321",
+             "touch", tmp_path / "a/b/new")
+    assert access(disk / "a/b/new")[:2] == (4321, 2000)
+    assert access(disk / "a/b/7")[1] == 0, "it was walked again"
+
+
+@pytest.mark.parametrize("policy, flags, use, applies", [
+    ("ReadWriteOnceWithFSType", [], "db", False),
+    ("ReadWriteOnceWithFSType", ["--fs-type", "nfs", "--access", "ReadWriteMany"], "db", False),
+    ("File", ["--access", "ReadWriteMany"], "db", True),
+    ("File", [], "db:ro", False),
+    ("None", ["--fs-type", "ext4"], "db", False),
+])
+def test_the_plugins_policy_says_whether_the_group_is_applied(node, driver, policy, flags, use,
+                                                              applies):
+    need_root()
+    node.cli("apply", "-f", "-", input="apiVersion: storage.k8s.io/v1\nkind: CSIDriver\n"
+             f"metadata: {{name: strict}}\nspec: {{fsGroupPolicy: {policy}}}\n")
+    create(node, *flags)
+    node.cli("acquire", "w", "-v", use, "--fs-group", "2000")
+    assert (access(node.path("w"))[1] == 2000) == applies
+
+
+@pytest.mark.driver(extra=["VOLUME_MOUNT_GROUP"])
+def test_a_driver_that_applies_the_group_itself_is_left_to(node, driver):
+    create(node, "--fs-type", "ext4")
+    (driver.volume("db").path / "file").touch()
+    node.cli("acquire", "w", "-v", "db", "--fs-group", "2000")
+    assert [call.request.volume_capability.mount.volume_mount_group
+            for call in driver.calls("NodeStageVolume", "NodePublishVolume")] == ["2000"] * 2
+    assert access(node.path("w") / "file")[1] == 0
+
+
+def test_read_only_holds_even_if_the_driver_ignores_it(node, driver):
+    def publish_writable(rule, call, perform):
+        reply = perform()
+        kernel.mount("", call.request.target_path, flags=kernel.MS_BIND | kernel.MS_REMOUNT)
+        return reply
+    node.create("db")
+    driver.intercept("NodePublishVolume", publish_writable)
+    node.acquire("w", "db:ro")
+    with pytest.raises(OSError, match="Read-only"):
+        (node.path("w") / "file").touch()

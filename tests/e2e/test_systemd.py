@@ -1,0 +1,204 @@
+"""Binds at fixed paths, mount -t berth, and what berthd and its units do for systemd."""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import kernel
+from support.lab import REPOSITORY
+from support.needs import need_loop_devices, need_programs, need_root
+from support.script import ALWAYS
+from support.wait import PATIENCE_S, stays, wait_until
+
+EXAMPLES = REPOSITORY / "examples/systemd"
+
+
+@pytest.fixture
+def mount_helper(lab, node):
+    """Puts mount.berth where mount(8) looks for it, in this test's namespace only."""
+    need_root()
+    extra = lab.directory("sbin")
+    (extra / "mount.berth").symlink_to(node.programs / "berth")
+    sbin = os.path.realpath("/sbin")
+    kernel.mount("sbin", sbin, "overlay", options=f"lowerdir={extra}:{sbin}")
+    yield
+    kernel.unmount(sbin, lazily=True)
+
+
+def test_a_bind_lasts_from_acquire_to_release_across_restarts(node, driver, tmp_path):
+    node.create("db")
+    node.create("logs")
+    place = tmp_path / "with space/db"
+    node.cli("acquire", "w", "-v", f"logs:{place}/logs:ro", "-v", f"db:{place}")
+    (place / "file").write_text("hello")
+    with pytest.raises(OSError, match="Read-only"):
+        (place / "logs/file").touch()
+    node.crash()
+    node.start()
+    node.wait_ready("w")
+    assert kernel.mounts_below(tmp_path) == [str(place), str(place / "logs")]
+
+    node.power_off()
+    kernel.unmount_all(place)
+    node.start()
+    wait_until(lambda: kernel.is_mounted(place / "logs"), "the binds to be made again")
+    assert (place / "file").read_text() == "hello"
+    node.cli("release", "w")
+    assert list(place.iterdir()) == [] and list(node.root.glob("exposed/*")) == []
+
+
+def test_a_block_volume_is_bound_on_a_file(node, driver, tmp_path):
+    need_loop_devices()
+    node.create("raw", block=True, size="1Mi")
+    node.cli("acquire", "w", "-v", f"raw:{tmp_path}/disk")
+    assert (tmp_path / "disk").is_block_device()
+
+
+def test_a_bind_that_is_in_use_holds_up_the_release(node, driver, tmp_path):
+    node.create("db")
+    node.cli("acquire", "w", "-v", f"db:{tmp_path}")
+    with open(tmp_path / "file", "w"):
+        node.cli("release", "w", "--no-wait")
+        wait_until(lambda: "busy" in node.cli("status").stdout, "the stall to show")
+        assert driver.count("NodeUnpublishVolume") == 0
+    node.cli("release", "w")
+
+
+def test_berth_neither_covers_nor_removes_another_mount(node, driver, tmp_path):
+    node.create("db")
+    place = tmp_path / "place"
+    node.cli("acquire", "w", "-v", f"db:{place}")
+    kernel.unmount(place)
+    kernel.mount("other", place, "tmpfs")
+    node.cli("release", "w")
+    for path, why in [(place, "something else is mounted"), (tmp_path, "something else is mounted"),
+                      (node.root / "x", "berth's own directory"),
+                      ("/etc/passwd", "not a directory")]:
+        assert why in node.fails("acquire", "w", "-v", f"db:{path}")
+        assert driver.leftovers() == []
+    kernel.unmount(place)
+
+
+def test_a_run_does_not_pin_a_bind_whose_removal_would_not_reach_it(node, driver, tmp_path):
+    node.create("db")
+    kernel.mount("private", tmp_path, "tmpfs")
+    kernel.mount("", tmp_path, flags=kernel.MS_PRIVATE)
+    node.cli("acquire", "w", "-v", f"db:{tmp_path}/db")
+    assert str(tmp_path / "db") not in node.cli("run", "cat", "/proc/self/mountinfo").stdout
+    node.cli("release", "w")
+    kernel.unmount(tmp_path)
+
+
+def test_mount_can_be_repeated_and_umount_releases(node, driver, mount_helper, tmp_path):
+    node.create("db")
+    mount = ["mount", "-t", "berth", "-o", "_netdev,noexec", "db", tmp_path]
+    for _ in range(2):
+        node.spawn(*mount).wait()
+        node.spawn(*mount).wait()
+        assert kernel.mounts().count(str(tmp_path)) == 1
+        assert os.statvfs(tmp_path).f_flag & os.ST_NOEXEC
+        node.spawn("umount", tmp_path).wait()
+    wait_until(lambda: not node.claims("db") and not driver.leftovers(), "the release")
+
+    assert "nosuch" in node.spawn("mount", "-t", "berth", "nosuch", tmp_path).wait(32).stderr
+    message = node.spawn(*mount, "-o", "password=hunter2").wait(1).stderr
+    assert '"password"' in message and "hunter2" not in message
+
+
+def test_an_fstab_line_waits_for_the_daemon_and_the_backend(node, driver, mount_helper, tmp_path):
+    node.create("media")
+    node.stop()
+    place = tmp_path / "media"
+    place.mkdir()
+    fstab = tmp_path / "fstab"
+    fstab.write_text((EXAMPLES / "fstab").read_text().replace("/srv/media", str(place)))
+    booting = driver.fail("NodeStageVolume", "UNAVAILABLE", times=ALWAYS)
+    mount = node.spawn("mount", "-a", "--fstab", fstab)
+    stays(lambda: mount.running, "mount waits for the daemon")
+    node.start()
+    booting.wait(2)
+    booting.release()
+    mount.wait()
+    assert kernel.is_mounted(place)
+
+    node.crash()
+    node.start()
+    node.wait_settled()
+    assert kernel.is_mounted(place) and list(node.claims("media").values()) == ["taken"]
+    node.crash()
+    kernel.unmount(place)
+    node.start()
+    wait_until(lambda: not node.claims("media"), "the release")
+    assert not kernel.is_mounted(place)
+
+
+@pytest.mark.node(start=False)
+@pytest.mark.parametrize("address", ["{}/notify", "@{}/notify"])
+def test_the_daemon_reports_to_the_service_manager(node, tmp_path, address):
+    address = address.format(tmp_path)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(address.replace("@", "\0"))
+        manager.settimeout(PATIENCE_S)
+        node.env = {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "400000"}
+        node.daemon = node.launch()
+        assert manager.recv(100) == b"READY=1"
+        assert node.status()["node"] == "n1"
+        assert manager.recv(100) == b"WATCHDOG=1"
+        [driver] = wait_until(lambda: node.helpers("berth-csi-local"), "the built-in driver")
+        assert b"NOTIFY_SOCKET" not in Path(f"/proc/{driver.pid}/environ").read_bytes()
+        node.daemon.signal(15)
+        wait_until(lambda: manager.recv(100) == b"STOPPING=1", "the daemon to say that it stops")
+        node.daemon.wait()
+        node.daemon = None
+
+
+def test_shutdown_detaches_everything_and_keeps_what_is_held_until_released(node, driver, tmp_path):
+    for name in ("kept", "passing", "late"):
+        node.create(name)
+    node.cli("acquire", "kept", "-v", f"kept:{tmp_path}")
+    holder = node.holder()
+    node.acquire("passing", "passing", holder=holder)
+    holder.kill()
+    node.cli("shutdown")
+    assert driver.leftovers() == [] and not kernel.is_mounted(tmp_path)
+    assert "shutting down" in node.fails("acquire", "late", "-v", "late")
+
+    node.reboot()
+    node.wait_ready("kept")
+    assert kernel.is_mounted(tmp_path) and not node.workload("passing")
+
+
+def test_shutdown_takes_nothing_from_a_live_process(node, driver):
+    node.create("db")
+    node.acquire("w", "db", holder=node.holder())
+    assert "workload default/w" in node.fails("shutdown", "--timeout", "200ms")
+    assert driver.count("NodeUnpublishVolume") == 0
+
+
+def test_systemd_accepts_the_units(lab, node, tmp_path):
+    need_programs("systemd-analyze")
+    for template in (REPOSITORY / "packaging").glob("*.service.in"):
+        (tmp_path / template.stem).write_text(
+            template.read_text().replace("@bindir@", str(node.programs)))
+    shutil.copy(EXAMPLES / "srv-media.mount", tmp_path)
+    (tmp_path / "notes.service").write_text(
+        (EXAMPLES / "notes.service").read_text().replace("=berth run", f"={node.programs}/berth run"))
+    verdict = lab.run("systemd-analyze", "verify", *sorted(tmp_path.iterdir()),
+                      stderr=subprocess.STDOUT)
+    assert verdict.stdout == ""
+
+
+def test_the_example_service_writes_as_its_user(node):
+    need_root()
+    unit = (EXAMPLES / "notes.service").read_text().replace("\\\n", " ")
+    set_up, start = (shlex.split(line.split("berth ", 1)[1]) for line in unit.splitlines()
+                     if line.startswith(("#   berth ", "ExecStart=")))
+    node.cli(*set_up)
+    service = node.cli_in_background(*start)
+    wait_until(lambda: kernel.read_process(service.pid).name == "sleep", "the service to start")
+    assert (node.path("notes") / "boots").stat().st_uid == 65534
