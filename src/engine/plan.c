@@ -9,8 +9,7 @@
 
 #define SCHEMA_TYPE struct share
 const struct schema share_schema = SCHEMA({
-	FIELD_STRING("volume", volume, .required = true),
-	FIELD_STRING("bootId", boot_id),
+	FIELD_STRING("uid", uid),
 	FIELD_BOOL("podman", podman),
 	FIELD_STRV("ids", ids),
 	FIELD_BOOL("doubtful", doubtful),
@@ -78,7 +77,7 @@ enum share_step share_next_step(const struct share *share, const struct share_fa
 {
 	if (facts->mounting)
 		return SHARE_STEP_KEEP;
-	if (facts->other_boot || (strv_length(share->ids) == 0 && !share->doubtful))
+	if (strv_length(share->ids) == 0 && !share->doubtful)
 		return SHARE_STEP_END;
 	if (facts->sighting == SIGHTING_SEEN)
 		return SHARE_STEP_KEEP;

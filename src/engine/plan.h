@@ -24,10 +24,9 @@ enum sighting {
 	SIGHTING_SEEN,
 };
 
-/* Stored under the workload's name. */
+/* Stored under the workload's key. */
 struct share {
-	char *volume;
-	char *boot_id;
+	char *uid; /* the workload's; what was counted for an earlier one means nothing */
 	bool podman;
 	char **ids;      /* one for each Mount that has had no Unmount; Docker's may repeat */
 	bool doubtful;   /* there may be containers that have no ID here */
@@ -52,7 +51,6 @@ enum share_step {
 };
 
 struct share_facts {
-	bool other_boot;
 	bool mounting;          /* a Mount is waiting for its reply */
 	enum sighting sighting; /* of the last search since the engine's last word */
 	int64_t absent_ms;      /* from the first to the last of the searches that found none */

@@ -76,12 +76,10 @@ static void a_container_that_ends_in_silence_ends_the_share(void **state)
 	assert_false(ends(&share, SIGHTING_NONE, A_YEAR_MS));
 }
 
-static void a_mount_whose_reply_was_lost_or_a_reboot_ends_it_too(void **state)
+static void a_mount_whose_reply_was_lost_ends_it_too(void **state)
 {
 	auto_share share = {0};
 	share_mount(&share, "a");
-	assert_int_equal(share_next_step(&share, &(struct share_facts){.other_boot = true}),
-			 SHARE_STEP_END);
 	share.unanswered = true;
 	assert_false(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS - 1));
 	assert_true(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS));
@@ -124,7 +122,7 @@ int main(void)
 		cmocka_unit_test(podmans_repeats_count_once_and_leave_the_last_word_to_the_kernel),
 		cmocka_unit_test(after_an_engines_restart_only_the_kernel_can_end_a_share),
 		cmocka_unit_test(a_container_that_ends_in_silence_ends_the_share),
-		cmocka_unit_test(a_mount_whose_reply_was_lost_or_a_reboot_ends_it_too),
+		cmocka_unit_test(a_mount_whose_reply_was_lost_ends_it_too),
 		cmocka_unit_test(a_containers_mount_is_told_from_a_copy_of_the_hosts),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

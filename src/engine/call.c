@@ -1,0 +1,92 @@
+#include "engine/call.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/name.h"
+
+bool engine_is_podman(const struct http_request *request)
+{
+	return g_str_has_prefix(http_header(request, "Content-Type") ?: "",
+				"application/vnd.docker.plugins.v1.1");
+}
+
+static void end(struct call *call, int status, json_t *reply)
+{
+	if (call->mounting)
+		shares_end_mount(call->setup->shares, call->share_key,
+				 status == 200 && !http_has_hung_up(call->request));
+	http_reply_json(call->request, status, reply);
+	json_decref(call->body);
+	g_free(call->volume_key);
+	g_free(call->share_key);
+	g_free(call);
+}
+
+void engine_call_succeed(struct call *call, json_t *reply)
+{
+	end(call, 200, reply ?: json_object());
+}
+
+/* Podman goes by the status alone, and Docker by the body. */
+void engine_call_fail(struct call *call, const GError *error)
+{
+	end(call, 500, json_pack("{so}", "Err", json_text(error->message)));
+}
+
+static void on_hangup(void *data)
+{
+	struct call *call = data;
+	if (call->operation)
+		operation_cancel(call->operation);
+	if (call->waiter)
+		waiter_cancel(call->waiter);
+	end(call, 500, json_object());
+}
+
+static bool read_name(struct call *call, GError **error)
+{
+	size_t size_bytes;
+	const char *text = http_body(call->request, &size_bytes);
+	if (!(call->body = json_parse(text, size_bytes, error)))
+		return false;
+	if (!(call->volume = json_get_string(call->body, "Name")))
+		return error_set(error, ERROR_INVALID, "the request has no Name");
+	if (!name_check("volume", call->volume, error))
+		return false;
+	call->volume_key = name_join(DEFAULT_NAMESPACE, call->volume);
+	return true;
+}
+
+struct call *engine_call_new(const struct engine_setup *setup, struct http_request *request,
+			     bool named)
+{
+	struct call *call = g_new(struct call, 1);
+	*call = (struct call){setup, request};
+	g_autoptr(GError) error = NULL;
+	if (named && !read_name(call, &error)) {
+		engine_call_fail(call, error);
+		return NULL;
+	}
+	http_on_hangup(request, on_hangup, call);
+	return call;
+}
+
+static void on_operation_done(const struct operation_result *result, const GError *error,
+			      void *data)
+{
+	struct call *call = data;
+	call->operation = NULL;
+	if (error)
+		engine_call_fail(call, error);
+	else if (call->next)
+		call->next(call);
+	else
+		engine_call_succeed(call, NULL);
+}
+
+void engine_call_await(struct call *call, struct operation *operation, call_fn *next)
+{
+	call->operation = operation;
+	call->next = next;
+	operation_on_done(operation, on_operation_done, call);
+}

@@ -1,0 +1,45 @@
+/* What the handlers of the protocol share: one call from an engine, and how it ends. */
+#pragma once
+
+#include "engine/engine.h"
+
+/* Under Docker's own limits, of two minutes and one, so that the user hears why. */
+#define CALL_SLOW_TIMEOUT_MS 110000
+#define CALL_TIMEOUT_MS 55000
+
+struct call;
+typedef void call_fn(struct call *call);
+
+struct call {
+	const struct engine_setup *setup;
+	struct http_request *request;
+	json_t *body;
+	const char *volume; /* checked; NULL for a call that names none */
+	char *volume_key;
+	char *share_key; /* of a Mount or an Unmount */
+	bool mounting;   /* it has begun a mount on that share */
+
+	/* At most one of these, while it waits. */
+	struct operation *operation;
+	struct waiter *waiter;
+	call_fn *next;
+};
+
+/* Of the two, only Podman gives its requests a media type. */
+bool engine_is_podman(const struct http_request *request);
+
+/* NULL if the request was bad, and has been answered. */
+struct call *engine_call_new(const struct engine_setup *setup, struct http_request *request,
+			     bool named);
+
+/* Each of these ends the call, and frees it. The reply is taken; NULL means {}. */
+void engine_call_succeed(struct call *call, json_t *reply);
+void engine_call_fail(struct call *call, const GError *error);
+
+/* Goes on with `next`, or succeeds if that is NULL, unless the operation fails. If the engine hangs
+ * up first, the operation is cancelled. */
+void engine_call_await(struct call *call, struct operation *operation, call_fn *next);
+
+/* The handlers: volumes.c and mounts.c. Their data is the struct engine_setup. */
+http_handler_fn engine_create, engine_remove, engine_get, engine_list, engine_path;
+http_handler_fn engine_mount, engine_unmount;

@@ -1,0 +1,111 @@
+/* The socket, who may use it, and the calls that are about no volume. */
+#include "engine/engine.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/socket.h"
+#include "engine/call.h"
+
+#define NO_GROUP ((gid_t)-1)
+
+struct engine {
+	struct engine_setup setup;
+	gid_t group;
+	struct http_server *server;
+};
+
+/* Docker asks once in its life, and Podman once in each of its many processes. */
+static void activate(struct http_request *request, void *data)
+{
+	const struct engine_setup *setup = data;
+	if (!engine_is_podman(request))
+		shares_note_docker_started(setup->shares, http_peer(request)->uid);
+	http_reply_json(request, 200, json_pack("{s[s]}", "Implements", "VolumeDriver"));
+}
+
+/* "global" would make a swarm assume that every host has every volume. */
+static void show_capabilities(struct http_request *request, void *data)
+{
+	http_reply_json(request, 200, json_pack("{s{ss}}", "Capabilities", "Scope", "local"));
+}
+
+static const struct {
+	const char *path;
+	http_handler_fn *handler;
+} routes[] = {
+	{"/Plugin.Activate", activate},
+	{"/VolumeDriver.Capabilities", show_capabilities},
+	{"/VolumeDriver.Create", engine_create},
+	{"/VolumeDriver.Remove", engine_remove},
+	{"/VolumeDriver.Get", engine_get},
+	{"/VolumeDriver.List", engine_list},
+	{"/VolumeDriver.Path", engine_path},
+	{"/VolumeDriver.Mount", engine_mount},
+	{"/VolumeDriver.Unmount", engine_unmount},
+};
+
+static json_t *shape_error(int status, const char *message, void *data)
+{
+	return json_pack("{so}", "Err", json_text(message));
+}
+
+static bool admit(struct http_request *request, void *data)
+{
+	const struct engine *engine = data;
+	uid_t user = http_peer(request)->uid;
+	bool admitted = user == 0 || user == geteuid() ||
+			(engine->group != NO_GROUP && http_peer_in_group(request, engine->group));
+	if (!admitted)
+		http_refuse(request, 403, "user %u may not use berth's volumes", user);
+	return admitted;
+}
+
+static int open_socket(const char *path, gid_t group, GError **error)
+{
+	g_autofd int other = socket_connect(path, SOCK_NONBLOCK, NULL);
+	if (other >= 0) {
+		error_set(error, ERROR_BUSY, "another program is serving %s", path);
+		return -1;
+	}
+
+	g_autofree char *directory = g_path_get_dirname(path);
+	if (!directory_make(directory, 0755, error))
+		return -1;
+	g_autofd int fd = socket_listen(path, group == NO_GROUP ? 0600 : 0660, error);
+	if (fd >= 0 && chown(path, -1, group) < 0) {
+		error_from_errno(error, "give %s to group %u", path, group);
+		return -1;
+	}
+	return g_steal_fd(&fd);
+}
+
+struct engine *engine_new(const struct engine_setup *setup, const char *socket_path, gid_t group,
+			  GError **error)
+{
+	int fd = open_socket(socket_path, group, error);
+	if (fd < 0)
+		return NULL;
+
+	struct engine *engine = g_new(struct engine, 1);
+	struct http_server_options options = {
+		.admit = admit, .shape_error = shape_error, .data = engine};
+	*engine = (struct engine){*setup, group,
+				  http_server_new(setup->desk->catalog->host->loop, fd, &options)};
+	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
+		http_server_route(engine->server, "POST", routes[i].path, routes[i].handler,
+				  &engine->setup);
+	return engine;
+}
+
+void engine_stop(struct engine *engine)
+{
+	g_clear_pointer(&engine->server, http_server_free);
+}
+
+void engine_free(struct engine *engine)
+{
+	g_free(engine);
+}

@@ -1,0 +1,23 @@
+/* The Docker volume plugin protocol, which Podman speaks too. It shows the volumes of the default
+ * namespace. */
+#pragma once
+
+#include "engine/shares.h"
+#include "http/server.h"
+#include "volume/request.h"
+
+struct engine;
+
+/* All borrowed. */
+struct engine_setup {
+	struct volume_desk *desk;
+	struct workloads *workloads;
+	struct shares *shares;
+};
+
+/* Listens at once, and admits root, the daemon's own user and, unless it is -1, `group`. */
+struct engine *engine_new(const struct engine_setup *setup, const char *socket_path, gid_t group,
+			  GError **error);
+/* The socket's file stays, so that Docker takes the plugin for away and not for gone. */
+void engine_stop(struct engine *engine);
+void engine_free(struct engine *engine);

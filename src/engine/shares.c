@@ -1,0 +1,381 @@
+#include "engine/shares.h"
+
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/error.h"
+#include "base/name.h"
+#include "base/text.h"
+#include "engine/lookout.h"
+
+/* Searches come at growing intervals until one finds a container, whose end is then waited for. */
+#define SEARCH_FIRST_MS 100
+#define SEARCH_LONGEST_MS 30000
+
+#define NAME_HASH_BYTES 12
+
+static const struct table_spec shares_spec = {"engine-shares", &share_schema, .version = 1};
+
+struct shares {
+	struct host *host;
+	struct workloads *workloads;
+	struct table *table;
+	struct workqueue *queue;
+	struct lookout *lookout;
+	struct subscription *changes;
+	GHashTable *entries;
+	unsigned int last_serial;
+};
+
+/* Only the runner removes one. */
+struct entry {
+	struct shares *shares;
+	char *key;
+	struct share share; /* as it is meant to be stored; it has no UID if it is not to be */
+	unsigned int mounts_in_flight;
+
+	/* What the kernel has shown since the engine's last word. */
+	unsigned int serial; /* of the search that is under way, or 0 */
+	enum sighting sighting;
+	int64_t absent_since_ms;
+	int64_t absent_ms;
+	int64_t interval_ms;
+	struct timer *next_search;
+	struct fd_watch *container_exit;
+};
+
+char *share_workload_name(const char *volume, bool podman, uid_t user)
+{
+	GString *name = g_string_new(podman ? "podman" : "docker");
+	if (user != 0)
+		g_string_append_printf(name, ".%u", user);
+	g_string_append_printf(name, "-%s", volume);
+	if (name->len > NAME_MAX_BYTES) {
+		g_autofree char *hash = text_sha256(volume);
+		g_string_truncate(name, NAME_MAX_BYTES - NAME_HASH_BYTES);
+		g_string_append_len(name, hash, NAME_HASH_BYTES);
+	}
+	return g_string_free(name, false);
+}
+
+/* NULL unless it is an engine's, and is not being released. */
+static const struct workload_record *held_workload(const struct shares *shares, const char *key)
+{
+	const struct workload_record *record = workloads_get(shares->workloads, key);
+	bool held = record && record->holder.type == HOLDER_ENGINE && !record->releasing &&
+		    schema_list_length(record->volumes) == 1;
+	return held && (g_str_has_prefix(record->name, "docker") ||
+			g_str_has_prefix(record->name, "podman"))
+		       ? record
+		       : NULL;
+}
+
+static void forget_sightings(struct entry *entry)
+{
+	entry->serial = 0;
+	entry->sighting = SIGHTING_UNKNOWN;
+	entry->absent_ms = entry->interval_ms = 0;
+	timer_stop(entry->next_search);
+	g_clear_pointer(&entry->container_exit, fd_watch_free);
+	workqueue_add(entry->shares->queue, entry->key);
+}
+
+static void on_container_ended(void *entry)
+{
+	forget_sightings(entry);
+}
+
+static void start_search(void *data)
+{
+	struct entry *entry = data;
+	struct shares *shares = entry->shares;
+	const struct workload_record *record = held_workload(shares, entry->key);
+	g_autofree char *path =
+		record ? workloads_path(shares->workloads, record, record->volumes->pdata[0])
+		       : NULL;
+	if (!path)
+		return;
+	entry->serial = ++shares->last_serial;
+	lookout_ask(shares->lookout, entry->key, entry->serial, path);
+}
+
+static void on_search_result(const char *key, unsigned int serial, const struct search *search,
+			     void *data)
+{
+	struct shares *shares = data;
+	struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	if (!entry || entry->serial != serial)
+		return;
+
+	if (entry->sighting != SIGHTING_NONE)
+		entry->absent_since_ms = clock_now_ms();
+	entry->absent_ms = clock_now_ms() - entry->absent_since_ms;
+	entry->serial = 0;
+	entry->sighting = search->result;
+	entry->share.seen |= search->result == SIGHTING_SEEN;
+	workqueue_add(shares->queue, key);
+	if (search->result != SIGHTING_SEEN)
+		return;
+
+	int pidfd = syscall(SYS_pidfd_open, search->pid, 0);
+	if (pidfd >= 0)
+		entry->container_exit =
+			fd_watch_new(shares->host->loop, pidfd, on_container_ended, entry);
+	else
+		entry->sighting = SIGHTING_UNKNOWN;
+}
+
+static void schedule_search(struct entry *entry)
+{
+	if (entry->serial || timer_is_running(entry->next_search))
+		return;
+
+	int64_t grace_ms = share_grace_ms(&entry->share);
+	bool first = entry->interval_ms == 0;
+	entry->interval_ms = CLAMP(2 * entry->interval_ms, SEARCH_FIRST_MS, SEARCH_LONGEST_MS);
+	int64_t delay_ms = entry->interval_ms;
+	if (entry->sighting == SIGHTING_NONE)
+		delay_ms = MIN(delay_ms, grace_ms - entry->absent_ms);
+	timer_start(entry->next_search, first && grace_ms == 0 ? 0 : delay_ms);
+}
+
+static void entry_free(void *data)
+{
+	struct entry *entry = data;
+	timer_free(entry->next_search);
+	fd_watch_free(entry->container_exit);
+	schema_clear(&share_schema, &entry->share);
+	g_free(entry->key);
+	g_free(entry);
+}
+
+static struct entry *ensure_entry(struct shares *shares, const char *key)
+{
+	struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	if (!entry) {
+		entry = g_new(struct entry, 1);
+		*entry = (struct entry){shares, g_strdup(key),
+					.next_search =
+						timer_new(shares->host->loop, start_search, entry)};
+		g_hash_table_insert(shares->entries, entry->key, entry);
+	}
+	workqueue_add(shares->queue, key);
+	return entry;
+}
+
+/* A reboot or an operator has ended the workload that the counts were for. */
+static void drop_stale_counts(struct entry *entry)
+{
+	const struct workload_record *record = held_workload(entry->shares, entry->key);
+	if (!entry->share.uid || (record && text_equal(record->uid, entry->share.uid)))
+		return;
+	schema_assign(&share_schema, &entry->share, &(struct share){0});
+	forget_sightings(entry);
+}
+
+static bool is_stored(const struct entry *entry)
+{
+	const struct share *stored = table_get(entry->shares->table, entry->key);
+	return schema_equal(&share_schema, &entry->share, stored ?: &(struct share){0});
+}
+
+static void on_stored(enum txn_outcome outcome, const GError *error, void *work)
+{
+	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
+}
+
+static void store(struct entry *entry, struct work *work)
+{
+	struct table *table = entry->shares->table;
+	if (!work_begin(work,
+			&(struct work_step){"store", .hint = "make room on the disk, or mend it",
+					    .longest_retry_ms = CATALOG_RETRY_MS}))
+		return;
+	struct txn *txn = txn_new(table_owner(table));
+	txn_update(txn, table, entry->key, entry->share.uid ? &entry->share : NULL);
+	txn_commit(txn, on_stored, work);
+}
+
+static void end_share(const struct entry *entry)
+{
+	struct shares *shares = entry->shares;
+	if (entry->share.uid && !entry->share.unmounted)
+		journal_warn(shares->host->journal, "workload", entry->key, "abandoned",
+			     "its engine sent no Unmount, and no container has the volume mounted");
+	workload_release(shares->workloads,
+			 &(struct release_request){entry->key, .deadline_ms = WAIT_FOREVER});
+}
+
+static char *waiter_key(const char *key)
+{
+	return g_strconcat("engine:", key, NULL);
+}
+
+static void notify(const struct shares *shares, const char *key)
+{
+	g_autofree char *full_key = waiter_key(key);
+	waiters_notify(shares->host->waiters, full_key);
+}
+
+static void run(struct work *work, void *data)
+{
+	struct shares *shares = data;
+	struct entry *entry = g_hash_table_lookup(shares->entries, work_key(work));
+	notify(shares, work_key(work));
+	if (!entry)
+		return;
+
+	drop_stale_counts(entry);
+	struct share_facts facts = {entry->mounts_in_flight > 0, entry->sighting, entry->absent_ms};
+	enum share_step step = share_next_step(&entry->share, &facts);
+	if (step == SHARE_STEP_SEARCH)
+		schedule_search(entry);
+
+	if (step == SHARE_STEP_END && held_workload(shares, entry->key))
+		end_share(entry);
+	else if (!is_stored(entry))
+		store(entry, work);
+	else if (step == SHARE_STEP_END)
+		g_hash_table_remove(shares->entries, entry->key);
+}
+
+static void on_workload(const char *key, const void *detail, void *data)
+{
+	struct shares *shares = data;
+	if (g_hash_table_contains(shares->entries, key))
+		workqueue_add(shares->queue, key);
+	else
+		notify(shares, key);
+}
+
+static void load(const char *key, const void *share, void *shares)
+{
+	schema_assign(&share_schema, &ensure_entry(shares, key)->share, share);
+}
+
+struct shares *shares_new(struct host *host, struct tables *node_state, struct workloads *workloads,
+			  GError **error)
+{
+	struct table *table = table_new(node_state, &shares_spec, error);
+	if (!table)
+		return NULL;
+
+	struct shares *shares = g_new(struct shares, 1);
+	*shares = (struct shares){
+		.host = host,
+		.workloads = workloads,
+		.table = table,
+		.queue = workqueue_new(host->board, "engine", run, shares),
+		.lookout = lookout_new(host->loop, on_search_result, shares),
+		.changes = workloads_subscribe(workloads, on_workload, shares),
+		.entries = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, entry_free),
+	};
+	table_each(table, load, shares);
+	/* One without a count is from a Mount that was never answered. */
+	g_autofree const char **keys = workloads_keys(workloads);
+	STRV_FOR_EACH(key, keys)
+		if (held_workload(shares, key))
+			ensure_entry(shares, key);
+	return shares;
+}
+
+void shares_stop(struct shares *shares)
+{
+	workqueue_stop(shares->queue);
+	lookout_stop(shares->lookout);
+}
+
+void shares_free(struct shares *shares)
+{
+	subscription_free(shares->changes);
+	g_hash_table_unref(shares->entries);
+	lookout_free(shares->lookout);
+	workqueue_free(shares->queue);
+	g_free(shares);
+}
+
+void shares_begin_mount(struct shares *shares, const char *key)
+{
+	ensure_entry(shares, key)->mounts_in_flight++;
+}
+
+void shares_end_mount(struct shares *shares, const char *key, bool answered)
+{
+	struct entry *entry = ensure_entry(shares, key);
+	entry->mounts_in_flight--;
+	entry->share.unanswered &= !answered;
+}
+
+bool shares_count_mount(struct shares *shares, const char *key, const char *id, GError **error)
+{
+	struct entry *entry = ensure_entry(shares, key);
+	drop_stale_counts(entry);
+	const struct workload_record *record = held_workload(shares, key);
+	if (!record)
+		return error_set(error, ERROR_CONFLICT, "workload %s has been released", key);
+	if (strv_length(entry->share.ids) >= SHARE_MAX_IDS)
+		return error_set(error, ERROR_TOO_LARGE,
+				 "an engine can mount a volume at most %d times at once",
+				 SHARE_MAX_IDS);
+
+	text_set(&entry->share.uid, record->uid);
+	entry->share.podman = mount_id_is_podmans(id);
+	entry->share.unanswered = true;
+	share_mount(&entry->share, id);
+	forget_sightings(entry);
+	return true;
+}
+
+void shares_count_unmount(struct shares *shares, const char *key, const char *id)
+{
+	struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	if (!entry || !entry->share.uid)
+		return;
+	share_unmount(&entry->share, id);
+	forget_sightings(entry);
+}
+
+void shares_note_docker_started(struct shares *shares, uid_t user)
+{
+	g_autofree char *name = share_workload_name("", false, user);
+	g_autofree char *prefix = name_join(DEFAULT_NAMESPACE, name);
+	HASH_FOR_EACH(struct entry, entry, shares->entries) {
+		if (!g_str_has_prefix(entry->key, prefix))
+			continue;
+		share_engine_restarted(&entry->share);
+		forget_sightings(entry);
+	}
+}
+
+bool shares_is_counted(const struct shares *shares, const char *key)
+{
+	const struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	const struct workload_record *record = held_workload(shares, key);
+	return entry && record && text_equal(entry->share.uid, record->uid);
+}
+
+bool shares_is_stored(const struct shares *shares, const char *key)
+{
+	const struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	return !entry || is_stored(entry);
+}
+
+bool shares_is_settled(const struct shares *shares, const char *key)
+{
+	const struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	const struct workload_record *record = workloads_get(shares->workloads, key);
+	if (!entry)
+		return !record || !record->releasing;
+	return is_stored(entry) &&
+	       (strv_length(entry->share.ids) > 0 || entry->mounts_in_flight > 0 ||
+		entry->sighting == SIGHTING_SEEN);
+}
+
+struct waiter *shares_wait(struct shares *shares, const char *key, int64_t deadline_ms,
+			   waiter_condition_fn *condition, waiter_done_fn *done, void *data)
+{
+	g_autofree char *full_key = waiter_key(key);
+	return waiter_start(shares->host->waiters, full_key, deadline_ms, condition, done, data);
+}

@@ -1,0 +1,34 @@
+/* Keeps count of what container engines have mounted, and releases an engine's workload when
+ * engine/plan.h says so. A share has the key of its workload. */
+#pragma once
+
+#include "workload/workloads.h"
+
+struct shares;
+
+struct shares *shares_new(struct host *host, struct tables *node_state, struct workloads *workloads,
+			  GError **error);
+void shares_stop(struct shares *shares);
+void shares_free(struct shares *shares);
+
+/* The name of the workload for this caller and volume. The caller frees it. */
+char *share_workload_name(const char *volume, bool podman, uid_t user);
+
+/* These enclose a Mount call, during which the share does not end. */
+void shares_begin_mount(struct shares *shares, const char *key);
+void shares_end_mount(struct shares *shares, const char *key, bool answered);
+/* In between, once the workload is ready. Answer only when the count is stored. */
+bool shares_count_mount(struct shares *shares, const char *key, const char *id, GError **error);
+
+void shares_count_unmount(struct shares *shares, const char *key, const char *id);
+void shares_note_docker_started(struct shares *shares, uid_t user);
+
+/* Whether a Mount has succeeded for the workload that has this key now. */
+bool shares_is_counted(const struct shares *shares, const char *key);
+bool shares_is_stored(const struct shares *shares, const char *key);
+/* Whether the last Unmount has had all of its effect: the workload has gone, or is to stay. */
+bool shares_is_settled(const struct shares *shares, const char *key);
+
+/* As waiter_start, for a condition made of those two. */
+struct waiter *shares_wait(struct shares *shares, const char *key, int64_t deadline_ms,
+			   waiter_condition_fn *condition, waiter_done_fn *done, void *data);

@@ -1,0 +1,178 @@
+/* Create, Remove, Get, List and Path. */
+#include "engine/call.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/each.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/name.h"
+#include "base/text.h"
+#include "catalog/class.h"
+#include "engine/options.h"
+
+#define ENGINE_ORIGIN "engine"
+
+static struct catalog *catalog_of(const struct call *call)
+{
+	return call->setup->desk->catalog;
+}
+
+static bool succeed_at_once(struct operation *operation, void *state, GError **error)
+{
+	return true;
+}
+
+static void await_catalog(struct call *call, int64_t deadline_ms, call_fn *next)
+{
+	static const struct operation_type type = {.advance = succeed_at_once, .free = g_free};
+	engine_call_await(call,
+			  operation_start(catalog_of(call), "engine", "", deadline_ms, &type, NULL),
+			  next);
+}
+
+static void create_volume(struct call *call)
+{
+	g_autoptr(GError) error = NULL;
+	json_auto_t *body = engine_options_translate(json_object_get(call->body, "Opts"), &error);
+	if (!body)
+		return engine_call_fail(call, error);
+	if (json_object_size(body) == 0 && catalog_volume(catalog_of(call), call->volume_key))
+		return engine_call_succeed(call, NULL);
+
+	/* Both engines create whatever a container names, so a typing error ends up here. */
+	if (!json_object_get(body, "plugin") && !json_object_get(body, "class") &&
+	    !class_default(catalog_of(call), CLASS_STORAGE, NULL)) {
+		error_set(&error, ERROR_INVALID,
+			  "there is no volume %s; to create it, give the option plugin or class, "
+			  "as in "
+			  "-o plugin=local",
+			  call->volume);
+		return engine_call_fail(call, error);
+	}
+
+	json_object_set_new(body, "origin", json_string(ENGINE_ORIGIN));
+	struct volume_spec *spec = volume_spec_read(body, DEFAULT_NAMESPACE, &error);
+	if (!spec)
+		return engine_call_fail(call, error);
+	engine_call_await(call,
+			  volume_put(call->setup->desk, DEFAULT_NAMESPACE, call->volume, spec,
+				     clock_now_ms() + CALL_SLOW_TIMEOUT_MS),
+			  NULL);
+	schema_free(&volume_spec_schema, spec);
+}
+
+static void remove_volume(struct call *call)
+{
+	const struct volume *volume = catalog_volume(catalog_of(call), call->volume_key);
+	if (!volume || volume->registered || !text_equal(volume->spec.origin, ENGINE_ORIGIN) ||
+	    volume->spec.reclaim_policy == RECLAIM_RETAIN)
+		return engine_call_succeed(call, NULL);
+	engine_call_await(call,
+			  volume_remove(call->setup->desk, call->volume_key, VOLUME_DELETE,
+					clock_now_ms() + CALL_TIMEOUT_MS),
+			  NULL);
+}
+
+static void begin_change(struct http_request *request, const struct engine_setup *setup,
+			 call_fn *change)
+{
+	struct call *call = engine_call_new(setup, request, true);
+	if (call)
+		await_catalog(call, clock_now_ms() + CALL_TIMEOUT_MS, change);
+}
+
+void engine_create(struct http_request *request, void *setup)
+{
+	begin_change(request, setup, create_volume);
+}
+
+void engine_remove(struct http_request *request, void *setup)
+{
+	begin_change(request, setup, remove_volume);
+}
+
+/* Where the caller's engine, or failing that the other, has the volume; "" if neither does. */
+static json_t *find_mountpoint(const struct call *call, const char *volume)
+{
+	struct workloads *workloads = call->setup->workloads;
+	bool podman = engine_is_podman(call->request);
+	for (int attempt = 0; attempt < 2; attempt++, podman = !podman) {
+		g_autofree char *name =
+			share_workload_name(volume, podman, http_peer(call->request)->uid);
+		g_autofree char *key = name_join(DEFAULT_NAMESPACE, name);
+		if (!shares_is_counted(call->setup->shares, key))
+			continue;
+		const struct workload_record *record = workloads_get(workloads, key);
+		g_autofree char *path =
+			workloads_path(workloads, record, record->volumes->pdata[0]);
+		return json_text(path);
+	}
+	return json_string("");
+}
+
+static void show_volume(struct call *call)
+{
+	g_autoptr(GError) error = NULL;
+	const struct volume *volume =
+		catalog_find_volume(catalog_of(call), call->volume_key, &error);
+	if (!volume)
+		return engine_call_fail(call, error);
+
+	g_autofree char *created = clock_format(volume->created_ms);
+	json_t *status =
+		json_pack("{ss ss* sI ss ss}", "plugin", volume->spec.plugin, "handle",
+			  volume->handle, "capacityBytes", (json_int_t)volume->capacity_bytes,
+			  "accessMode", csi_access_mode_names[volume->spec.access_mode], "state",
+			  volume_state_names[volume->state]);
+	engine_call_succeed(call, json_pack("{s{ss so ss so}}", "Volume", "Name", volume->name,
+					    "Mountpoint", find_mountpoint(call, volume->name),
+					    "CreatedAt", created, "Status", status));
+}
+
+static void show_path(struct call *call)
+{
+	g_autoptr(GError) error = NULL;
+	if (!catalog_find_volume(catalog_of(call), call->volume_key, &error))
+		return engine_call_fail(call, error);
+	engine_call_succeed(call,
+			    json_pack("{so}", "Mountpoint", find_mountpoint(call, call->volume)));
+}
+
+static void show_all(struct call *call)
+{
+	json_t *volumes = json_array();
+	g_autofree const char **keys = table_keys(catalog_of(call)->volumes, DEFAULT_NAMESPACE "/");
+	STRV_FOR_EACH(key, keys) {
+		const char *name = catalog_volume(catalog_of(call), key)->name;
+		json_array_append_new(volumes, json_pack("{ss so}", "Name", name, "Mountpoint",
+							 find_mountpoint(call, name)));
+	}
+	engine_call_succeed(call, json_pack("{so}", "Volumes", volumes));
+}
+
+/* An engine takes any error here for "no such volume", and forgets it. So the answer comes from
+ * what was last known, and if nothing is known yet there is none until the engine gives up. */
+static void begin_showing(struct call *call, call_fn *show)
+{
+	if (call && table_is_loaded(catalog_of(call)->volumes))
+		show(call);
+	else if (call)
+		await_catalog(call, WAIT_FOREVER, show);
+}
+
+void engine_get(struct http_request *request, void *setup)
+{
+	begin_showing(engine_call_new(setup, request, true), show_volume);
+}
+
+void engine_path(struct http_request *request, void *setup)
+{
+	begin_showing(engine_call_new(setup, request, true), show_path);
+}
+
+void engine_list(struct http_request *request, void *setup)
+{
+	begin_showing(engine_call_new(setup, request, false), show_all);
+}
