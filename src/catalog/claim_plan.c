@@ -95,7 +95,7 @@ static bool settle_detached(struct volume *volume, const char *node, const struc
 {
 	bool changed = free_claims(volume, node, CLAIM_NODE_DETACHED);
 	const struct claim *taken = volume_claim_on(volume, node, CLAIM_TAKEN);
-	if (!taken || !leader || volume_doubt(volume, node, ATTACHMENT_DETACHING))
+	if (!taken || !leader || volume_doubt(volume, node, ATTACHMENT_DETACHING, leader))
 		return changed;
 
 	begin_step(add_attachment(volume, taken), ATTACHMENT_ATTACHING, leader);
@@ -119,7 +119,7 @@ bool volume_settle_node(struct volume *volume, const char *node, const struct cu
 	}
 	/* While it is attaching a call may be in flight, and only the volume watcher knows. */
 	if (!leader || attachment->state == ATTACHMENT_ATTACHING ||
-	    volume_doubt(volume, node, ATTACHMENT_ATTACHING))
+	    volume_doubt(volume, node, ATTACHMENT_ATTACHING, leader))
 		return false;
 	begin_step(attachment, ATTACHMENT_DETACHING, leader);
 	return true;

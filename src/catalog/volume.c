@@ -47,6 +47,7 @@ const struct schema attachment_schema = SCHEMA({
 	FIELD_STRING("csiNodeId", csi_node_id),
 	FIELD_ENUM("state", state, attachment_state_names, .required = true),
 	FIELD_BOOL("implicit", implicit),
+	FIELD_BOOL("abandoned", abandoned),
 	FIELD_MAP("publishContext", publish_context),
 	FIELD_BOOL("expansionDue", expansion_due),
 	FIELD_STRUCT("custody", custody, &custody_schema),
@@ -166,10 +167,11 @@ struct attachment *volume_attachment(const struct volume *volume, const char *no
 }
 
 struct doubt *volume_doubt(const struct volume *volume, const char *node,
-			   enum attachment_state step)
+			   enum attachment_state step, const struct custody *leader)
 {
 	ARRAY_FOR_EACH(struct doubt, doubt, volume ? volume->doubts : NULL)
-		if (doubt->step == step && g_str_equal(doubt->node, node))
+		if (doubt->step == step && g_str_equal(doubt->node, node) &&
+		    g_strcmp0(doubt->custody.leader, leader->leader) != 0)
 			return doubt;
 	return NULL;
 }

@@ -64,7 +64,8 @@ struct attachment {
 	char *node;
 	char *csi_node_id;
 	enum attachment_state state;
-	bool implicit; /* the plugin has no attach step, so there is nothing to undo */
+	bool implicit;  /* the plugin has no attach step, so there is nothing to undo */
+	bool abandoned; /* it went from attaching to detaching, so an attach may be unanswered */
 	GHashTable *publish_context;
 	bool expansion_due; /* the volume grew while this node had it */
 	struct custody custody;
@@ -104,8 +105,8 @@ struct volume {
 	char *source_handle; /* of the snapshot or volume that the spec names */
 	bool registered;     /* berth did not create it */
 	bool adopted;        /* found mounted; its context and options are not known */
-	bool ephemeral;  /* inline in a workload: only ever published, and gone with its claim */
-	char *host;          /* the only node that has it, if its plugin's storage is local */
+	bool ephemeral; /* inline in a workload: only ever published, and gone with its claim */
+	char *host;     /* the only node that has it, if its plugin's storage is local */
 	GHashTable *creator_topology; /* where to put it, if the spec does not say */
 
 	enum volume_state state;
@@ -147,8 +148,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(volume_record, volume_free)
 /* These take a NULL volume, and give NULL for what is not there. */
 struct claim *volume_claim(const struct volume *volume, const char *uid);
 struct attachment *volume_attachment(const struct volume *volume, const char *node);
+/* A doubt that holds this leader back. Its own do not: its next call goes to the very driver that
+ * has the doubtful one. */
 struct doubt *volume_doubt(const struct volume *volume, const char *node,
-			   enum attachment_state step);
+			   enum attachment_state step, const struct custody *leader);
 /* A claim on the node that has got no further than `state`. */
 struct claim *volume_claim_on(const struct volume *volume, const char *node,
 			      enum volume_claim_state state);

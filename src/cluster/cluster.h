@@ -68,8 +68,8 @@ void cluster_call_began(struct cluster *cluster, const char *plugin);
 void cluster_call_ended(struct cluster *cluster, const char *plugin, bool answered);
 
 /* Whether a step that `node` began as leader in `term` may now be reversed: that leader has
- * acknowledged the end of its term, has been fenced, or its calls are past their deadline. It is
- * true of this node's own terms, whose calls went to the very driver that will get the next one. If
- * false, *wait_ms says when the deadline passes; subscribers hear if it is over sooner. */
+ * acknowledged the end of its term, has been fenced, or its calls are past their deadline. On a
+ * lone host it always may. If false, *wait_ms says when the deadline passes; subscribers hear if it
+ * is over sooner. */
 bool cluster_term_is_over(const struct cluster *cluster, const char *plugin, const char *node,
 			  int64_t term, int64_t call_timeout_ms, int64_t *wait_ms);

@@ -285,7 +285,7 @@ void cluster_call_ended(struct cluster *cluster, const char *plugin, bool answer
 bool cluster_term_is_over(const struct cluster *cluster, const char *plugin, const char *node,
 			  int64_t term, int64_t call_timeout_ms, int64_t *wait_ms)
 {
-	if (!cluster->election || text_equal(node, cluster->host->node))
+	if (!cluster->election)
 		return true;
 
 	struct term_facts facts = {

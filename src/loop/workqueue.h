@@ -42,7 +42,7 @@ struct work_step {
 };
 
 struct work_wait {
-	const char *reason; /* completes "waiting for ..." */
+	const char *reason; /* completes "waiting for ..."; with NULL it is not reported */
 	const char *plugin; /* or NULL */
 	const char *topic;  /* waking it runs the key; NULL means the plugin's name */
 	const char *hint;   /* or NULL */

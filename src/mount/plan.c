@@ -218,6 +218,31 @@ void mount_note_record(struct node_volume *volume, const struct volume *record, 
 		target->standing = standing_of(g_hash_table_lookup(claims, target->uid));
 }
 
+void mount_note_found(struct node_volume *volume, struct target *target)
+{
+	volume->maybe_open = true;
+	if (!target) {
+		volume->staged = FACT_UNCERTAIN;
+		return;
+	}
+	target->published = FACT_UNCERTAIN;
+	target->reconstructed = true;
+}
+
+/* Directories are not synced, so the host's crash can lose them. A claim on an attached volume is
+ * durable, and says that calls may have been made. */
+void mount_note_restart(struct node_volume *volume, const struct volume *record)
+{
+	volume->maybe_open = true;
+	ARRAY_FOR_EACH(struct target, target, volume->targets) {
+		if (volume->attached && claim_is_live(target)) {
+			mount_note_found(volume, target);
+			if (!record->ephemeral)
+				mount_note_found(volume, NULL);
+		}
+	}
+}
+
 bool mount_is_gone(const struct node_volume *volume)
 {
 	return volume->targets->len == 0 && volume->staged == FACT_NO && !volume->maybe_open &&

@@ -144,6 +144,11 @@ enum discrepancy mount_note_seen(struct node_volume *volume, struct target *targ
 /* Takes in the volume's record, which may be NULL. Every claim of this node must have a target. */
 void mount_note_record(struct node_volume *volume, const struct volume *record, const char *node);
 
+/* A directory was found for a target or, given NULL, for the staging. */
+void mount_note_found(struct node_volume *volume, struct target *target);
+/* The daemon has just started, and the volume has taken in its record. */
+void mount_note_restart(struct node_volume *volume, const struct volume *record);
+
 /* True when the volume can be forgotten. */
 bool mount_is_gone(const struct node_volume *volume);
 

@@ -87,17 +87,6 @@ struct node_volume *reconstruct_identify(struct mounter *mounter, const struct p
 	return reconstruct_find(mounter, place, target);
 }
 
-static void make_uncertain(struct node_volume *volume, struct target *target)
-{
-	volume->maybe_open = true;
-	if (!target) {
-		volume->staged = FACT_UNCERTAIN;
-		return;
-	}
-	target->published = FACT_UNCERTAIN;
-	target->reconstructed = true;
-}
-
 bool reconstruct_place(struct mounter *mounter, const struct place *place, GHashTable *record)
 {
 	struct target *target;
@@ -105,25 +94,9 @@ bool reconstruct_place(struct mounter *mounter, const struct place *place, GHash
 	if (!volume)
 		return false;
 
-	make_uncertain(volume, target);
+	mount_note_found(volume, target);
 	workqueue_add(mounter->queue, volume->id);
 	return true;
-}
-
-/* Directories are not synced, so the host's crash can lose them. A claim on an attached volume is
- * durable, and says that calls may have been made. */
-static void suspect_claims(const struct mounter *mounter, struct node_volume *volume)
-{
-	const struct volume *record = node_volume_record(mounter, volume);
-	volume->maybe_open = true;
-	ARRAY_FOR_EACH(struct target, target, volume->targets) {
-		if (volume->attached && (target->standing == STANDING_TAKEN ||
-					 target->standing == STANDING_UNPUBLISHING)) {
-			make_uncertain(volume, target);
-			if (!record || !record->ephemeral)
-				make_uncertain(volume, NULL);
-		}
-	}
 }
 
 /* The context and options that an adopted volume was mounted with are lost, and repeating its calls
@@ -183,7 +156,7 @@ bool reconstruct_all(struct mounter *mounter, GError **error)
 	survey_clear(&survey);
 
 	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes) {
-		suspect_claims(mounter, volume);
+		mount_note_restart(volume, node_volume_record(mounter, volume));
 		trust_adopted(mounter, volume);
 	}
 	return taken;

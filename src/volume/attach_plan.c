@@ -57,6 +57,9 @@ static bool inherit(struct volume *volume, struct attachment *attachment,
 	    !view->term_is_over(&attachment->custody, view->data)) {
 		struct doubt doubt = {attachment->node, attachment->state, attachment->custody};
 		schema_list_add(&volume->doubts, schema_copy(&doubt_schema, &doubt));
+		doubt.step = ATTACHMENT_ATTACHING;
+		if (attachment->abandoned)
+			schema_list_add(&volume->doubts, schema_copy(&doubt_schema, &doubt));
 	}
 	return custody_take(&attachment->custody, view->leader);
 }
@@ -66,12 +69,13 @@ static bool abandon_attach(struct volume *volume, struct attachment *attachment,
 			   const struct volume_memory *memory, const struct custody *leader)
 {
 	if (volume_claim_on(volume, attachment->node, CLAIM_UNPUBLISHING) ||
-	    volume_doubt(volume, attachment->node, ATTACHMENT_ATTACHING))
+	    volume_doubt(volume, attachment->node, ATTACHMENT_ATTACHING, leader))
 		return false;
 
 	if (attachment->custody.inherited ||
 	    strv_contains(memory->maybe_attached, attachment->node)) {
 		attachment->state = ATTACHMENT_DETACHING;
+		attachment->abandoned = true;
 		schema_clear(&trouble_schema, &attachment->trouble);
 	} else {
 		volume_drop_attachment(volume, attachment->node, leader);

@@ -24,7 +24,10 @@ bool volume_plan_call(const struct volume *volume, const struct attachment *atta
 		*method = attachment->state == ATTACHMENT_ATTACHING
 				  ? CSI_CONTROLLER_PUBLISH_VOLUME
 				  : CSI_CONTROLLER_UNPUBLISH_VOLUME;
-		return attachment->state != ATTACHMENT_ATTACHED;
+		if (attachment->state == ATTACHMENT_DETACHING)
+			return !volume_doubt(volume, attachment->node, ATTACHMENT_ATTACHING,
+					     &attachment->custody);
+		return attachment->state == ATTACHMENT_ATTACHING;
 	}
 	switch (volume->state) {
 	case VOLUME_CREATING:
@@ -113,6 +116,8 @@ void volume_memory_note_call(struct volume_memory *memory, const char *node,
 	enum trace trace = trace_of(result);
 	if (result->method == CSI_CREATE_VOLUME)
 		memory->creation = MAX(memory->creation, trace);
+	if (result->method == CSI_DELETE_VOLUME)
+		memory->deletion = MAX(memory->deletion, trace);
 	if (result->method == CSI_CONTROLLER_PUBLISH_VOLUME && trace != TRACE_NONE &&
 	    !strv_contains(memory->maybe_attached, node))
 		strv_append(&memory->maybe_attached, node);
@@ -127,6 +132,8 @@ void volume_memory_trim(struct volume_memory *memory, const struct volume *volum
 	g_clear_pointer(&memory->asked_parameters, strmap_free);
 	if (!volume || volume->handle || volume->absent)
 		memory->creation = TRACE_NONE;
+	if (!volume || volume->state != VOLUME_DELETING)
+		memory->deletion = TRACE_NONE;
 
 	g_auto(GStrv) nodes = g_steal_pointer(&memory->maybe_attached);
 	STRV_FOR_EACH(node, nodes) {
@@ -138,7 +145,8 @@ void volume_memory_trim(struct volume_memory *memory, const struct volume *volum
 
 bool volume_memory_is_empty(const struct volume_memory *memory)
 {
-	return memory->creation == TRACE_NONE && !memory->maybe_attached && !memory->report;
+	return memory->creation == TRACE_NONE && memory->deletion == TRACE_NONE &&
+	       !memory->maybe_attached && !memory->report;
 }
 
 void volume_memory_clear(struct volume_memory *memory)

@@ -33,6 +33,7 @@ void call_report_free(struct call_report *report);
  * it costs only repeated calls. Zeroed is empty. */
 struct volume_memory {
 	enum trace creation;
+	enum trace deletion;
 	char **maybe_attached; /* nodes */
 	struct call_report *report;
 	/* What the latest expansion or modification was sent with. */

@@ -1,7 +1,7 @@
 /* The rules for making, confirming and deleting a volume.
  *
  *	creating ----> ready ----> deleting ----> (gone)
- *	validating --'   ^------------'  if the plugin refuses
+ *	validating --'   ^------------'  if the plugin refuses at once
  *	either, if refused: failed ----> deleting
  */
 #include "volume/plan.h"
@@ -96,18 +96,23 @@ static bool note_validate(struct volume *volume, const struct call_report *repor
 	return true;
 }
 
-static enum volume_write note_delete(struct volume *volume, const struct call_report *report)
+static enum volume_write note_delete(struct volume *volume, const struct volume_memory *memory)
 {
+	const struct call_report *report = memory->report;
 	if (volume->state != VOLUME_DELETING)
 		return VOLUME_WRITE_NOTHING;
 	/* CSI asks for OK here, but real drivers say NOT_FOUND to a repeat. */
 	if (!report->error || report->code == RPC_NOT_FOUND)
 		return VOLUME_WRITE_REMOVE;
 
-	if (report->refused)
+	bool changed = trouble_note(&volume->trouble, report);
+	/* It may be used again only if no earlier call can have destroyed it, or yet will. */
+	if (report->refused && memory->deletion == TRACE_NONE && !volume->custody.inherited) {
 		volume->state = VOLUME_READY;
-	return trouble_note(&volume->trouble, report) || report->refused ? VOLUME_WRITE_UPDATE
-									 : VOLUME_WRITE_NOTHING;
+		schema_clear(&custody_schema, &volume->custody);
+		changed = true;
+	}
+	return changed ? VOLUME_WRITE_UPDATE : VOLUME_WRITE_NOTHING;
 }
 
 enum volume_write provision_plan_write(struct volume *volume, const struct volume_memory *memory,
@@ -115,7 +120,7 @@ enum volume_write provision_plan_write(struct volume *volume, const struct volum
 {
 	const struct call_report *report = memory->report;
 	if (report && report->method == CSI_DELETE_VOLUME)
-		return note_delete(volume, report);
+		return note_delete(volume, memory);
 
 	bool changed = false;
 	if (report && report->method == CSI_CREATE_VOLUME)
@@ -123,7 +128,7 @@ enum volume_write provision_plan_write(struct volume *volume, const struct volum
 	if (report && report->method == CSI_VALIDATE_VOLUME_CAPABILITIES)
 		changed = note_validate(volume, report, view);
 
-	if (!volume->handle && volume->state != VOLUME_FAILED)
+	if (volume->state == VOLUME_CREATING || volume->state == VOLUME_DELETING)
 		changed |= custody_take(&volume->custody, view->leader);
 	if (!volume->handle && volume->state == VOLUME_DELETING &&
 	    (volume->absent || creation_trace(volume, memory) == TRACE_NONE))

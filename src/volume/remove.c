@@ -40,7 +40,12 @@ static bool begin_deleting(struct operation *operation, struct removal *removal,
 	g_autoptr(volume_record) deleting = volume_copy(volume);
 	deleting->state = VOLUME_DELETING;
 	schema_clear(&trouble_schema, &deleting->trouble);
-	return volume_desk_write(removal->desk, operation, removal->key, deleting);
+	struct catalog_change *change = catalog_change_new(removal->desk->catalog);
+	struct custody custody;
+	if (deleting->custody.term == 0 && catalog_change_as_leader(change, volume, &custody))
+		schema_assign(&custody_schema, &deleting->custody, &custody);
+	catalog_change_volume(change, removal->key, deleting);
+	return operation_commit(operation, change);
 }
 
 static bool advance(struct operation *operation, void *data, GError **error)

@@ -230,12 +230,16 @@ static bool try_calls(struct pass *pass, struct volume_memory *memory)
 	       try_change(pass, memory, CSI_CONTROLLER_MODIFY_VOLUME);
 }
 
+/* A doubt about this node's own call holds up nothing, so its wait has no reason to show. */
 static void wait_out_doubts(struct pass *pass)
 {
-	const struct doubt *doubt = pass->volume->doubts->pdata[0];
-	g_autofree char *reason = g_strdup_printf(
-		"the deadline of a call that the last leader, node %s, may still have in flight",
-		doubt->custody.leader);
+	g_autofree char *reason = NULL;
+	ARRAY_FOR_EACH(struct doubt, doubt, pass->volume->doubts)
+		if (!reason &&
+		    !text_equal(doubt->custody.leader, pass->watcher->catalog->host->node))
+			reason = g_strdup_printf("the deadline of a call that the last leader, "
+						 "node %s, may still have in flight",
+						 doubt->custody.leader);
 	work_wait(pass->work,
 		  &(struct work_wait){
 			  reason, pass->volume->spec.plugin, .routine = true,
