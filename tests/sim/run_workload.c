@@ -1,0 +1,209 @@
+/* workload/runner.c and admission.c in miniature. */
+#include "world.h"
+
+#include "catalog/claim_plan.h"
+
+#define EACH_VOLUME(job, volume)                                                                   \
+	for (int volume = 0; volume < VOLUMES; volume++)                                           \
+		if (HAS((job)->volumes, volume))
+
+static bool was_fenced(const struct sim_host *host, const struct job *job,
+		       const struct job_record *record)
+{
+	return job->volumes && record->resolved && host->fence_count > record->fence_count;
+}
+
+static bool has_fenced_workloads(const struct world *world, const struct sim_host *host)
+{
+	for (int i = 0; i < world->job_count; i++)
+		if (was_fenced(host, &world->jobs[i], &host->memory.workloads[i].draft))
+			return true;
+	return false;
+}
+
+static struct workload_facts gather(struct world *world, struct sim_host *host, int index)
+{
+	const struct job *job = &world->jobs[index];
+	const struct sim_workload *workload = &host->memory.workloads[index];
+	struct workload_facts facts = {
+		.stored = host->stored[index].exists,
+		.saved = workload->saved,
+		.releasing = workload->draft.releasing,
+		.holder_ended = job->holder_ended,
+		.fenced = host_is_current(host) && was_fenced(host, job, &workload->draft),
+		.catalog_current = host_is_current(host),
+		.member = host_is_member(host),
+		.resolved = workload->draft.resolved,
+		.admissible = host_is_member(host) && host->plugin_up &&
+			      !has_fenced_workloads(world, host),
+	};
+	EACH_VOLUME(job, volume) {
+		const struct volume *record = host->memory.seen[volume].record;
+		const struct claim *claim = volume_claim(record, job->uid);
+		const struct target *target = mount_target(host, volume, index);
+		facts.volume_count++;
+		facts.taken_claims += claim && claim->state == CLAIM_TAKEN;
+		facts.past_claims += claim && claim->state != CLAIM_TAKEN;
+		facts.published |= target && target->published != FACT_NO;
+		if (!claim && facts.admissible && !facts.releasing)
+			facts.admissible =
+				record && volume_admits(record, host->name,
+							HAS(job->read_only, volume), NULL);
+	}
+	return facts;
+}
+
+static void pass_on(struct world *world, struct sim_host *host, int index,
+		    enum workload_demand demand)
+{
+	struct sim_workload *workload = &host->memory.workloads[index];
+	if (demand == DEMAND_AS_BEFORE || demand == workload->demand)
+		return;
+
+	workload->demand = demand;
+	EACH_VOLUME(&world->jobs[index], volume) {
+		if (demand == DEMAND_USE) {
+			mount_ensure_target(world, host, volume, index)->want = WANT_MOUNT;
+			mount_refresh(world, host, volume);
+		} else if (demand == DEMAND_RELEASE && mount_target(host, volume, index)) {
+			mount_target(host, volume, index)->want = WANT_RELEASE;
+		}
+	}
+	devices_demand(world, host, index, demand);
+}
+
+static void gather_progress(struct world *world, struct sim_host *host, int index,
+			    struct workload_facts *facts)
+{
+	const struct job *job = &world->jobs[index];
+	enum device_phase devices = devices_phase(world, host, index);
+	bool ready = !facts->releasing && facts->saved &&
+		     (job->resource_claim == NONE || devices == DEVICES_READY);
+	facts->devices_allocated = job->resource_claim == NONE || devices == DEVICES_ALLOCATED ||
+				   devices == DEVICES_READY;
+	facts->holds_anything = devices != DEVICES_GONE;
+	EACH_VOLUME(job, volume) {
+		const struct target *target = mount_target(host, volume, index);
+		facts->holds_anything |= target != NULL;
+		ready &= target && target->published == FACT_YES;
+	}
+	if (ready && !host->memory.workloads[index].ready)
+		trace(world, "%s: %s is ready", host->name, job->uid);
+	host->memory.workloads[index].ready = ready;
+}
+
+static void land_record(struct world *world, struct task *task)
+{
+	const struct job_record *record = &task->job_record;
+	trace(world, "%s: w%d's record is %s", task->host->name, task->workload,
+	      !record->exists     ? "deleted"
+	      : record->releasing ? "stored, as releasing"
+				  : "stored");
+	task->host->stored[task->workload] = *record;
+	task->committed = true;
+}
+
+/* A step ends when both of its halves have. */
+static void end_half(struct world *world, const struct task *task)
+{
+	for (guint i = 0; i < world->tasks->len; i++) {
+		const struct task *other = world->tasks->pdata[i];
+		*task->busy |= other->busy == task->busy && other->finish;
+	}
+}
+
+static void on_saved(struct world *world, struct task *task)
+{
+	struct sim_workload *workload = &task->host->memory.workloads[task->workload];
+	if (task->committed && task->job_record.exists &&
+	    task->job_record.releasing == workload->draft.releasing) {
+		workload->saved = true;
+		if (workload->draft.releasing)
+			pass_on(world, task->host, task->workload, DEMAND_RELEASE);
+	}
+	end_half(world, task);
+}
+
+static void on_written(struct world *world, struct task *task)
+{
+	if (!task->late)
+		host_catch_up(world, task->host);
+	end_half(world, task);
+}
+
+static void write_record(struct world *world, struct sim_host *host, int index,
+			 struct job_record record)
+{
+	bool fails = world->faults && chance(world, 4);
+	task_start(world, (struct task){host, &host->memory.workloads[index].busy,
+					fails ? NULL : land_record, on_saved, .workload = index,
+					.job_record = record});
+}
+
+static void write_claims(struct world *world, struct sim_host *host, int index, bool admitting)
+{
+	struct job *job = &world->jobs[index];
+	struct task commit = {host, &host->memory.workloads[index].busy, .finish = on_written,
+			      .term = admitting ? host->memory.term : 0,
+			      .member_since = admitting ? host->fence_count : NONE};
+	EACH_VOLUME(job, volume) {
+		const struct claim *held = volume_claim(host->memory.seen[volume].record, job->uid);
+		if (admitting ? held != NULL : !held || held->state != CLAIM_TAKEN)
+			continue;
+		struct volume *record = volume_copy(host->memory.seen[volume].record);
+		struct claim claim = {job->uid, job->uid, host->name, host->name,
+				      HAS(job->read_only, volume)};
+		struct custody custody;
+		/* A host without the controller cannot tell, and leaves it to the leader. */
+		if (admitting)
+			volume_admit(record, &claim, world->attaches || chance(world, 20),
+				     host_custody(host, &custody));
+		else
+			volume_claim(record, job->uid)->state = CLAIM_UNPUBLISHING;
+		commit_add(world, &commit, volume, record);
+	}
+	if (commit.written)
+		commit_start(world, commit);
+}
+
+bool run_workload(struct world *world, struct sim_host *host, int index)
+{
+	struct sim_workload *workload = &host->memory.workloads[index];
+	if (!host->up || !workload->draft.exists || workload->busy)
+		return false;
+
+	enum workload_demand before = workload->demand;
+	struct workload_facts facts = gather(world, host, index);
+	pass_on(world, host, index, workload_demand(&facts));
+	gather_progress(world, host, index, &facts);
+
+	enum workload_step step = workload_next_step(&facts);
+	switch (step) {
+	case WORKLOAD_STEP_BEGIN_RELEASE:
+		workload->draft.releasing = true;
+		workload->saved = workload->ready = false;
+		return true;
+	case WORKLOAD_STEP_ADMIT:
+		if (!facts.resolved) {
+			workload->draft = (struct job_record){true, true, false, host->fence_count};
+			workload->saved = false;
+		}
+		write_claims(world, host, index, true);
+		break;
+	case WORKLOAD_STEP_RETIRE_CLAIMS:
+		write_claims(world, host, index, false);
+		break;
+	case WORKLOAD_STEP_DELETE:
+		write_record(world, host, index, (struct job_record){0});
+		return true;
+	case WORKLOAD_STEP_FORGET:
+		workload->draft = (struct job_record){0};
+		return true;
+	default:
+		break;
+	}
+	if (!workload->saved &&
+	    (facts.stored || !facts.releasing || step == WORKLOAD_STEP_RETIRE_CLAIMS))
+		write_record(world, host, index, workload->draft);
+	return workload->busy || workload->demand != before;
+}
