@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 release_options = --buildtype=debugoptimized
 debug_options = --buildtype=debug -Db_sanitize=address,undefined -Dtests=true
 
-.PHONY: release debug install test lint soak clean FORCE
+.PHONY: release debug install test lint soak bench clean FORCE
 .PRECIOUS: build/%/sources
 
 release debug: %: build/%/sources
@@ -32,6 +32,9 @@ lint: debug
 
 soak:
 	scripts/soak '$(or $(DURATION),5m)' $(SEED)
+
+bench: release
+	bench/run.py $(PARTS)
 
 clean:
 	rm -rf build

@@ -4,6 +4,8 @@ project('berth', 'c',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
 
+compiler = meson.get_compiler('c')
+
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DBERTH_VERSION="@0@"'.format(meson.project_version()),
@@ -11,6 +13,16 @@ add_project_arguments(
   # Callbacks have fixed signatures, and designated initialisers leave fields out on purpose.
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   language: 'c')
+
+# Hardening is for what gets installed. Fortified calls would hide from the sanitizers.
+if get_option('b_sanitize') == 'none'
+  add_project_arguments(
+    compiler.get_supported_arguments(
+      '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection'),
+    get_option('optimization') == '0' ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],
+    language: 'c')
+  add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+endif
 
 if get_option('tests')
   add_project_arguments('-DBERTH_TEST_HOOKS', language: 'c')
@@ -30,7 +42,7 @@ foreach name : ['glib-2.0', 'jansson', 'libevent_core', 'libevent_extra',
 endforeach
 parts += {
   'libmount': dependency('mount', include_type: 'system'),
-  'm': meson.get_compiler('c').find_library('m'),
+  'm': compiler.find_library('m'),
 }
 
 subdir('proto')
@@ -48,15 +60,14 @@ programs = {
   'berth-dra-host': ['host', 'drivers/host', helper_dir],
 }
 foreach name, program : programs
-  if fs.exists(program[1] / 'main.c')
-    executable(name, program[1] / 'main.c',
-      objects: name == 'berthd' ? daemon_objects : [],
-      dependencies: parts[program[0]], install: true, install_dir: program[2])
-  endif
+  executable(name, program[1] / 'main.c',
+    objects: name == 'berthd' ? daemon_objects : [],
+    dependencies: parts[program[0]], pie: true, install: true, install_dir: program[2])
 endforeach
 
-if fs.exists('packaging/meson.build')
-  subdir('packaging')
+subdir('packaging')
+if fs.exists('bench/meson.build')
+  subdir('bench')
 endif
 
 if get_option('tests')

@@ -26,7 +26,7 @@ folders = {
   'api': ['base', 'loop', 'http', 'store', 'csi', 'plugin', 'cluster', 'catalog', 'volume', 'mount',
           'device', 'workload', 'kube'],
   'daemon': ['base', 'loop', 'rpc', 'http', 'store', 'csi', 'plugin', 'cluster', 'catalog',
-             'volume', 'mount', 'device', 'workload', 'kube', 'engine', 'api'],
+             'volume', 'mount', 'device', 'workload', 'kube', 'engine', 'api', 'libmount'],
   'launch': [],
   'cli': ['base', 'document', 'cdi', 'manifest', 'expose', 'smartcols'],
   '../drivers/local': ['base', 'loop', 'rpc', 'proto', 'csi', 'libmount'],
