@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 release_options = --buildtype=debugoptimized
 debug_options = --buildtype=debug -Db_sanitize=address,undefined -Dtests=true
 
-.PHONY: release debug install test lint soak bench clean FORCE
+.PHONY: release debug install deb test lint soak bench clean FORCE
 .PRECIOUS: build/%/sources
 
 release debug: %: build/%/sources
@@ -23,6 +23,9 @@ build/%/sources: FORCE
 install: release
 	meson configure build/release --prefix='$(abspath $(PREFIX))' >/dev/null
 	DESTDIR='$(if $(DESTDIR),$(abspath $(DESTDIR)))' meson install -C build/release --quiet
+
+deb:
+	scripts/build-deb
 
 test:
 	scripts/test

@@ -59,16 +59,17 @@ programs = {
   'berth-csi-local': ['local', 'drivers/local', helper_dir],
   'berth-dra-host': ['host', 'drivers/host', helper_dir],
 }
+executables = {}
 foreach name, program : programs
-  executable(name, program[1] / 'main.c',
+  executables += {name: executable(name, program[1] / 'main.c',
     objects: name == 'berthd' ? daemon_objects : [],
-    dependencies: parts[program[0]], pie: true, install: true, install_dir: program[2])
+    dependencies: parts[program[0]], pie: true, install: true, install_dir: program[2])}
 endforeach
 
 subdir('packaging')
-if fs.exists('bench/meson.build')
-  subdir('bench')
-endif
+subdir('packaging/completions')
+subdir('packaging/manual')
+subdir('bench')
 
 if get_option('tests')
   subdir('tests')
