@@ -238,7 +238,8 @@ static void consider(struct consumer *consumer)
 		demand_new(consumer->manager->inventory, look_up_class, consumer->manager);
 	g_autoptr(GPtrArray) grants = g_ptr_array_new_with_free_func(grant_free);
 	g_autoptr(GError) error = NULL;
-	if (draft_grants(consumer, demand, grants, &error)) {
+	draft_grants(consumer, demand, grants, &error);
+	if (!error) {
 		enum verdict verdict = demand_solve(demand, consumer->preferred);
 		if (verdict == VERDICT_FOUND)
 			award(consumer, demand, grants);

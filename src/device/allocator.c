@@ -73,7 +73,8 @@ static bool match(struct search *search)
 
 static void forget_owners(struct search *search, bool keep_answer)
 {
-	ARRAY_FOR_EACH(struct need, need, search->needs) {
+	DECIDED_FOR_EACH(need, search)
+	{
 		ARRAY_FOR_EACH(struct candidate, device, need->devices)
 			device->owner = NULL;
 		if (!keep_answer)
@@ -211,10 +212,10 @@ static bool solve_decided(struct search *search, guint decided)
 
 static bool choose_options(struct search *search, guint at)
 {
-	struct need *need = array_item_or_null(search->needs, at);
-	if (!need)
+	if (at == search->needs->len)
 		return solve_decided(search, at);
 
+	struct need *need = search->needs->pdata[at];
 	/* Where there is a choice, try it before multiplying it by the choices that follow. */
 	bool try_first = need->options->len > 1 && at + 1 < search->needs->len;
 	ARRAY_FOR_EACH(struct option, option, need->options) {
@@ -238,8 +239,8 @@ static bool has_a_chance(const struct need *need)
 
 enum verdict allocator_solve(const GPtrArray *needs, bool all_free)
 {
-	ARRAY_FOR_EACH(struct need, need, needs)
-		if (!has_a_chance(need))
+	for (guint i = 0; i < needs->len; i++)
+		if (!has_a_chance(needs->pdata[i]))
 			return VERDICT_IMPOSSIBLE;
 
 	struct search search = {needs, .all_free = all_free, .steps_left = ALLOCATOR_MAX_STEPS};

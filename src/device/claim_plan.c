@@ -74,13 +74,13 @@ static void verification_failed(struct claim_part *part)
 	part->redone = true;
 }
 
-static void unprepare_ended(struct claim_part *part, enum step_outcome outcome)
+/* A workload that joins while the unprepare is in flight must not find the claim ready. */
+void claim_step_began(struct claim_state *state, struct claim_step step)
 {
-	if (outcome == STEP_NOT_SENT)
+	if (step.kind != CLAIM_STEP_UNPREPARE && step.kind != CLAIM_STEP_PASS_OVER)
 		return;
-	/* It may be half undone, and nobody was using it or this would not have been sent. */
-	part->fact = outcome == STEP_DONE ? PART_UNPREPARED : PART_BROKEN;
-	part->in_use = false;
+	state->parts[step.part].fact = PART_BROKEN;
+	state->parts[step.part].in_use = false;
 }
 
 void claim_step_ended(struct claim_state *state, struct claim_step step, enum step_outcome outcome)
@@ -107,7 +107,8 @@ void claim_step_ended(struct claim_state *state, struct claim_step step, enum st
 		break;
 	case CLAIM_STEP_UNPREPARE:
 	case CLAIM_STEP_PASS_OVER:
-		unprepare_ended(part, step.forced ? STEP_DONE : outcome);
+		part->fact = done || step.forced ? PART_UNPREPARED : PART_BROKEN;
+		part->in_use = false;
 		break;
 	default:
 		break;

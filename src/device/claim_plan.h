@@ -6,7 +6,8 @@
  *
  *	UNPREPARED -prepare-> ANSWERED -verify-> VERIFIED -record-> READY
  *	    |  ^                 |
- *	    |  +---unprepare-- BROKEN   (a reboot, or CDI names that resolve to nothing)
+ *	    |  +---unprepare-- BROKEN   (a reboot, CDI names that resolve to nothing, or an
+ *	    |                           unprepare that has begun)
  *	    v
  *	UNCERTAIN                       (a failed call, or a restart; either call mends it)
  *
@@ -77,6 +78,7 @@ enum step_outcome {
 struct claim_part claim_part_restore(bool same_boot, bool recorded_as_prepared);
 
 struct claim_step claim_next_step(const struct claim_state *state);
+void claim_step_began(struct claim_state *state, struct claim_step step);
 void claim_step_ended(struct claim_state *state, struct claim_step step, enum step_outcome outcome);
 
 bool claim_is_ready(const struct claim_state *state);

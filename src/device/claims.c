@@ -313,6 +313,7 @@ static void perform(struct device_manager *manager, struct work *work,
 					.step = step,
 					.claim = schema_copy(&resource_claim_schema, claim)};
 	operation->call.driver = driver_of(operation->claim, step.part);
+	claim_step_began(&live_of(operation)->state, step);
 	steps[step.kind].perform(operation);
 }
 

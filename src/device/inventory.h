@@ -54,14 +54,14 @@ bool inventory_has_driver(const struct inventory *inventory, const char *driver)
 GHashTable *health_list_new(void);
 void health_list_add(GHashTable *list, const char *pool, const char *device,
 		     const struct health_report *report);
-void inventory_set_health(struct inventory *inventory, const char *driver, GHashTable *list);
+void inventory_set_health(struct inventory *inventory, const char *name, GHashTable *list);
 /* The message is borrowed. A device is presumed healthy while a driver that reports nothing is up,
  * and stays unhealthy until its driver says otherwise. */
 struct health_report inventory_health(const struct inventory *inventory,
 				      const struct device *device, int64_t now_ms);
 
-/* Of struct pool, in order of driver and name; NULL means of all drivers. Free only the array. */
-GPtrArray *inventory_pools(struct inventory *inventory, const char *driver);
+/* Of struct pool, in order of driver and name. `only` is a driver, or NULL. Free only the array. */
+GPtrArray *inventory_pools(struct inventory *inventory, const char *only);
 
 /* Keeps a device, and those that share a counter with it, from later requests in the queue, until
  * the queue is gone through again from its head. */

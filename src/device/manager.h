@@ -52,7 +52,7 @@ bool device_manager_check(struct device_manager *manager, const char *namespace,
 /* Queues the workload for allocation, which is all or nothing. It copies its argument, whose wants
  * must not be empty. After a start it announces a stored workload, which keeps what it had. A
  * workload that is being released is queued once it has given everything back. */
-void device_manager_want(struct device_manager *manager, const struct device_consumer *consumer);
+void device_manager_want(struct device_manager *manager, const struct device_consumer *given);
 /* The workload's record is stored: prepare its devices as soon as they are allocated. */
 void device_manager_confirm(struct device_manager *manager, const char *uid);
 /* Leaves the queue, unprepares and deallocates. With `force`, a driver that is away or fails is

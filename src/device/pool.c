@@ -44,7 +44,7 @@ const char *slice_pool(const json_t *slice)
 static bool check_name(const char *path, const char *name, GError **error)
 {
 	size_t length = strspn(name ?: "", G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_./:");
-	if (length > 0 && length <= POOL_NAME_MAX_BYTES && !name[length])
+	if (name && length > 0 && length <= POOL_NAME_MAX_BYTES && !name[length])
 		return true;
 	return error_set(error, ERROR_INVALID,
 			 "%s: expected 1 to %d letters, digits and characters of \"-_./:\"", path,

@@ -85,7 +85,7 @@ struct consumer {
 };
 
 /* admission.c */
-void admission_run(struct work *work, void *manager);
+void admission_run(struct work *work, void *data);
 void admission_wake(struct device_manager *manager);
 void admission_enter(struct consumer *consumer);
 void admission_leave(struct consumer *consumer);
@@ -94,23 +94,23 @@ bool admission_check(struct device_manager *manager, const char *namespace,
 		     const struct device_wants *wants, GError **error);
 
 /* consumers.c */
-void consumer_run(struct work *work, void *manager);
+void consumer_run(struct work *work, void *data);
 struct consumer *consumer_find(const struct device_manager *manager, const char *uid);
 /* Finds it, or makes it. */
 struct consumer *consumer_for(struct device_manager *manager, const char *uid,
 			      const char *namespace, const char *name);
-void consumer_free(void *consumer);
+void consumer_free(void *data);
 /* Brings the parts of its state that follow from other things up to date. */
 const struct consumer_state *consumer_refresh(struct consumer *consumer);
 /* Has it and its claims looked at. */
 void consumer_wake(struct consumer *consumer);
 
 /* claims.c */
-void claim_run(struct work *work, void *manager);
+void claim_run(struct work *work, void *data);
 /* Follows a change in the table, or at a start a record that is `restored`. */
 void claims_follow(struct device_manager *manager, const char *key,
 		   const struct table_change *change, bool restored);
-void live_claim_free(void *claim);
+void live_claim_free(void *data);
 
 /* view.c */
 char **consumer_cdi_names(const struct consumer *consumer);

@@ -197,7 +197,7 @@ static struct object_meta *decode(enum resource_kind kind, const char *namespace
 static bool check_unallocated(enum resource_kind kind, const void *record, GError **error)
 {
 	const struct resource_claim *claim = kind == RESOURCE_CLAIM ? record : NULL;
-	if (!claim_allocation(claim))
+	if (!claim || !claim->allocation)
 		return true;
 	const struct reservation *first = array_item_or_null(claim->reservations, 0);
 	return error_set(error, ERROR_BUSY, "ResourceClaim %s/%s is in use by workload %s",

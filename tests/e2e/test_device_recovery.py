@@ -27,6 +27,7 @@ def test_a_holder_is_untouched_when_its_driver_returns_late_after_a_crash(node, 
     node.start()
     acquire(node, "second", "acc.test", wait=False)
     wait_waiting(node, "second", "away")
+    assert "away" in node.fails("acquire", "holder", "--device=acc.test", "--timeout=300ms")
     assert node.workload("holder")["cdiDevices"] == before["cdiDevices"] and alias_edits(before)
 
     dra.start()

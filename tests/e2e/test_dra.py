@@ -81,6 +81,20 @@ def test_a_shared_claim_is_unprepared_only_by_its_last_user(node, dra):
     node.cli("resource-claim", "delete", "shared")
 
 
+def test_a_newcomer_waits_while_the_last_user_of_a_claim_unprepares_it(node, dra):
+    put_claim(node, "shared")
+    acquire(node, "a", claims=["shared"])
+    unprepare = dra.hold(UNPREPARE)
+    node.release("a", wait=False)
+    unprepare.wait()
+    acquire(node, "b", claims=["shared"], wait=False)
+    stays(lambda: node.workload("b")["state"] == "pending")
+    unprepare.release()
+    assert alias_edits(node.wait_ready("b"))
+    node.wait_gone("a")
+    assert dra.steps() == [PREPARE, UNPREPARE, PREPARE]
+
+
 def test_a_refusal_by_one_of_two_drivers_undoes_both(node, dra):
     other = DraDriver(node, "nic.test").install()
     put_claim(node, "both", request("acc"), request("nic", of="nic.test"))

@@ -23,6 +23,8 @@ static void take(struct claim_state *claim, enum claim_step_kind kind, size_t pa
 	struct claim_step step = claim_next_step(claim);
 	assert_int_equal(step.kind, kind);
 	assert_int_equal(step.part, part);
+	claim_step_began(claim, step);
+	assert_false(kind == CLAIM_STEP_UNPREPARE && claim_is_ready(claim));
 	claim_step_ended(claim, step, outcome);
 }
 
