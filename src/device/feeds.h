@@ -9,7 +9,7 @@
 #include "device/slices.h"
 
 /* How long a DRA driver's first word on health is waited for. */
-#define FEED_GRACE_MS 1000
+#define FEED_GRACE_MS 2000
 #define FEED_FIRST_REOPEN_MS 500
 #define FEED_LONGEST_REOPEN_MS 30000
 

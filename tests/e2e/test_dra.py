@@ -98,11 +98,12 @@ def test_a_newcomer_waits_while_the_last_user_of_a_claim_unprepares_it(node, dra
 def test_a_refusal_by_one_of_two_drivers_undoes_both(node, dra):
     other = DraDriver(node, "nic.test").install()
     put_claim(node, "both", request("acc"), request("nic", of="nic.test"))
-    other.fail(PREPARE, "INVALID_ARGUMENT", "bad \x1b[2J config")
+    refusal = other.fail(PREPARE, "INVALID_ARGUMENT", "bad \x1b[2J config", times=ALWAYS)
     message = node.fails("acquire", "w", "--resource-claim", "both")
     assert "nic.test" in message and "config" in message and "\x1b" not in message
-    assert dra.steps() == other.steps() == [PREPARE, UNPREPARE]
+    assert dra.steps() == other.steps()[-2:] == [PREPARE, UNPREPARE]
 
+    refusal.release()
     assert len(acquire(node, "w", claims=["both"])["cdiDevices"]) == 2
 
 
@@ -186,13 +187,15 @@ def test_thirty_workloads_come_and_go_at_once(node):
 
 def test_volumes_and_devices_are_acquired_together_or_not_at_all(node, dra, driver):
     node.create("db")
-    dra.fail(PREPARE, "PERMISSION_DENIED", "no licence")
+    refusal = dra.fail(PREPARE, "PERMISSION_DENIED", "no licence", times=ALWAYS)
     assert "no licence" in node.fails("acquire", "w", "-v", "db", "--device", "acc.test")
     assert node.claims("db") == {} and not driver.leftovers()
 
-    driver.fail("NodeStageVolume", "INVALID_ARGUMENT", "bad option")
+    refusal.release()
+    refusal = driver.fail("NodeStageVolume", "INVALID_ARGUMENT", "bad option", times=ALWAYS)
     assert "bad option" in node.fails("acquire", "w", "-v", "db", "--device", "acc.test")
     assert not dra.leftovers() and node.api.get("resource-claims") == []
+    refusal.release()
 
     # While it waits for the one it does not sit on the other.
     node.acquire("holder", "db")
