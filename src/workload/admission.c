@@ -6,8 +6,10 @@
 #include "base/each.h"
 #include "base/json.h"
 #include "base/name.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "catalog/claim_plan.h"
+#include "catalog/secret.h"
 #include "csi/client.h"
 
 struct admission {
@@ -40,9 +42,12 @@ static int tally(GHashTable *counts, const char *plugin, int delta)
 	return count;
 }
 
-static void count_in(struct admission *admission, const char *key, const char *plugin)
+/* The limit is on attachments, which an inline volume does not have. */
+static void count_in(struct admission *admission, const char *key, const struct volume *volume)
 {
-	if (g_hash_table_insert(admission->claimed, g_strdup(key), (char *)g_intern_string(plugin)))
+	const char *plugin = volume->spec.plugin;
+	if (!volume->ephemeral &&
+	    g_hash_table_insert(admission->claimed, g_strdup(key), (char *)g_intern_string(plugin)))
 		tally(admission->counts, plugin, 1);
 }
 
@@ -63,7 +68,7 @@ static void on_volume(const char *key, const void *detail, void *data)
 	struct admission *admission = data;
 	const struct volume *volume = catalog_volume(admission->catalog, key);
 	if (volume_claim_on(volume, node_of(admission), CLAIM_CONTROLLER_DETACHED))
-		count_in(admission, key, volume->spec.plugin);
+		count_in(admission, key, volume);
 	else if (!catalog_is_changing(admission->catalog, key))
 		count_out(admission, key);
 	workqueue_wake(admission->queue, key);
@@ -115,31 +120,115 @@ static const struct csi_info *node_info(const struct admission *admission, const
 	return client ? csi_client_info(client) : NULL;
 }
 
+/* A record that is ready without any call to a controller. */
+static struct volume *new_record(const struct workload_record *workload,
+				 const struct mount_intent *intent, const struct volume_spec *spec)
+{
+	g_autofree char *uid = g_uuid_string_random();
+	struct volume *volume = volume_new(workload->namespace, intent->name, uid, spec);
+	volume->created_ms = clock_wall_ms();
+	volume->state = VOLUME_READY;
+	return volume;
+}
+
+static struct volume *adopted_record(const struct admission *admission,
+				     const struct workload_record *workload,
+				     const struct mount_intent *intent, GError **error)
+{
+	g_autofree char *hash = text_sha256(intent->handle);
+	const char *owner =
+		catalog_handle_owner(admission->catalog, intent->plugin, hash, node_of(admission));
+	if (owner)
+		return error_set(error, ERROR_CONFLICT, "volume %s is registered as %s",
+				 intent->name, owner);
+
+	struct volume_spec spec = {intent->plugin, intent->handle,
+				   .access_mode = intent->adopted_as, .block = intent->block};
+	struct volume *volume = new_record(workload, intent, &spec);
+	volume->adopted = true;
+	if (registry_settings(admission->registry, intent->plugin)->host_local)
+		volume->host = g_strdup(node_of(admission));
+	return volume;
+}
+
+/* As kubelet makes it. */
+static char *inline_handle(const struct workload_record *workload,
+			   const struct mount_intent *intent)
+{
+	g_autofree char *joined = g_strconcat(workload->uid, intent->inline_name, NULL);
+	g_autofree char *hash = text_sha256(joined);
+	return g_strconcat("csi-", hash, NULL);
+}
+
+static struct volume *inline_record(const struct admission *admission,
+				    const struct workload_record *workload,
+				    const struct mount_intent *intent, GError **error)
+{
+	const struct inline_volume *source = intent->inline_volume;
+	g_autofree char *handle = inline_handle(workload, intent);
+	struct volume_spec spec = {source->plugin, handle, .fs_type = source->fs_type,
+				   .context = source->attributes};
+	if (!text_is_empty(source->secret))
+		strmap_set(&spec.secrets, secret_use_names[SECRET_NODE_PUBLISH], source->secret);
+
+	GHashTable *values;
+	struct volume *volume = NULL;
+	if (volume_spec_check(&spec, workload->namespace, error) &&
+	    secret_values(admission->catalog, volume_spec_secret(&spec, SECRET_NODE_PUBLISH),
+			  &values, error)) {
+		volume = new_record(workload, intent, &spec);
+		volume->ephemeral = true;
+		volume->host = g_strdup(node_of(admission));
+	}
+	strmap_free(spec.secrets);
+	return volume ?: error_prefix(error, "volume %s", intent->inline_name);
+}
+
 /* A copy of the volume's record; or a new record, for a volume that exists only as a mount. */
 static struct volume *record_for(const struct admission *admission, const char *key,
 				 const struct workload_record *workload,
 				 const struct mount_intent *intent, GError **error)
 {
-	const struct catalog *catalog = admission->catalog;
-	if (!intent->adopted_as || catalog_volume(catalog, key))
-		return volume_copy(catalog_find_volume(catalog, key, error));
+	bool is_stored = catalog_volume(admission->catalog, key) != NULL;
+	if (!is_stored && intent->adopted_as)
+		return adopted_record(admission, workload, intent, error);
+	if (!is_stored && intent->inline_volume)
+		return inline_record(admission, workload, intent, error);
+	return volume_copy(catalog_find_volume(admission->catalog, key, error));
+}
 
-	g_autofree char *hash = text_sha256(intent->handle);
-	const char *owner = catalog_handle_owner(catalog, intent->plugin, hash, node_of(admission));
-	if (owner)
-		return error_set(error, ERROR_CONFLICT, "volume %s is registered as %s",
-				 intent->name, owner);
+/* An inline volume is one workload's alone. */
+static bool check_owner(const struct volume *volume, const struct workload_record *workload,
+			const struct mount_intent *intent, GError **error)
+{
+	g_autofree char *handle = intent->inline_volume ? inline_handle(workload, intent) : NULL;
+	if (handle ? text_equal(handle, volume->handle) : !volume->ephemeral)
+		return true;
+	if (!volume->ephemeral)
+		return error_set(error, ERROR_CONFLICT,
+				 "volume %s has the name that an inline volume needs",
+				 volume->name);
 
-	g_autofree char *uid = g_uuid_string_random();
-	struct volume_spec spec = {intent->plugin, intent->handle,
-				   .access_mode = intent->adopted_as, .block = intent->block};
-	struct volume *volume = volume_new(workload->namespace, intent->name, uid, &spec);
-	volume->created_ms = clock_wall_ms();
-	volume->state = VOLUME_READY;
-	volume->adopted = true;
-	if (registry_settings(admission->registry, intent->plugin)->host_local)
-		volume->host = g_strdup(node_of(admission));
-	return volume;
+	g_autofree char *owner = volume_describe_claims(volume);
+	if (handle)
+		return error_set(error, ERROR_BUSY, "the removal of the inline volume of %s",
+				 owner);
+	return error_set(error, ERROR_CONFLICT, "volume %s is inline, and belongs to %s",
+			 volume->name, owner);
+}
+
+static bool check_lifecycle(const struct admission *admission, const struct volume *volume,
+			    GError **error)
+{
+	const char *plugin = volume->spec.plugin;
+	const char *mode = volume->ephemeral ? "Ephemeral" : "Persistent";
+	char **modes = registry_settings(admission->registry, plugin)->volume_lifecycle_modes;
+	if (strv_contains(modes, mode) || (!volume->ephemeral && strv_length(modes) == 0))
+		return true;
+	return error_set(error, ERROR_UNSUPPORTED,
+			 "plugin %s takes no %s volume: its setting volumeLifecycleModes lacks "
+			 "\"%s\"",
+			 plugin, volume->ephemeral ? "inline" : "ordinary", mode);
 }
 
 static bool check_topology(const struct volume *volume, const struct csi_info *info, GError **error)
@@ -197,8 +286,9 @@ static bool check_plugin(struct check *check, const char *key, const struct volu
 		text_set(&check->topic, plugin);
 		return error_is(*error, ERROR_UNAVAILABLE) && error_prefix(error, "its plugin");
 	}
-	return check_topology(volume, info, error) &&
-	       (info->max_volumes <= 0 ||
+	return check_lifecycle(check->admission, volume, error) &&
+	       check_topology(volume, info, error) &&
+	       (info->max_volumes <= 0 || volume->ephemeral ||
 		check_limit(check, key, plugin, info->max_volumes, error));
 }
 
@@ -210,7 +300,7 @@ static bool check_volume(struct check *check, const struct mount_intent *intent,
 	text_set(&check->topic, key);
 	g_autoptr(volume_record) made =
 		volume ? NULL : record_for(admission, key, check->workload, intent, error);
-	if (!(volume = volume ?: made))
+	if (!(volume = volume ?: made) || !check_owner(volume, check->workload, intent, error))
 		return false;
 
 	if (intent->handle && (!text_equal(intent->handle, volume->handle) ||
@@ -271,6 +361,9 @@ bool admission_resolve(struct admission *admission, struct workload_record *reco
 			continue;
 		g_autofree char *key = name_join(record->namespace, intent->name);
 		const struct volume *volume = catalog_volume(admission->catalog, key);
+		g_autoptr(volume_record) made =
+			volume ? NULL : record_for(admission, key, record, intent, NULL);
+		volume = volume ?: made;
 		intent->plugin = g_strdup(volume->spec.plugin);
 		intent->handle = g_strdup(volume->handle);
 		intent->block = volume->spec.block;
@@ -287,7 +380,7 @@ static bool needs_attach(const struct admission *admission, const struct volume 
 {
 	const struct registry *registry = admission->registry;
 	const char *plugin = volume->spec.plugin;
-	if (!registry_settings(registry, plugin)->attach_required)
+	if (volume->ephemeral || !registry_settings(registry, plugin)->attach_required)
 		return false;
 
 	const struct csi_client *controller =
@@ -310,8 +403,10 @@ static void take_claim(struct admission *admission, struct catalog_change *chang
 	/* Whoever mounted it had attached it. */
 	custody.inherited = intent->adopted_as;
 	volume_admit(volume, &claim, needs_attach(admission, volume, info), leader);
+	if (volume->ephemeral)
+		secrets_require(admission->catalog, volume->spec.secrets, change->txn, NULL);
 	catalog_change_volume(change, key, volume);
-	count_in(admission, key, volume->spec.plugin);
+	count_in(admission, key, volume);
 }
 
 struct catalog_change *admission_take_claims(struct admission *admission,
