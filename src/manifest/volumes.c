@@ -1,12 +1,17 @@
 /* PersistentVolume, PersistentVolumeClaim and VolumeSnapshot, each taken alone. */
+#include <string.h>
+
+#include "base/each.h"
 #include "base/json.h"
 #include "base/name.h"
+#include "base/ownership.h"
 #include "base/text.h"
 #include "manifest/binding.h"
 #include "manifest/kinds.h"
 #include "manifest/topology.h"
 
 #define DELETION_SECRET "volume.kubernetes.io/provisioner-deletion-secret-"
+#define OWN_PREFIX "berth/"
 #define NO_ATTRIBUTES_CLASS "berth has no VolumeAttributesClass"
 
 /* Kubernetes' modes, and those that `berth volume export` needs beside them. */
@@ -147,6 +152,26 @@ static bool take_provision_secret(struct manifest_object *object, GError **error
 	return true;
 }
 
+/* Kubernetes has no field for these, so they are annotations such as "berth/subPath". */
+static bool take_ownership(struct manifest_object *object, GError **error)
+{
+	const struct value *annotations = value_get(object->source, "metadata.annotations");
+	ARRAY_FOR_EACH(struct value, note, (annotations ? annotations->children : NULL)) {
+		if (!g_str_has_prefix(note->key, OWN_PREFIX) || text_is_empty(note->text))
+			continue;
+		json_auto_t *alone = json_pack("{s:s}", note->key + strlen(OWN_PREFIX), note->text);
+		struct ownership *ownership = schema_decode(&ownership_schema, alone, error);
+		bool is_valid = ownership && ownership_check(ownership, error);
+		schema_free(&ownership_schema, ownership);
+		if (!is_valid) {
+			value_locate_error(note, error);
+			return false;
+		}
+		json_object_update(object->body, alone);
+	}
+	return true;
+}
+
 static void apply_read_only(json_t *body)
 {
 	const char *mode = json_get_string(body, "accessMode") ?: "";
@@ -192,7 +217,7 @@ static bool finish_volume(struct manifest_object *object, GError **error)
 	join_secrets(object);
 	apply_read_only(object->body);
 	volume_body_trim(object->body);
-	return take_provision_secret(object, error);
+	return take_provision_secret(object, error) && take_ownership(object, error);
 }
 
 const struct kind persistent_volume_kind = {
@@ -278,7 +303,7 @@ static bool finish_claim(struct manifest_object *object, GError **error)
 		json_object_set_new(object->body, "class", name);
 		manifest_object_need(object, class, "storage class", NULL, class->text);
 	}
-	return take_data_source(object, error);
+	return take_data_source(object, error) && take_ownership(object, error);
 }
 
 const struct kind volume_claim_kind = {

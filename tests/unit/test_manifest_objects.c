@@ -159,6 +159,18 @@ static void a_persistent_volume_registers_under_its_claims_name(void **state)
 		"'accessModes': ['ReadWriteMany', 'ReadWriteOnce'], 'bound': true}}");
 }
 
+static void annotations_give_a_volume_its_owner_and_sub_path(void **state)
+{
+	assert_converts(CLAIM("c, annotations: {berth/mode: 0750, berth/subPath: data, a/b: c}", ),
+			"/v1/namespaces/default/volumes/c", "{'mode': '0750', 'subPath': 'data'}");
+	const char *cases[][2] = {
+		{CLAIM("c, annotations: {berth/subpath: a}", ), "did you mean \"subPath\"?"},
+		{CLAIM("c, annotations: {berth/subPath: ../a}", ),
+		 "f:4: metadata.annotations.berth/"},
+	};
+	assert_mistakes(cases, G_N_ELEMENTS(cases));
+}
+
 static void claims_bind_by_name_first_and_then_to_the_smallest_fit(void **state)
 {
 	assert_plan(CLAIM("any", REQUEST("2Gi")) CLAIM("named", "volumeName: two") CLAIM(
@@ -347,6 +359,7 @@ int main(void)
 		cmocka_unit_test(a_csi_driver_resets_the_settings_that_it_leaves_out),
 		cmocka_unit_test(a_storage_class_keeps_its_keys_and_multiplies_out_its_topologies),
 		cmocka_unit_test(a_persistent_volume_registers_under_its_claims_name),
+		cmocka_unit_test(annotations_give_a_volume_its_owner_and_sub_path),
 		cmocka_unit_test(claims_bind_by_name_first_and_then_to_the_smallest_fit),
 		cmocka_unit_test(objects_come_after_what_they_need),
 		cmocka_unit_test(kinds_that_are_not_ours_are_skipped),
