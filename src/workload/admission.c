@@ -142,8 +142,10 @@ static struct volume *adopted_record(const struct admission *admission,
 		return error_set(error, ERROR_CONFLICT, "volume %s is registered as %s",
 				 intent->name, owner);
 
-	struct volume_spec spec = {intent->plugin, intent->handle,
-				   .access_mode = intent->adopted_as, .block = intent->block};
+	struct volume_spec spec = {.plugin = intent->plugin,
+				   .handle = intent->handle,
+				   .access_mode = intent->adopted_as,
+				   .block = intent->block};
 	struct volume *volume = new_record(workload, intent, &spec);
 	volume->adopted = true;
 	if (registry_settings(admission->registry, intent->plugin)->host_local)
@@ -166,7 +168,9 @@ static struct volume *inline_record(const struct admission *admission,
 {
 	const struct inline_volume *source = intent->inline_volume;
 	g_autofree char *handle = inline_handle(workload, intent);
-	struct volume_spec spec = {source->plugin, handle, .fs_type = source->fs_type,
+	struct volume_spec spec = {.plugin = source->plugin,
+				   .handle = handle,
+				   .fs_type = source->fs_type,
 				   .context = source->attributes};
 	if (!text_is_empty(source->secret))
 		strmap_set(&spec.secrets, secret_use_names[SECRET_NODE_PUBLISH], source->secret);

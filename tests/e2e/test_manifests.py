@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from support.dra_driver import DraDriver
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples/manifests"
 PLUGIN = "csi.example.com"
 with_driver = pytest.mark.driver(name=PLUGIN)
@@ -177,6 +179,26 @@ def test_a_nomad_volume_is_created_with_its_secrets_and_options(node, driver):
 
     node.cli("delete", "-f", path)
     assert (driver.backend.volumes, names(node, "secrets")) == ({}, [])
+
+
+@with_driver
+def test_a_pod_gets_its_volume_and_its_device_from_one_file(node, driver):
+    DraDriver(node, "gpu.example.com").install()
+    share = driver.backend.add_volume("media-share")
+    (share.path / "film").write_text("data")
+    text = example("existing-volume.yaml") + "---\n" + example("pod.yaml")
+
+    workload = node.json("acquire", "-f", "-", input=text)
+    [volume] = workload["volumes"]
+    assert (workload["name"], volume["name"]) == ("transcoder", "media")
+    assert (Path(volume["path"]) / "film").read_text() == "data"
+    assert "mountPath" not in volume
+    assert {each["name"]: len(each["cdiDevices"]) for each in workload["containers"]} == {
+        "encode": 1, "report": 0}
+
+    two = text + "---\n" + manifest("Pod", "other", spec={"containers": [{"name": "c"}]})
+    assert "transcoder, other" in node.fails("acquire", "-f", "-", input=two, status=2)
+    assert node.json("acquire", "other", "-f", "-", input=two)["volumes"] == []
 
 
 def test_every_mistake_is_shown_and_nothing_is_applied(node, tmp_path):
