@@ -110,6 +110,7 @@ class Node:
             # The others must keep theirs, so from now on this daemon gets a /proc of its own.
             self._boot_id_file = file
         else:
+            kernel.unmount_all(BOOT_ID)
             kernel.bind(file, BOOT_ID)
 
     def reboot(self):
