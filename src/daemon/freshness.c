@@ -22,8 +22,9 @@ struct held_request {
 
 static bool reads_catalog(struct http_request *request)
 {
-	static const char *const prefixes[] = {"/v1/namespaces/", "/v1/nodes",
-					       "/v1/storage-classes", "/v1/snapshot-classes", NULL};
+	static const char *const prefixes[] = {"/v1/namespaces/",        "/v1/nodes",
+					       "/v1/storage-classes",    "/v1/snapshot-classes",
+					       "/v1/persistent-volumes", NULL};
 	/* A workload is this host's own, and its release must never wait for etcd. */
 	if (http_path_matches(request, "/v1/namespaces/{namespace}/workloads") ||
 	    http_path_matches(request, "/v1/namespaces/{namespace}/workloads/{name}"))

@@ -18,6 +18,7 @@ pb = define("etcd", """
     Header: 2 member_id uint64, 3 revision int64
     KeyValue: 1 key bytes, 5 value bytes
     Range: 1 key bytes, 2 range_end bytes
+    Put: 1 key bytes, 2 value bytes
     Reply: 1 header Header
     RangeReply: 1 header Header, 2 kvs []KeyValue
     StatusReply: 1 header Header, 4 leader uint64
