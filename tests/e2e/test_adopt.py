@@ -1,0 +1,116 @@
+"""A root with workloads' directories and no store: a kubelet's, or one whose store was lost."""
+
+import json
+
+import pytest
+
+from support import csi, kernel
+from support.needs import need_loop_devices
+from support.steps import DELETE, DOWN, UNPUBLISH
+from support.wait import wait_until
+
+POD_UID = "6f1c1d0e-7a52-4b1e-9c53-0d6a7e1f2b34"
+
+
+def lose_store(node):
+    node.crash()
+    for file in node.root.glob("berth.db*"):
+        file.unlink()
+
+
+def leave_a_kubelets_mount(node, driver):
+    volume = driver.backend.add_volume("disk/7")
+    staging = node.staging_path(driver.name, volume.handle)
+    target = node.root / f"pods/{POD_UID}/volumes/kubernetes.io~csi/pvc-1234/mount"
+    record = {"driverName": driver.name, "volumeHandle": volume.handle}
+    for path, more in [(staging, {}), (target, {"specVolID": "pvc-1234", "nodeName": "worker",
+                                                "volumeLifecycleMode": "Persistent"})]:
+        path.parent.mkdir(parents=True)
+        path.with_name("vol_data.json").write_text(json.dumps({**record, **more}))
+    staging.mkdir()
+    use = {"volume_id": volume.handle, "volume_capability": csi.capability()}
+    with driver.client() as client:
+        attached = client.ControllerPublishVolume(node_id=driver.node_id, **use)
+        use.update(staging_target_path=str(staging), publish_context=dict(attached.publish_context))
+        client.NodeStageVolume(**use)
+        client.NodePublishVolume(target_path=str(target), **use)
+    return target
+
+
+def test_root_without_its_store_is_refused_every_time_and_untouched(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    mounts = node.mounts()
+    lose_store(node)
+    for _ in range(2):
+        assert "--adopt" in node.launch().wait(1).stderr
+    assert node.mounts() == mounts and not (node.root / "berth.db").exists()
+    node.abandon()
+
+
+@pytest.mark.parametrize("block", [False, True], ids=["filesystem", "block"])
+def test_adopted_workloads_are_held_until_released(node, driver, block):
+    if block:
+        need_loop_devices()
+    node.create("db", block=block)
+    holder = node.holder()
+    uid = node.acquire("w", "db", holder=holder)["uid"]
+    target = node.path("w")
+    lose_store(node)
+    holder.kill()
+    # The volume's context was in the store, so the attach can only be confirmed without it.
+    driver.allow("ControllerPublishVolume .* another volume context")
+    node.start("--adopt").restart()
+    driver.add()
+
+    [workload] = node.json("workload", "list")
+    assert (workload["uid"], workload["holder"]["type"]) == (uid, "manual")
+    node.wait_ready(workload["name"])
+    assert node.path(workload["name"]) == target and kernel.is_mounted(target)
+    assert driver.calls(*DOWN) == []
+
+    node.cli("release", workload["name"])
+    assert driver.leftovers() == [] and driver.count(DELETE) == 0
+
+
+@pytest.mark.node(start=False)
+@pytest.mark.driver(add=False)
+def test_pods_of_a_stopped_kubelet_are_adopted(node, driver):
+    target = leave_a_kubelets_mount(node, driver)
+    (target / "file").write_text("data")
+    assert "--adopt" in node.launch().wait(1).stderr
+    node.start("--adopt")
+    driver.add()
+
+    [workload] = node.api.get("workloads")
+    assert workload["uid"] == POD_UID
+    node.wait_ready(workload["name"])
+    assert (node.path(workload["name"]) / "file").read_text() == "data"
+    [volume] = node.api.get("volumes")
+    assert volume["handle"] == "disk/7" and len(volume["claims"]) == 1
+
+    node.release(workload["name"])
+    assert driver.count(UNPUBLISH, target_path=str(target)) == 1
+    wait_until(lambda: not driver.leftovers())
+
+
+def test_mounts_on_a_private_filesystem_are_not_covered_up(lab, tmp_path):
+    kernel.mount("private", tmp_path, "tmpfs")
+    lab.defer(kernel.unmount_all, tmp_path)
+    kernel.mount("", tmp_path, flags=kernel.MS_PRIVATE)
+    node = lab.node(root=tmp_path / "root", start=False)
+    (node.root / "pods/uid").mkdir(parents=True)
+    kernel.mount("volume", node.root / "pods/uid", "tmpfs")
+    assert "--make-shared" in node.launch("--adopt").wait(1).stderr
+    assert len(node.mounts()) == 1
+
+
+def test_adopt_changes_nothing_in_a_root_that_has_its_store(node, driver):
+    node.create("db")
+    holder = node.holder()
+    node.acquire("w", "db", holder=holder)
+    node.stop()
+    node.start("--adopt")
+    assert [workload["name"] for workload in node.api.get("workloads")] == ["w"]
+    holder.kill()
+    node.wait_gone("w")
