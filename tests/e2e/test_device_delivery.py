@@ -5,8 +5,10 @@ import stat
 
 import pytest
 
+from support import kernel
 from support.devices import acquire
 from support.dra_driver import DraDriver
+from support.engines import Podman
 from support.needs import need_root
 from support.users import NOBODY, as_nobody, nobodys_group
 from support.wait import wait_until
@@ -75,3 +77,23 @@ def test_a_missing_node_fails_the_run_and_gives_the_device_back(node, dra, tmp_p
     (tmp_path / "dev/acc0").unlink()
     assert "dev/acc0" in node.fails("run", "--device", "acc.test", "--", "true", status=125)
     wait_until(lambda: not dra.leftovers(), "the device to be taken back")
+
+
+def test_an_alias_is_a_legal_name_whatever_the_workload_is_called(node, dra):
+    assert "berth/workload=9-:0" in node.cli("acquire", "9-", "--device", "acc.test").stdout
+
+
+def test_a_podman_container_gets_a_device_by_its_name_and_by_the_alias(lab, node, dra, tmp_path):
+    podman = Podman(lab)
+    os.makedirs("/run/cdi", exist_ok=True)
+    kernel.bind(node.cdi_dir, "/run/cdi")
+    lab.defer(kernel.unmount_all, "/run/cdi")
+    lab.namespaces.append("team")
+    dra.edits["d0"] = {"deviceNodes": [{"path": "/dev/acc", "hostPath": f"{tmp_path}/dev/acc1"}]}
+    workload = node.json("acquire", "-n", "team", "web", "--device", "acc.test")
+    assert workload["cdiAlias"] == "berth.team/workload=web"
+
+    script = "echo $COMMON $DEVICE_d0; busybox head -c3 /dev/acc | busybox wc -c"
+    for name in (workload["cdiDevices"][0], "berth.team/workload=web"):
+        output = podman.run(["--rm", "--device", name], "sh", "-c", script).stdout
+        assert output.split() == ["yes", workload["resourceClaims"][0]["uid"], "3"]

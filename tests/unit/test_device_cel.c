@@ -129,7 +129,7 @@ static void macros_bind_their_variable(void **state)
 		"cel.bind(x, 1, cel.bind(x, x + 1, x == 2) && x == 1)",
 		"[1, 2].exists(x, x > 1) && ![1, 2].all(x, x > 1) && ![2, 2].exists_one(x, x > 1)",
 		"[1, 2, 3].filter(x, x != 2).map(x, x * 2) == [2, 6]",
-		A ".exists(name, name == 'fw')");
+		"device.attributes['gpu.test'].exists(name, name == 'fw')");
 }
 
 static void an_error_counts_unless_the_other_side_settles_the_result(void **state)
