@@ -255,6 +255,22 @@ static bool send_setup(struct call *call, struct csi_client *client, GError **er
 	return true;
 }
 
+/* An undo sends neither secrets nor mount flags, but its error may quote those that an earlier run
+ * of the daemon sent. Told of them, the client blanks them. */
+static void name_secrets(const struct mounter *mounter, const struct node_volume *volume,
+			 struct csi_request *request)
+{
+	const struct volume *record = node_volume_record(mounter, volume);
+	if (!record)
+		return;
+
+	enum secret_use use = request->method == CSI_NODE_UNSTAGE_VOLUME ? SECRET_NODE_STAGE
+									 : SECRET_NODE_PUBLISH;
+	request->access.mount_flags = record->spec.mount_options;
+	secret_values(mounter->catalog, volume_spec_secret(&record->spec, use), &request->secrets,
+		      NULL);
+}
+
 static bool send_request(struct call *call, GError **error)
 {
 	const struct node_volume *volume = g_hash_table_lookup(call->mounter->volumes, call->id);
@@ -267,6 +283,7 @@ static bool send_request(struct call *call, GError **error)
 
 	struct csi_request request = {method_of(call), volume->handle, .staging_path = call->path,
 				      .target_path = call->path};
+	name_secrets(call->mounter, volume, &request);
 	/* After a restart the staging is uncertain even of a plugin that has none. */
 	if (csi_info_supports(csi_client_info(client), request.method))
 		csi_call_start(client, &request, on_result, call);

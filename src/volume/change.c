@@ -102,18 +102,21 @@ static bool advance_expand(struct operation *operation, void *data, GError **err
 
 	const struct expansion *expansion = &volume->expansion;
 	bool pending = expansion->controller_due || expansion->node_due;
-	if (volume->capacity_bytes < change->size_bytes &&
-	    expansion->size_bytes < change->size_bytes)
+	bool on_course =
+		volume->capacity_bytes >= change->size_bytes ||
+		(expansion->controller_due && expansion->size_bytes >= change->size_bytes) ||
+		(expansion->node_due && expansion->node_bytes >= change->size_bytes);
+	if (expansion->trouble.refused && (pending || !on_course))
+		return error_set(error, ERROR_REFUSED, "plugin %s refused to expand volume %s: %s",
+				 volume->spec.plugin, volume->name, expansion->trouble.error);
+	if (!on_course)
 		return error_set(error, ERROR_CONFLICT,
 				 "the expansion of volume %s was replaced by another request",
 				 volume->name);
-	if (expansion->trouble.refused && (pending || volume->capacity_bytes < change->size_bytes))
-		return error_set(error, ERROR_REFUSED, "plugin %s refused to expand volume %s: %s",
-				 volume->spec.plugin, volume->name, expansion->trouble.error);
 
 	g_autofree char *step = volume_describe_change(change->desk, change->key);
 	if (expansion->controller_due || expansion_awaited_node(volume))
-		return operation_follow(operation, step);
+		return operation_follow(operation, step ?: "the plugin");
 	if (pending)
 		operation_result(operation)->hint = g_strdup_printf(
 			"the expansion is finished when the volume is next mounted%s%s",
