@@ -38,7 +38,9 @@ static void await_give_back(struct cli *cli, const char *path)
 	while (clock_now_ms() < deadline_ms) {
 		struct request request = {"GET", path, .timeout_ms = GIVE_BACK_TIMEOUT_MS};
 		json_auto_t *workload = client_call(cli, &request, NULL);
-		if (!text_equal(json_get_string(workload, "state"), "releasing"))
+		const json_t *pid = json_object_get(json_object_get(workload, "holder"), "pid");
+		if (json_integer_value(pid) != getpid() ||
+		    text_equal(json_get_string(workload, "state"), "ready"))
 			return;
 		g_usleep(GIVE_BACK_POLL_MS * 1000);
 	}

@@ -152,6 +152,7 @@ def test_a_queued_run_leaves_nothing_however_it_ends(node, driver, tmp_path):
         wait_until(lambda: node.workload("w"), "the run to queue")
         queued.signal(number)
         queued.wait(-number)
+        assert number == signal.SIGKILL or not node.workload("w")
         node.wait_gone("w")
     assert node.claims("db") == {"owner": "taken"}
 
