@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <libmount.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mount.h>
 
+#include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/mountpoint.h"
+#include "base/text.h"
 
 char *root_resolve(const char *path, GError **error)
 {
@@ -44,43 +47,58 @@ int root_lock(const char *root, GError **error)
 
 /* What a root that is not yet a mount has around it. */
 struct surroundings {
-	bool mounts_below;
 	bool on_shared_mount;
+	char **mounts_below; /* such as a kubelet left; not those on top of another */
 };
 
 static struct surroundings look_around(const char *root)
 {
-	struct surroundings found = {};
+	struct surroundings found = {0};
 	struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
-	if (!table)
-		return found;
-
+	struct libmnt_fs *parent =
+		table ? mnt_table_find_mountpoint(table, root, MNT_ITER_BACKWARD) : NULL;
 	g_autofree char *prefix = g_strconcat(root, "/", NULL);
 	struct libmnt_iter *iter = mnt_new_iter(MNT_ITER_FORWARD);
-	struct libmnt_fs *fs;
-	while (mnt_table_next_fs(table, iter, &fs) == 0)
-		found.mounts_below |= g_str_has_prefix(mnt_fs_get_target(fs), prefix);
+	for (struct libmnt_fs *fs; parent && mnt_table_next_fs(table, iter, &fs) == 0;)
+		if (mnt_fs_get_parent_id(fs) == mnt_fs_get_id(parent) &&
+		    g_str_has_prefix(mnt_fs_get_target(fs), prefix))
+			strv_append(&found.mounts_below, mnt_fs_get_target(fs));
 
 	unsigned long propagation = 0;
-	if ((fs = mnt_table_find_mountpoint(table, root, MNT_ITER_BACKWARD)))
-		mnt_fs_get_propagation(fs, &propagation);
+	if (parent)
+		mnt_fs_get_propagation(parent, &propagation);
 	found.on_shared_mount = propagation & MS_SHARED;
 	mnt_free_iter(iter);
 	mnt_unref_table(table);
 	return found;
 }
 
-static bool share(const char *root, bool is_mount, bool mounts_below)
+/* Binds the root alone, and moves each mount that this has covered up onto the bind. */
+static bool bind_and_move(const char *root, char **mounts)
 {
-	if (!is_mount && mount(root, root, NULL, MS_BIND | MS_REC, NULL) < 0)
+	g_autofd int covered = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (covered < 0 || mount(root, root, NULL, MS_BIND, NULL) < 0)
 		return false;
-	/* A fresh bind is a peer of the mount that it came from, and would copy every volume's
-	 * mount to there as well. Making it private first gives it a peer group of its own. But
-	 * mounts that a kubelet left now exist twice, and only a peer takes the covered one along
-	 * when it is unmounted. */
-	if (!is_mount && !mounts_below && mount(NULL, root, NULL, MS_PRIVATE, NULL) < 0)
+	STRV_FOR_EACH(path, mounts)
+		if (move_mount(covered, path + strlen(root) + 1, AT_FDCWD, path, 0) < 0)
+			return false;
+	return true;
+}
+
+/* No mount below the root may be left with a covered copy that no unmount reaches: that would keep
+ * its filesystem open for good. */
+static bool bind_on_itself(const char *root)
+{
+	struct surroundings around = look_around(root);
+	g_auto(GStrv) mounts = around.mounts_below;
+	if (!around.on_shared_mount)
+		return bind_and_move(root, mounts);
+	if (mount(root, root, NULL, MS_BIND | MS_REC, NULL) < 0)
 		return false;
-	return mount(NULL, root, NULL, MS_SHARED, NULL) == 0;
+	/* Nothing can be moved off a shared mount, but the bind is its peer, so an unmount takes
+	 * the covered copy along. It would also copy every new mount to there, so it stays a peer
+	 * only if it has to. */
+	return mounts || mount(NULL, root, NULL, MS_PRIVATE, NULL) == 0;
 }
 
 bool root_make_shared(const char *root, GError **error)
@@ -88,16 +106,8 @@ bool root_make_shared(const char *root, GError **error)
 	struct mountpoint found;
 	if (!mountpoint_look(root, &found, error))
 		return false;
-
-	struct surroundings around = found.mounted ? (struct surroundings){} : look_around(root);
-	if (around.mounts_below && !around.on_shared_mount)
-		return error_set(
-			error, ERROR_UNSUPPORTED,
-			"%s has mounts below it but is not on a shared mount, so they could "
-			"never be fully unmounted; run `mount --make-shared` on the "
-			"filesystem that holds it",
-			root);
-	if (share(root, found.mounted, around.mounts_below))
+	if ((found.mounted || bind_on_itself(root)) &&
+	    mount(NULL, root, NULL, MS_SHARED, NULL) == 0)
 		return true;
 	if (errno != EPERM)
 		return error_from_errno(error, "make %s a shared mount", root);

@@ -168,6 +168,7 @@ bool run_resource_claim(struct world *world, struct sim_host *host, int claim)
 	switch (step.kind) {
 	case CLAIM_STEP_PREPARE:
 	case CLAIM_STEP_UNPREPARE:
+		claim_step_began(&state, step);
 		call_start(world, call,
 			   step.kind == CLAIM_STEP_PREPARE ? land_prepare : land_unprepare);
 		return true;
