@@ -19,6 +19,7 @@ static void end(struct call *call, int status, json_t *reply)
 	json_decref(call->body);
 	g_free(call->volume_key);
 	g_free(call->share_key);
+	g_strfreev(call->revived);
 	g_free(call);
 }
 

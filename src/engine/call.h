@@ -23,6 +23,9 @@ struct call {
 	struct operation *operation;
 	struct waiter *waiter;
 	call_fn *next;
+
+	char **revived; /* of an Activate: the keys of the shares that it waits for */
+	int64_t deadline_ms;
 };
 
 /* Of the two, only Podman gives its requests a media type. */
@@ -42,4 +45,4 @@ void engine_call_await(struct call *call, struct operation *operation, call_fn *
 
 /* The handlers: volumes.c and mounts.c. Their data is the struct engine_setup. */
 http_handler_fn engine_create, engine_remove, engine_get, engine_list, engine_path;
-http_handler_fn engine_mount, engine_unmount;
+http_handler_fn engine_activate, engine_mount, engine_unmount;

@@ -17,15 +17,6 @@ struct engine {
 	struct http_server *server;
 };
 
-/* Docker asks once in its life, and Podman once in each of its many processes. */
-static void activate(struct http_request *request, void *data)
-{
-	const struct engine_setup *setup = data;
-	if (!engine_is_podman(request))
-		shares_note_docker_started(setup->shares, http_peer(request)->uid);
-	http_reply_json(request, 200, json_pack("{s[s]}", "Implements", "VolumeDriver"));
-}
-
 /* "global" would make a swarm assume that every host has every volume. */
 static void show_capabilities(struct http_request *request, void *data)
 {
@@ -36,7 +27,7 @@ static const struct {
 	const char *path;
 	http_handler_fn *handler;
 } routes[] = {
-	{"/Plugin.Activate", activate},
+	{"/Plugin.Activate", engine_activate},
 	{"/VolumeDriver.Capabilities", show_capabilities},
 	{"/VolumeDriver.Create", engine_create},
 	{"/VolumeDriver.Remove", engine_remove},

@@ -1,37 +1,39 @@
-/* Mount and Unmount. */
+/* Mount, Unmount and Activate: the calls that bear on shares. */
 #include "engine/call.h"
 
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/each.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
 #include "base/text.h"
-#include "engine/plan.h"
+#include "catalog/claim_plan.h"
 
 #define MOUNT_ID_MAX_BYTES 128
 #define STORE_TIMEOUT_MS 5000
 /* Within Podman's default of five seconds. The release goes on afterwards. */
 #define UNMOUNT_PATIENCE_MS 2000
+/* Likewise. */
+#define REVIVAL_PATIENCE_MS 4000
 
 static const char *id_of(const struct call *call)
 {
 	return json_get_string(call->body, "ID");
 }
 
-/* The name of the call's workload. */
-static char *identify(struct call *call, GError **error)
+static bool identify(struct call *call, GError **error)
 {
 	const char *id = id_of(call);
 	if (text_is_empty(id) || strlen(id) > MOUNT_ID_MAX_BYTES)
 		return error_set(error, ERROR_INVALID, "volume %s: ID must have from 1 to %d bytes",
 				 call->volume, MOUNT_ID_MAX_BYTES);
 
-	char *name = share_workload_name(call->volume, mount_id_is_podmans(id),
-					 http_peer(call->request)->uid);
+	g_autofree char *name = share_workload_name(call->volume, mount_id_is_podmans(id),
+						    http_peer(call->request)->uid);
 	call->share_key = name_join(DEFAULT_NAMESPACE, name);
-	return name;
+	return true;
 }
 
 static bool is_stored(void *data)
@@ -65,30 +67,32 @@ static void count_mount(struct call *call)
 				   is_stored, on_mount_stored, call);
 }
 
-static struct operation *acquire(struct call *call, const char *name, GError **error)
+/* The call does not say whether the container will write. */
+static bool is_read_only(const struct volume *volume)
 {
-	const struct volume *volume =
-		catalog_find_volume(call->setup->desk->catalog, call->volume_key, error);
-	if (!volume)
-		return NULL;
+	return csi_access_mode_is_read_only(volume->spec.access_mode);
+}
+
+static struct operation *acquire(const struct engine_setup *setup, const struct volume *volume,
+				 const char *key, const char *uid, GError **error)
+{
 	if (volume->spec.block)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "%s is a block volume, which a container engine cannot mount",
-				 call->volume);
+				 volume->name);
 
-	/* The call does not say whether the container will write. */
-	struct mount_intent intent = {(char *)call->volume,
-				      csi_access_mode_is_read_only(volume->spec.access_mode)};
+	struct mount_intent intent = {volume->name, is_read_only(volume)};
 	g_autoptr(GPtrArray) intents = g_ptr_array_new();
 	g_ptr_array_add(intents, &intent);
 	struct acquire_request request = {
 		.namespace = DEFAULT_NAMESPACE,
-		.name = name,
+		.name = key + strlen(DEFAULT_NAMESPACE "/"),
 		.spec = &(struct workload_spec){{HOLDER_ENGINE}, intents},
 		.wait = true,
 		.deadline_ms = clock_now_ms() + CALL_SLOW_TIMEOUT_MS,
+		.uid = uid,
 	};
-	return workload_acquire(call->setup->workloads, &request, error);
+	return workload_acquire(setup->workloads, &request, error);
 }
 
 void engine_mount(struct http_request *request, void *setup)
@@ -98,8 +102,12 @@ void engine_mount(struct http_request *request, void *setup)
 		return;
 
 	g_autoptr(GError) error = NULL;
-	g_autofree char *name = identify(call, &error);
-	struct operation *operation = name ? acquire(call, name, &error) : NULL;
+	const struct volume *volume =
+		identify(call, &error)
+			? catalog_find_volume(call->setup->desk->catalog, call->volume_key, &error)
+			: NULL;
+	struct operation *operation =
+		volume ? acquire(setup, volume, call->share_key, NULL, &error) : NULL;
 	if (!operation)
 		return engine_call_fail(call, error);
 
@@ -127,12 +135,82 @@ void engine_unmount(struct http_request *request, void *setup)
 		return;
 
 	g_autoptr(GError) error = NULL;
-	g_autofree char *name = identify(call, &error);
-	if (!name)
+	if (!identify(call, &error))
 		return engine_call_fail(call, error);
 
 	struct shares *shares = call->setup->shares;
 	shares_count_unmount(shares, call->share_key, id_of(call));
 	call->waiter = shares_wait(shares, call->share_key, clock_now_ms() + UNMOUNT_PATIENCE_MS,
 				   is_settled, on_unmount_settled, call);
+}
+
+struct revival {
+	struct shares *shares;
+	char *key;
+};
+
+static void on_revival_done(const struct operation_result *result, const GError *error, void *data)
+{
+	struct revival *revival = data;
+	if (!error)
+		shares_note_revived(revival->shares, revival->key);
+	shares_end_mount(revival->shares, revival->key, false);
+	g_free(revival->key);
+	g_free(revival);
+}
+
+/* Podman may not want this volume at all, so it does not queue for one that others have. */
+static void revive(const struct engine_setup *setup, const char *key)
+{
+	const struct catalog *catalog = setup->desk->catalog;
+	const struct share *share = shares_get(setup->shares, key);
+	g_autofree char *volume_key = name_join(DEFAULT_NAMESPACE, share->volume);
+	const struct volume *volume = catalog_volume(catalog, volume_key);
+	if (!volume || (!volume_claim(volume, share->uid) &&
+			!volume_admits(volume, catalog->host->node, is_read_only(volume), NULL)))
+		return;
+
+	struct operation *operation = acquire(setup, volume, key, share->uid, NULL);
+	if (!operation)
+		return;
+	struct revival *revival = g_new(struct revival, 1);
+	*revival = (struct revival){setup->shares, g_strdup(key)};
+	shares_begin_mount(setup->shares, key);
+	operation_on_done(operation, on_revival_done, revival);
+}
+
+static bool is_revived(void *data)
+{
+	const struct call *call = data;
+	return !shares_is_mounting(call->setup->shares, call->share_key);
+}
+
+static void await_revivals(bool in_time, void *data)
+{
+	struct call *call = data;
+	STRV_FOR_EACH(key, in_time ? call->revived : NULL) {
+		text_set(&call->share_key, key);
+		if (is_revived(call))
+			continue;
+		call->waiter = shares_wait(call->setup->shares, key, call->deadline_ms, is_revived,
+					   await_revivals, call);
+		return;
+	}
+	engine_call_succeed(call, json_pack("{s[s]}", "Implements", "VolumeDriver"));
+}
+
+/* Docker asks once in its life, and Podman once in each of its many processes. */
+void engine_activate(struct http_request *request, void *setup)
+{
+	struct call *call = engine_call_new(setup, request, false);
+	uid_t user = http_peer(request)->uid;
+	if (engine_is_podman(request))
+		call->revived = shares_note_podman_started(call->setup->shares, user);
+	else
+		shares_note_docker_started(call->setup->shares, user);
+
+	STRV_FOR_EACH(key, call->revived)
+		revive(setup, key);
+	call->deadline_ms = clock_now_ms() + REVIVAL_PATIENCE_MS;
+	await_revivals(true, call);
 }

@@ -10,6 +10,8 @@
 #define SCHEMA_TYPE struct share
 const struct schema share_schema = SCHEMA({
 	FIELD_STRING("uid", uid),
+	FIELD_STRING("volume", volume),
+	FIELD_STRING("bootId", boot_id),
 	FIELD_BOOL("podman", podman),
 	FIELD_STRV("ids", ids),
 	FIELD_BOOL("doubtful", doubtful),
@@ -61,6 +63,11 @@ void share_engine_restarted(struct share *share)
 	g_clear_pointer(&share->ids, g_strfreev);
 	share->doubtful = true;
 	share->unmounted = false;
+}
+
+bool share_is_lapsed(const struct share *share, const char *boot_id)
+{
+	return share->podman && strv_length(share->ids) > 0 && text_equal(share->boot_id, boot_id);
 }
 
 int64_t share_grace_ms(const struct share *share)

@@ -3,7 +3,11 @@
  * All the containers of one engine use a volume through one workload: that engine's share of it.
  * The engine says Mount and Unmount, and mostly a count of those tells the end. But an engine that
  * dies sends no Unmount, and Podman's stores cannot be told apart, so that one may speak for
- * another. Then the kernel decides: the share ends when no container has the volume mounted. */
+ * another. Then the kernel decides: the share ends when no container has the volume mounted.
+ *
+ * Podman never asks again for a volume that it still counts as mounted; it uses the path that it
+ * was given. So a share of Podman's that ends without its word only lapses, and is revived at the
+ * same path when Podman is next heard from. */
 #pragma once
 
 #include "base/schema.h"
@@ -27,6 +31,8 @@ enum sighting {
 /* Stored under the workload's key. */
 struct share {
 	char *uid; /* the workload's; what was counted for an earlier one means nothing */
+	char *volume;
+	char *boot_id;
 	bool podman;
 	char **ids;      /* one for each Mount that has had no Unmount; Docker's may repeat */
 	bool doubtful;   /* there may be containers that have no ID here */
@@ -43,6 +49,9 @@ bool mount_id_is_podmans(const char *id);
 void share_mount(struct share *share, const char *id);
 void share_unmount(struct share *share, const char *id);
 void share_engine_restarted(struct share *share);
+
+/* For a share whose workload has gone. */
+bool share_is_lapsed(const struct share *share, const char *boot_id);
 
 enum share_step {
 	SHARE_STEP_KEEP, /* until the engine speaks, or the container that was seen ends */

@@ -7,6 +7,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/name.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "engine/lookout.h"
 
@@ -26,6 +27,7 @@ struct shares {
 	struct lookout *lookout;
 	struct subscription *changes;
 	GHashTable *entries;
+	char *boot_id;
 	unsigned int last_serial;
 };
 
@@ -165,11 +167,18 @@ static struct entry *ensure_entry(struct shares *shares, const char *key)
 	return entry;
 }
 
+static bool is_lapsed(const struct entry *entry)
+{
+	return !held_workload(entry->shares, entry->key) &&
+	       share_is_lapsed(&entry->share, entry->shares->boot_id);
+}
+
 /* A reboot or an operator has ended the workload that the counts were for. */
 static void drop_stale_counts(struct entry *entry)
 {
 	const struct workload_record *record = held_workload(entry->shares, entry->key);
-	if (!entry->share.uid || (record && text_equal(record->uid, entry->share.uid)))
+	if (!entry->share.uid || is_lapsed(entry) ||
+	    (record && text_equal(record->uid, entry->share.uid)))
 		return;
 	schema_assign(&share_schema, &entry->share, &(struct share){0});
 	forget_sightings(entry);
@@ -229,7 +238,8 @@ static void run(struct work *work, void *data)
 
 	drop_stale_counts(entry);
 	struct share_facts facts = {entry->mounts_in_flight > 0, entry->sighting, entry->absent_ms};
-	enum share_step step = share_next_step(&entry->share, &facts);
+	enum share_step step =
+		is_lapsed(entry) ? SHARE_STEP_KEEP : share_next_step(&entry->share, &facts);
 	if (step == SHARE_STEP_SEARCH)
 		schedule_search(entry);
 
@@ -259,7 +269,8 @@ struct shares *shares_new(struct host *host, struct tables *node_state, struct w
 			  GError **error)
 {
 	struct table *table = table_new(node_state, &shares_spec, error);
-	if (!table)
+	char *boot_id = table ? boot_id_read(error) : NULL;
+	if (!boot_id)
 		return NULL;
 
 	struct shares *shares = g_new(struct shares, 1);
@@ -267,6 +278,7 @@ struct shares *shares_new(struct host *host, struct tables *node_state, struct w
 		.host = host,
 		.workloads = workloads,
 		.table = table,
+		.boot_id = boot_id,
 		.queue = workqueue_new(host->board, "engine", run, shares),
 		.lookout = lookout_new(host->loop, on_search_result, shares),
 		.changes = workloads_subscribe(workloads, on_workload, shares),
@@ -293,6 +305,7 @@ void shares_free(struct shares *shares)
 	g_hash_table_unref(shares->entries);
 	lookout_free(shares->lookout);
 	workqueue_free(shares->queue);
+	g_free(shares->boot_id);
 	g_free(shares);
 }
 
@@ -321,6 +334,8 @@ bool shares_count_mount(struct shares *shares, const char *key, const char *id, 
 				 SHARE_MAX_IDS);
 
 	text_set(&entry->share.uid, record->uid);
+	text_set(&entry->share.volume, ((struct mount_intent *)record->volumes->pdata[0])->name);
+	text_set(&entry->share.boot_id, shares->boot_id);
 	entry->share.podman = mount_id_is_podmans(id);
 	entry->share.unanswered = true;
 	share_mount(&entry->share, id);
@@ -337,16 +352,58 @@ void shares_count_unmount(struct shares *shares, const char *key, const char *id
 	forget_sightings(entry);
 }
 
+static GPtrArray *entries_of(const struct shares *shares, bool podman, uid_t user)
+{
+	g_autofree char *name = share_workload_name("", podman, user);
+	g_autofree char *prefix = name_join(DEFAULT_NAMESPACE, name);
+	GPtrArray *found = g_ptr_array_new();
+	HASH_FOR_EACH(struct entry, entry, shares->entries)
+		if (g_str_has_prefix(entry->key, prefix))
+			g_ptr_array_add(found, entry);
+	return found;
+}
+
 void shares_note_docker_started(struct shares *shares, uid_t user)
 {
-	g_autofree char *name = share_workload_name("", false, user);
-	g_autofree char *prefix = name_join(DEFAULT_NAMESPACE, name);
-	HASH_FOR_EACH(struct entry, entry, shares->entries) {
-		if (!g_str_has_prefix(entry->key, prefix))
-			continue;
+	g_autoptr(GPtrArray) entries = entries_of(shares, false, user);
+	ARRAY_FOR_EACH(struct entry, entry, entries) {
 		share_engine_restarted(&entry->share);
 		forget_sightings(entry);
 	}
+}
+
+char **shares_note_podman_started(struct shares *shares, uid_t user)
+{
+	char **lapsed = NULL;
+	g_autoptr(GPtrArray) entries = entries_of(shares, true, user);
+	ARRAY_FOR_EACH(struct entry, entry, entries) {
+		/* It may be about to start a container, so the grace begins again. */
+		if (entry->sighting != SIGHTING_SEEN)
+			forget_sightings(entry);
+		if (is_lapsed(entry) && entry->mounts_in_flight == 0)
+			strv_append(&lapsed, entry->key);
+	}
+	return lapsed;
+}
+
+const struct share *shares_get(const struct shares *shares, const char *key)
+{
+	const struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	return entry ? &entry->share : NULL;
+}
+
+void shares_note_revived(struct shares *shares, const char *key)
+{
+	/* So that it lapses again, unless a container turns up. */
+	struct entry *entry = ensure_entry(shares, key);
+	entry->share.seen = entry->share.uid != NULL;
+	forget_sightings(entry);
+}
+
+bool shares_is_mounting(const struct shares *shares, const char *key)
+{
+	const struct entry *entry = g_hash_table_lookup(shares->entries, key);
+	return entry && entry->mounts_in_flight > 0;
 }
 
 bool shares_is_counted(const struct shares *shares, const char *key)

@@ -2,6 +2,7 @@
  * engine/plan.h says so. A share has the key of its workload. */
 #pragma once
 
+#include "engine/plan.h"
 #include "workload/workloads.h"
 
 struct shares;
@@ -23,12 +24,21 @@ bool shares_count_mount(struct shares *shares, const char *key, const char *id, 
 void shares_count_unmount(struct shares *shares, const char *key, const char *id);
 void shares_note_docker_started(struct shares *shares, uid_t user);
 
+/* Returns the keys of that user's lapsed shares that nobody is yet reviving. */
+char **shares_note_podman_started(struct shares *shares, uid_t user);
+/* NULL if there is none. */
+const struct share *shares_get(const struct shares *shares, const char *key);
+/* In place of shares_count_mount, for one of those whose workload is ready again. */
+void shares_note_revived(struct shares *shares, const char *key);
+
 /* Whether a Mount has succeeded for the workload that has this key now. */
 bool shares_is_counted(const struct shares *shares, const char *key);
 bool shares_is_stored(const struct shares *shares, const char *key);
 /* Whether the last Unmount has had all of its effect: the workload has gone, or is to stay. */
 bool shares_is_settled(const struct shares *shares, const char *key);
 
-/* As waiter_start, for a condition made of those two. */
+bool shares_is_mounting(const struct shares *shares, const char *key);
+
+/* As waiter_start, for a condition made of those three. */
 struct waiter *shares_wait(struct shares *shares, const char *key, int64_t deadline_ms,
 			   waiter_condition_fn *condition, waiter_done_fn *done, void *data);

@@ -147,7 +147,7 @@ struct operation *workload_acquire(struct workloads *workloads,
 {
 	static const struct operation_type type = {advance, give_back, acquire_free,
 						   .needs_no_catalog = true};
-	g_autofree char *uid = g_uuid_string_random();
+	g_autofree char *uid = request->uid ? g_strdup(request->uid) : g_uuid_string_random();
 	struct workload_record asked = {
 		.namespace = (char *)request->namespace,
 		.name = (char *)request->name,

@@ -29,6 +29,8 @@ struct acquire_request {
 	pid_t peer;                       /* the client, which is the holder of a run */
 	bool wait;                        /* if not, it succeeds once the workload is stored */
 	int64_t deadline_ms;
+	const char *uid; /* that of an earlier workload of this name, to have its paths again; or
+			    NULL */
 };
 
 /* A new workload that is refused, times out or is cancelled gives back what it took. Asking for the

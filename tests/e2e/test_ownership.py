@@ -6,7 +6,9 @@ import stat
 import pytest
 
 from support import kernel
+from support.fuse import FuseVolume
 from support.needs import need_root
+from support.wait import wait_until
 
 
 def access(path):
@@ -119,3 +121,22 @@ def test_read_only_holds_even_if_the_driver_ignores_it(node, driver):
     node.acquire("w", "db:ro")
     with pytest.raises(OSError, match="Read-only"):
         (node.path("w") / "file").touch()
+
+
+def test_a_volume_that_hangs_under_the_helper_holds_up_nothing_else(node, driver):
+    def publish_and_hang(rule, call, perform):
+        reply = perform()
+        fuse.hang()
+        return reply
+    create(node, "--sub-path", "data", name="hung")
+    create(node, "--sub-path", "data")
+    fuse = FuseVolume(node.lab, driver.volume("hung"))
+    driver.intercept("NodePublishVolume", publish_and_hang)
+    holder = node.acquire_in_background("hung")
+    wait_until(lambda: "set up volumes" in node.workload("w")["waitingFor"], "the helper to hang")
+    node.acquire("other", "db")
+
+    node.restart()
+    wait_until(lambda: "set up volumes" in node.workload("w")["waitingFor"], "the helper to hang")
+    holder.kill()
+    driver.wait_for("NodeUnpublishVolume")

@@ -188,7 +188,7 @@ def test_systemd_accepts_the_units(lab, node, tmp_path):
     shutil.copy(EXAMPLES / "srv-media.mount", tmp_path)
     (tmp_path / "notes.service").write_text(
         (EXAMPLES / "notes.service").read_text().replace("=berth run", f"={node.programs}/berth run"))
-    verdict = lab.run("systemd-analyze", "verify", *sorted(tmp_path.iterdir()),
+    verdict = lab.run("systemd-analyze", "verify", "--man=no", *sorted(tmp_path.iterdir()),
                       stderr=subprocess.STDOUT)
     assert verdict.stdout == ""
 

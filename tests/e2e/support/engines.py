@@ -60,13 +60,14 @@ def start_container(node, source):
     return process
 
 
-def make_root_filesystem(lab):
+def make_image(lab):
     root = lab.directory("rootfs")
     (root / "bin").mkdir()
     shutil.copy(shutil.which("busybox"), root / "bin")
     for name in ("sh", "cat", "date", "sleep", "touch"):
         (root / "bin" / name).symlink_to("busybox")
-    return root
+    lab.run("tar", "-C", root, "-cf", f"{root}.tar", ".")
+    return f"{root}.tar"
 
 
 class Podman:
@@ -74,12 +75,12 @@ class Podman:
         need_root()
         need_programs("podman", "runc", "busybox")
         self.lab, self.directory = lab, lab.directory("podman")
-        self.rootfs = make_root_filesystem(lab)
         settings = 'cgroup_manager = "cgroupfs"\nevents_logger = "file"\nruntime = "runc"\n'
         self.configuration = self.directory / "containers.conf"
         self.configuration.write_text((EXAMPLES / "containers.conf").read_text().replace(
             "[engine]\n", f'[engine]\ntmp_dir = "{self.directory}/tmp"\n{settings}'))
         lab.defer(self, "rm", "--all", "--force", "--time", "0")
+        self("import", make_image(lab), "busybox")
 
     def __call__(self, *arguments, status=0):
         __tracebackhide__ = True
@@ -88,7 +89,7 @@ class Podman:
                             env={"CONTAINERS_CONF": str(self.configuration)}, status=status)
 
     def run(self, flags, *command, status=0):
-        return self("run", *LIMITS, *flags, "--rootfs", self.rootfs, *command, status=status)
+        return self("run", *LIMITS, *flags, "--pull=never", "busybox", *command, status=status)
 
 
 class Docker:
@@ -103,9 +104,7 @@ class Docker:
         self.daemon = None
         lab.defer(self.close)
         self.start()
-        image = self.directory / "image.tar"
-        lab.run("tar", "-C", make_root_filesystem(lab), "-cf", image, ".")
-        self("import", image, "busybox")
+        self("import", make_image(lab), "busybox")
 
     def start(self):
         self.daemon = self.lab.spawn(
