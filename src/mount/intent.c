@@ -23,7 +23,8 @@ static const struct schema inline_volume_schema = SCHEMA({
 #define REQUEST_FIELDS                                                                             \
 	FIELD_STRING("name", name, .required = true), FIELD_BOOL("readOnly", read_only),           \
 		FIELD_POINTER("inline", inline_volume, &inline_volume_schema),                     \
-		FIELD_STRING("mountPath", mount_path), FIELD_STRING("fsGroup", fs_group)
+		FIELD_STRING("mountPath", mount_path), FIELD_STRING("subPath", sub_path),          \
+		FIELD_STRING("fsGroup", fs_group)
 
 #define SCHEMA_TYPE struct mount_intent
 const struct schema mount_request_schema = SCHEMA({
@@ -54,7 +55,9 @@ bool mount_intent_check(const struct mount_intent *intent, GError **error)
 			error, ERROR_INVALID,
 			"the path for volume %s must be absolute, and shorter than %d bytes",
 			intent->name, PATH_MAX);
-	return ownership_check(&(struct ownership){.fs_group = intent->fs_group}, error);
+	return ownership_check(
+		&(struct ownership){.sub_path = intent->sub_path, .fs_group = intent->fs_group},
+		error);
 }
 
 void mount_intent_name_inline(struct mount_intent *intent, const char *node, const char *workload)

@@ -18,6 +18,7 @@ struct mount_intent {
 	char *name;
 	bool read_only;
 	char *mount_path; /* where the workload wants it, or NULL */
+	char *sub_path;   /* below the volume's own, or NULL */
 	char *fs_group;   /* in place of the volume's own, or NULL */
 
 	/* For an inline volume. `name` is then made unique, and the user's goes to `inline_name`.

@@ -31,6 +31,11 @@ static void resolve_intent(const struct workloads *workloads, struct mount_inten
 			   const struct volume_spec *spec)
 {
 	schema_assign(&ownership_schema, &intent->ownership, &spec->ownership);
+	if (intent->sub_path) {
+		g_free(intent->ownership.sub_path);
+		intent->ownership.sub_path =
+			g_build_filename(spec->ownership.sub_path ?: "", intent->sub_path, NULL);
+	}
 	text_set(&intent->mount_group, intent->fs_group ?: spec->ownership.fs_group);
 	text_set(&intent->ownership.fs_group,
 		 berth_applies_group(workloads, spec) ? intent->mount_group : NULL);

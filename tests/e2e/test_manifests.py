@@ -201,6 +201,16 @@ def test_a_pod_gets_its_volume_and_its_device_from_one_file(node, driver):
     assert node.json("acquire", "other", "-f", "-", input=two)["volumes"] == []
 
 
+@with_driver
+def test_a_pods_sub_path_lies_below_that_of_the_volume(node, driver):
+    node.create("db", plugin=PLUGIN, subPath="data")
+    node.cli("acquire", "-f", "-", input=manifest("Pod", "p", spec={
+        "containers": [{"name": "c", "volumeMounts": [{"name": "v", "subPath": "logs"}]}],
+        "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "db"}}]}))
+    (node.path("p") / "today").touch()
+    assert (driver.volume("db").path / "data/logs/today").exists()
+
+
 def test_every_mistake_is_shown_and_nothing_is_applied(node, tmp_path):
     path = tmp_path / "db.yaml"
     path.write_text(example("dynamic-volume.yaml").replace("reclaimPolicy", "reclaimPolcy")
