@@ -13,6 +13,7 @@
 #include "catalog/secret.h"
 #include "csi/client.h"
 #include "mount/disk.h"
+#include "mount/health.h"
 #include "mount/pin.h"
 #include "mount/record.h"
 #include "mount/republish.h"
@@ -35,6 +36,7 @@ struct call {
 	bool verify;
 	enum fact before;
 	bool staging_was_mount;
+	bool restage;
 
 	struct mount_outcome outcome;
 	bool own_device;
@@ -187,12 +189,34 @@ static void conclude(struct call *call, enum csi_outcome outcome, const GError *
 	loop_offload(call->mounter->host->loop, verify, finish, call);
 }
 
+static int probe_staging(const void *data)
+{
+	const struct call *call = data;
+	return health_ask_server(call->path);
+}
+
+static void on_staging_probed(int failure, void *call)
+{
+	const char *ailment = health_ailment(failure);
+	g_autoptr(GError) error =
+		ailment ? error_new(ERROR_UNAVAILABLE,
+				    "NodeStageVolume succeeded, but %s. It is staged afresh once "
+				    "the workloads that still have it are released",
+				    ailment)
+			: NULL;
+	conclude(call, error ? CSI_OUTCOME_UNCERTAIN : CSI_OUTCOME_DONE, error);
+}
+
 static void on_result(const struct csi_result *result, void *data)
 {
 	struct call *call = data;
 	call->outcome.not_found =
 		result->code == RPC_NOT_FOUND && result->outcome == CSI_OUTCOME_FINAL;
-	conclude(call, result->outcome, result->error);
+	if (call->restage && result->outcome == CSI_OUTCOME_DONE)
+		child_start(call->mounter->children, call->path, HEALTH_PROBE_TIMEOUT_MS,
+			    probe_staging, on_staging_probed, call);
+	else
+		conclude(call, result->outcome, result->error);
 }
 
 static void on_unmounted(const GError *error, void *call)
@@ -320,6 +344,7 @@ void mount_call(struct mounter *mounter, struct work *work, enum mount_step step
 		.verify = registry_settings(mounter->registry, volume->plugin)->verify_mounts,
 		.before = target ? target->published : volume->staged,
 		.staging_was_mount = volume->staging_is_mount,
+		.restage = step == MOUNT_STEP_STAGE && volume->restage,
 	};
 	if (step == MOUNT_STEP_PUBLISH && volume->staged == FACT_YES)
 		call->staging = schema_copy(&place_schema, &staging);

@@ -31,7 +31,7 @@ static struct target *find_target(const struct health *health, const char *path)
 	return target && target->want != WANT_RELEASE ? target : NULL;
 }
 
-static const char *ailment_of(int failure)
+const char *health_ailment(int failure)
 {
 	switch (failure) {
 	case ETIMEDOUT:
@@ -51,7 +51,7 @@ static void note_result(struct health *health, const char *path, int failure)
 {
 	struct mounter *mounter = health->mounter;
 	struct target *target = find_target(health, path);
-	const char *ailment = ailment_of(failure);
+	const char *ailment = health_ailment(failure);
 	if (!target || (failure && !ailment) || text_equal(target->ailment, ailment))
 		return;
 
@@ -70,11 +70,16 @@ static void note_result(struct health *health, const char *path, int failure)
 }
 
 /* statfs is never answered from a cache. */
+int health_ask_server(const char *path)
+{
+	struct statfs usage;
+	return statfs(path, &usage) < 0 ? errno : 0;
+}
+
 static int ask_server(const void *data)
 {
 	const struct probe *probe = data;
-	struct statfs usage;
-	return statfs(probe->path, &usage) < 0 ? errno : 0;
+	return health_ask_server(probe->path);
 }
 
 static void on_probed(int failure, void *data)

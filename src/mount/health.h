@@ -19,3 +19,8 @@ void health_free(struct health *health);
 /* From now on probes these targets, of struct place, and no others. */
 void health_watch(struct health *health, const GPtrArray *places);
 void health_probe_now(struct health *health);
+
+/* One probe, for a child, since it can hang. Returns 0 or an errno. */
+int health_ask_server(const char *path);
+/* What the outcome of a probe says against the mount, or NULL. */
+const char *health_ailment(int failure);

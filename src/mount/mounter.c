@@ -187,7 +187,6 @@ void mounter_mount(struct mounter *mounter, const struct mount_user *user,
 	target->want = WANT_MOUNT;
 	if (volume->restage && volume->staged == FACT_YES)
 		volume->staged = FACT_UNCERTAIN;
-	volume->restage = false;
 	node_volume_refresh(mounter, volume);
 }
 

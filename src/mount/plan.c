@@ -15,6 +15,15 @@ static bool needs_staging(const struct node_volume *volume, const struct mount_v
 	return false;
 }
 
+/* Most drivers take a dead staging mount for a staged volume, so it has to go as soon as it can. */
+static bool must_unstage_first(const struct node_volume *volume)
+{
+	ARRAY_FOR_EACH(struct target, target, volume->targets)
+		if (target->published != FACT_NO)
+			return false;
+	return volume->restage && volume->staged != FACT_NO;
+}
+
 static bool is_forced(const struct node_volume *volume)
 {
 	ARRAY_FOR_EACH(struct target, target, volume->targets)
@@ -98,7 +107,7 @@ static enum mount_step next_to_mount(const struct node_volume *volume, const str
 	if (!view->plugin_ready)
 		return MOUNT_WAIT_PLUGIN;
 	if (stage_due)
-		return MOUNT_STEP_STAGE;
+		return must_unstage_first(volume) ? MOUNT_STEP_UNSTAGE : MOUNT_STEP_STAGE;
 	return expand ? MOUNT_STEP_EXPAND : MOUNT_STEP_PUBLISH;
 }
 
@@ -151,10 +160,12 @@ void mount_note_outcome(struct node_volume *volume, struct target *target, enum 
 	case MOUNT_STEP_STAGE:
 		volume->staged = mount_fact_after(step, volume->staged, outcome);
 		volume->staging_is_mount = outcome->mounted == FACT_YES;
+		volume->restage &= volume->staged != FACT_YES;
 		break;
 	case MOUNT_STEP_UNSTAGE:
 	case MOUNT_STEP_UNMOUNT_STAGING:
 		volume->staged = mount_fact_after(step, volume->staged, outcome);
+		volume->restage &= volume->staged != FACT_NO;
 		volume->failed_unstages =
 			volume->staged == FACT_NO ? 0 : volume->failed_unstages + 1;
 		growth_note_undone(volume);

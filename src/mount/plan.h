@@ -61,6 +61,7 @@ struct node_volume {
 	bool staging_is_mount; /* some drivers stage without mounting anything there */
 	bool maybe_open;       /* something may still hold its filesystem open */
 	bool suspect;          /* the mount table seems to disagree with these facts */
+	bool restage; /* a mount of it has died, and the staging has not been seen alive since */
 	bool attached;
 	bool attachment_stuck; /* its attach or detach keeps failing */
 	unsigned int failed_unstages;
@@ -75,7 +76,6 @@ struct node_volume {
 	char *key; /* of its record in the catalog, or NULL if none is known */
 	bool block;
 	struct measurement *measurement;
-	bool restage; /* a mount of it has died, so the next workload must not trust the staging */
 };
 
 struct mount_view {
