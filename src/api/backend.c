@@ -58,7 +58,7 @@ static json_t *entry_json(const struct question *question, const struct csi_volu
 static void on_page(const struct csi_result *result, const GError *error, void *question)
 {
 	/* The token has expired, and the client is to start again. */
-	if (result && result->code == RPC_ABORTED) {
+	if (error && result && result->code == RPC_ABORTED) {
 		g_autoptr(GError) conflict = error_new(ERROR_CONFLICT, "%s", error->message);
 		return answer(question, NULL, conflict);
 	}

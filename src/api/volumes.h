@@ -9,8 +9,8 @@
 /* The desk is borrowed. */
 void api_add_volume_routes(struct api *api, struct volume_desk *desk);
 
-/* An api_render_fn for a volume; `desk` is its data. */
-json_t *api_render_volume(const char *key, const struct operation_result *result, void *desk);
+/* An api_render_fn for a volume; its data is the desk. */
+json_t *api_render_volume(const char *key, const struct operation_result *result, void *data);
 json_t *api_render_topology(const GPtrArray *topology);
 json_t *api_render_condition(const struct csi_condition *condition);
 
