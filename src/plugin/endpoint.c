@@ -136,12 +136,12 @@ static void on_probed(const struct csi_result *result, void *data)
 	on_checked(result->error ?: not_ready, data);
 }
 
-static void on_call(enum csi_method method, enum rpc_code code, int64_t duration_ms, void *data)
+static void on_call(const char *method, enum rpc_code code, int64_t duration_us, void *data)
 {
 	const struct endpoint *endpoint = data;
 	const struct endpoints *set = endpoint->set;
 	if (set->observer)
-		set->observer(endpoint->plugin, csi_method_name(method), (int)code, duration_ms,
+		set->observer(endpoint->plugin, method, rpc_code_name(code), duration_us,
 			      set->observer_data);
 }
 
@@ -278,12 +278,12 @@ static struct endpoint *open_endpoint(struct endpoints *set, const char *plugin,
 		.channel = rpc_channel_new(loop,
 					   &(struct rpc_channel_options){.path = socket,
 									 .on_state = on_connection,
+									 .on_call = on_call,
 									 .data = endpoint}),
 		.next_probe = timer_new(loop, look_again, endpoint),
 		.watch = -1,
 	};
 	endpoint->client = csi_client_new(loop, endpoint->channel);
-	csi_client_set_observer(endpoint->client, on_call, endpoint);
 	csi_client_set_idle_hook(endpoint->client, on_idle, endpoint);
 	g_hash_table_insert(set->by_key, endpoint->key, endpoint);
 	return endpoint;

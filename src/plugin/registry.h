@@ -105,7 +105,7 @@ void registry_configure(struct registry *registry, const char *name, const json_
  * as in "is starting"; NULL withdraws it. */
 void registry_expect(struct registry *registry, const char *name, const char *why);
 
-/* Hears of every CSI call: `code` is an enum rpc_code. */
-typedef void plugin_observer_fn(const char *plugin, const char *method, int code,
-				int64_t duration_ms, void *data);
+/* Hears of every call to a registered plugin, streams apart. `code` is the name of its status. */
+typedef void plugin_observer_fn(const char *plugin, const char *method, const char *code,
+				int64_t duration_us, void *data);
 void registry_observe(struct registry *registry, plugin_observer_fn *fn, void *data);
