@@ -139,7 +139,7 @@ bool binding_make(const char *root, const struct exposure *exposure, const char 
 	g_autoptr(binding_note) earlier = read_note(directory, NULL);
 	if (exposure->binds_once && earlier && earlier->made)
 		return true;
-	if (find_bind(earlier, mounts)) {
+	if (earlier && find_bind(earlier, mounts)) {
 		earlier->made = true;
 		return write_note(directory, earlier, error);
 	}

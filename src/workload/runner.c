@@ -333,6 +333,7 @@ static void wait_for_catalog(const struct pass *pass)
 static void wait_for_admission(const struct pass *pass)
 {
 	const GError *obstacle = pass->obstacle;
+	g_assert(obstacle);
 	if (!admission_can_wait(obstacle) && !pass->workload->refusal)
 		pass->workload->refusal = g_error_copy(obstacle);
 	g_autofree char *reason = g_strconcat(

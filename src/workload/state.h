@@ -93,7 +93,7 @@ void workload_begin_release(struct workload *workload, const char *why, bool for
 /* Tells operations and subscribers to look again. */
 void workload_notify(struct workloads *workloads, const char *key);
 
-/* The queue's runner: runner.c. */
-void workload_run(struct work *work, void *workloads);
+/* The queue's runner, in runner.c. Its data is the struct workloads. */
+void workload_run(struct work *work, void *data);
 /* Passes a demand on to the mounter and the device manager. */
 void workload_pass_on(struct workload *workload, enum workload_demand demand);

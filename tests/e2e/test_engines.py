@@ -42,8 +42,8 @@ def test_a_container_that_always_restarts_comes_through_a_crash_of_dockerd(lab, 
     wait_until(starts.exists, "the first start")
     docker.crash()
     docker.start()
-    wait_until(lambda: docker("exec", "server", "cat", "/data/starts", status=None).stdout == "\n\n",
-               "the second start")
+    read = ["exec", "server", "cat", "/data/starts"]
+    wait_until(lambda: docker(*read, status=None).stdout == "\n\n", "the second start")
     assert node.claims("db") == {"docker-db": "taken"}
     docker("rm", "--force", "server")
     wait_until(lambda: not node.claims("db"), "the claim to go")
@@ -54,7 +54,8 @@ def test_the_compose_example_keeps_its_data(lab, node):
     docker = Docker(lab)
 
     def compose(*arguments):
-        return lab.run("docker-compose", "-f", EXAMPLES / "compose.yaml", *arguments, env=docker.env)
+        return lab.run("docker-compose", "-f", EXAMPLES / "compose.yaml", *arguments,
+                       env=docker.env)
     for count in (1, 2):
         assert len(compose("run", "--rm", "-T", "diary").stdout.splitlines()) == count
     compose("down", "--volumes")

@@ -186,8 +186,8 @@ def test_systemd_accepts_the_units(lab, node, tmp_path):
         (tmp_path / template.stem).write_text(
             template.read_text().replace("@bindir@", str(node.programs)))
     shutil.copy(EXAMPLES / "srv-media.mount", tmp_path)
-    (tmp_path / "notes.service").write_text(
-        (EXAMPLES / "notes.service").read_text().replace("=berth run", f"={node.programs}/berth run"))
+    service = (EXAMPLES / "notes.service").read_text()
+    (tmp_path / "notes.service").write_text(service.replace("=berth ", f"={node.programs}/berth "))
     verdict = lab.run("systemd-analyze", "verify", "--man=no", *sorted(tmp_path.iterdir()),
                       stderr=subprocess.STDOUT)
     assert verdict.stdout == ""
