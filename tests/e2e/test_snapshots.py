@@ -104,7 +104,7 @@ def test_source_stays_until_the_copy_is_made(node, driver, db):
     assert "default/copy" in node.fails("snapshot", "delete", "monday")
     assert "default/clone" in node.fails("volume", "delete", "db")
     held.release()
-    node.wait_settled()
+    wait_until(lambda: all(node.volume(name)["state"] == "ready" for name in ("copy", "clone")))
     assert (driver.volume("clone").path / "file").read_text() == "monday's"
     node.cli("snapshot", "delete", "monday")
     node.cli("volume", "delete", "db")
