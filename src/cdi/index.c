@@ -72,7 +72,7 @@ static bool check_names(const struct cdi_index *index, char *const *names, GErro
 	g_auto(GStrv) problems = NULL;
 	ARRAY_FOR_EACH(struct cdi_folder, folder, index->folders)
 		cdi_folder_list_problems(folder, &problems);
-	for (size_t i = 0; i < MIN(strv_length(problems), PROBLEMS_MAX_SHOWN); i++)
+	for (size_t i = 0; problems && problems[i] && i < PROBLEMS_MAX_SHOWN; i++)
 		g_string_append_printf(text, "; passed over %s", problems[i]);
 	g_autofree char *directories = g_strjoinv(", ", index->directories);
 	return error_set(error, ERROR_NOT_FOUND, "the CDI specs in %s do not resolve %s",

@@ -368,6 +368,7 @@ bool admission_resolve(struct admission *admission, struct workload_record *reco
 		g_autoptr(volume_record) made =
 			volume ? NULL : record_for(admission, key, record, intent, NULL);
 		volume = volume ?: made;
+		g_assert(volume);
 		intent->plugin = g_strdup(volume->spec.plugin);
 		intent->handle = g_strdup(volume->handle);
 		intent->block = volume->spec.block;
