@@ -104,6 +104,10 @@ static void on_called(struct world *world, struct task *task)
 			   &(struct mount_outcome){task->outcome, task->code == RPC_NOT_FOUND,
 						   mounted ? FACT_YES : FACT_NO});
 
+	if (task->outcome == CSI_OUTCOME_UNCERTAIN &&
+	    (target ? target->published : mount->staged) == FACT_NO)
+		breach(world, 5, "%s takes a call of unknown outcome on v%d for undone",
+		       task->host->name, task->volume);
 	if (staging && mount->staged == FACT_NO)
 		truth->staging_directory = false;
 	if (target && target->published == FACT_NO)
