@@ -29,14 +29,18 @@ static void recount(struct http_connection *connection)
 	connection->server->buffered_bytes += connection->buffered_bytes;
 }
 
+static void drop_hoarder(struct http_connection *connection);
+
+/* At once: one turn of the loop can answer hundreds of requests. */
 static void shed_hoarders(const GQueue *queue, const struct http_connection *spared)
 {
 	const struct http_server *server = spared->server;
-	for (GList *each = queue->head; each && server->buffered_bytes > HTTP_MAX_BUFFERED_BYTES;
-	     each = each->next) {
-		struct http_connection *connection = each->data;
+	GList *next = queue->head;
+	while (next && server->buffered_bytes > HTTP_MAX_BUFFERED_BYTES) {
+		struct http_connection *connection = next->data;
+		next = next->next;
 		if (connection != spared && connection->buffered_bytes > LITTLE_BYTES)
-			connection_doom(connection);
+			drop_hoarder(connection);
 	}
 }
 
@@ -44,7 +48,7 @@ static void shed_hoarders(const GQueue *queue, const struct http_connection *spa
 static void account(struct http_connection *connection, const struct evbuffer_cb_info *change)
 {
 	recount(connection);
-	if (change->n_added > 0) {
+	if (change->n_added > 0 && !connection->doomed) {
 		shed_hoarders(&connection->server->unhandled, connection);
 		shed_hoarders(&connection->server->handled, connection);
 	}
@@ -97,6 +101,12 @@ static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *ch
 	}
 }
 
+static void empty(struct evbuffer *buffer)
+{
+	evbuffer_unfreeze(buffer, true);
+	evbuffer_drain(buffer, evbuffer_get_length(buffer));
+}
+
 static void connection_free(struct http_connection *connection)
 {
 	struct bufferevent *stream = connection->stream;
@@ -105,6 +115,9 @@ static void connection_free(struct http_connection *connection)
 	g_queue_unlink(queue_of(connection), &connection->link);
 	evbuffer_remove_cb(bufferevent_get_input(stream), on_input, connection);
 	evbuffer_remove_cb(bufferevent_get_output(stream), on_output, connection);
+	/* libevent would keep the memory until the end of this turn. */
+	empty(bufferevent_get_input(stream));
+	empty(bufferevent_get_output(stream));
 	bufferevent_decref(stream);
 	event_free(connection->chores);
 	timer_free(connection->patience);
@@ -161,12 +174,20 @@ static void replace_output_by_error(struct http_connection *connection, int stat
 	g_autofree char *body = json_print(json);
 	struct evbuffer *output = bufferevent_get_output(connection->stream);
 	connection->needs_draining = true;
-	evbuffer_unfreeze(output, true);
-	evbuffer_drain(output, evbuffer_get_length(output));
+	empty(output);
 	evbuffer_add_printf(output,
 			    "HTTP/1.1 %d Error\r\nContent-Type: application/json\r\n"
 			    "Content-Length: %zu\r\nConnection: close\r\n\r\n%s\n",
 			    status, strlen(body) + 1, body);
+}
+
+static void drop_hoarder(struct http_connection *connection)
+{
+	connection->doomed = true;
+	if (connection->phase == CONNECTION_READING)
+		replace_output_by_error(connection, HTTP_SERVUNAVAIL,
+					"too much is buffered for requests that have not ended");
+	close_now(connection);
 }
 
 static char *describe_own_error(const struct http_connection *connection, int status)
@@ -223,11 +244,7 @@ static void do_chores(evutil_socket_t fd, short what, void *data)
 	if (connection->phase == CONNECTION_NEW) {
 		welcome(connection);
 	} else if (connection->doomed) {
-		if (connection->phase == CONNECTION_READING)
-			replace_output_by_error(
-				connection, HTTP_SERVUNAVAIL,
-				"too much is buffered for requests that have not ended");
-		close_now(connection);
+		drop_hoarder(connection);
 	} else {
 		g_autofree char *message = describe_own_error(connection, connection->own_error);
 		replace_output_by_error(connection, connection->own_error, message);
