@@ -1,6 +1,5 @@
 #include "csi/client.h"
 
-#include "base/clock.h"
 #include "base/each.h"
 #include "base/error.h"
 #include "csi/codec.h"
@@ -16,8 +15,6 @@ struct csi_client {
 	int64_t timeout_ms;
 	GQueue calls;
 
-	csi_observer_fn *observer;
-	void *observer_data;
 	loop_fn *idle_hook;
 	void *idle_data;
 };
@@ -27,7 +24,6 @@ struct csi_call {
 	struct csi_client *client;
 	struct csi_question question;
 	char **sensitive;
-	int64_t started_ms;
 	struct rpc_call *rpc; /* NULL if it was never handed to the channel, or has ended */
 	GError *objection;    /* why it was not */
 	csi_done_fn *done;
@@ -57,7 +53,6 @@ void csi_client_free(struct csi_client *client)
 		return;
 
 	client->channel = NULL;
-	client->observer = NULL;
 	for (GList *link = client->calls.head; link; link = link->next)
 		csi_call_cancel(link->data);
 	if (client->calls.length == 0)
@@ -72,12 +67,6 @@ void csi_client_set_timeout(struct csi_client *client, int64_t timeout_ms)
 int64_t csi_client_timeout_ms(const struct csi_client *client)
 {
 	return client->timeout_ms;
-}
-
-void csi_client_set_observer(struct csi_client *client, csi_observer_fn *fn, void *data)
-{
-	client->observer = fn;
-	client->observer_data = data;
 }
 
 unsigned int csi_client_calls_in_flight(const struct csi_client *client)
@@ -195,11 +184,7 @@ static void report_reply(struct csi_call *call, const void *message)
 static void on_rpc_done(const struct rpc_result *status, void *data)
 {
 	struct csi_call *call = data;
-	struct csi_client *client = call->client;
 	call->rpc = NULL;
-	if (client->observer)
-		client->observer(call->question.method, status->code,
-				 clock_now_ms() - call->started_ms, client->observer_data);
 	if (status->code == RPC_OK)
 		report_reply(call, status->reply);
 	else
@@ -229,7 +214,6 @@ struct csi_call *csi_call_start(struct csi_client *client, const struct csi_requ
 		.question = {request->method, csi_request_mode(request, &client->info),
 			     request->access.block},
 		.sensitive = redactor_learn(client->redactor, request),
-		.started_ms = clock_now_ms(),
 		.done = done,
 		.data = data,
 	};

@@ -16,19 +16,15 @@ struct csi_call;
 
 typedef void csi_done_fn(const struct csi_result *result, void *data);
 typedef void csi_described_fn(const GError *error, void *data);
-typedef void csi_observer_fn(enum csi_method method, enum rpc_code code, int64_t duration_ms,
-			     void *data);
 
 /* The channel is borrowed, and is used only while a function here runs or a call is in flight. */
 struct csi_client *csi_client_new(struct loop *loop, struct rpc_channel *channel);
-/* Cancels the calls in flight; their callbacks still run. The hooks do not. Free the client before
- * its channel. */
+/* Cancels the calls in flight; their callbacks still run. The idle hook does not. Free the client
+ * before its channel. */
 void csi_client_free(struct csi_client *client);
 
 void csi_client_set_timeout(struct csi_client *client, int64_t timeout_ms);
 int64_t csi_client_timeout_ms(const struct csi_client *client);
-/* Hears of every call that was handed to the channel, when it ends. */
-void csi_client_set_observer(struct csi_client *client, csi_observer_fn *fn, void *data);
 
 /* A description counts as one call. */
 unsigned int csi_client_calls_in_flight(const struct csi_client *client);

@@ -3,6 +3,7 @@
 import pytest
 
 from support.script import ALWAYS
+from support.wait import wait_until
 
 STATS, LIST = "NodeGetVolumeStats", "ListVolumes"
 DISCOVER = ("volume", "discover", "--plugin", "strict")
@@ -34,12 +35,11 @@ def test_every_mounted_volume_is_measured_and_a_hung_one_holds_up_no_other(node,
     hung = driver.hold(STATS, volume_id=handles[0])
     driver.fail(STATS, message="cannot tell", volume_id=handles[1])
     node.cli("volume", "list")
-    first, second, *others = node.retry_until(
-        lambda: (volumes := node.api.get("volumes")) and "usage" in volumes[-1] and volumes)
-    assert "totalBytes" not in first.get("usage", {}) and "cannot tell" in second["usage"]["error"]
+    wait_until(lambda: all("usage" in volume for volume in node.api.get("volumes")[1:]))
+    first, second, *others = (volume.get("usage", {}) for volume in node.api.get("volumes"))
+    assert "totalBytes" not in first and "cannot tell" in second["error"]
+    assert all("totalBytes" in usage for usage in others)
     hung.release()
-    node.wait_settled()
-    assert all("totalBytes" in node.volume(name)["usage"] for name in names[2:])
 
 
 @pytest.mark.driver(page_size=2)
