@@ -442,6 +442,9 @@ void workboard_report(struct workboard *board,
 	ARRAY_FOR_EACH(struct workqueue, queue, board->queues) {
 		HASH_FOR_EACH(struct work, work, queue->works) {
 			struct work_report report = report_of(work, now_ms);
+			/* Between two steps it is no more settled than during one. */
+			if (work->state == WORK_IDLE)
+				report.waiting_for = "its turn";
 			if (report.step || report.waiting_for)
 				fn(&report, data);
 		}
