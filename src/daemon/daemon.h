@@ -65,6 +65,7 @@ bool daemon_start_kube(struct daemon *daemon, GError **error);
 bool daemon_start_volumes(struct daemon *daemon, GError **error);
 bool daemon_start_workloads(struct daemon *daemon, GError **error);
 bool daemon_start_engine(struct daemon *daemon, GError **error);
+bool daemon_start_monitoring(struct daemon *daemon, GError **error);
 
 /* Instead of all those, for --move-catalog. */
 bool daemon_move_catalog(struct daemon *daemon, GError **error);

@@ -1,0 +1,53 @@
+/* What operators watch the daemon by: metrics, and the facts that `berth doctor` checks. */
+#include "api/api.h"
+#include "api/metrics.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "daemon/daemon.h"
+
+/* The listener is open to all who can reach it, so it gives them little to hold. */
+#define LISTENER_MAX_CONNECTIONS 32
+#define LISTENER_MAX_BODY_BYTES 1024
+#define LISTENER_PATIENCE_MS 10000
+
+static bool listen_for_scrapes(struct daemon *daemon, struct metrics *metrics, GError **error)
+{
+	int fd = http_listen_tcp(daemon->options->metrics_address, NULL, error);
+	if (fd < 0)
+		return error_prefix(error, "--metrics-listen");
+
+	const struct http_server_options options = {
+		.max_body_bytes = LISTENER_MAX_BODY_BYTES,
+		.max_connections = LISTENER_MAX_CONNECTIONS,
+		.patience_ms = LISTENER_PATIENCE_MS,
+	};
+	struct http_server *server = http_server_new(daemon->host->loop, fd, &options);
+	metrics_add_route(metrics, server);
+	daemon_own(daemon, server, http_server_free, NULL);
+	return true;
+}
+
+static void add_to_status(json_t *status, void *data)
+{
+	const struct daemon *daemon = data;
+	g_autoptr(GError) absence = NULL;
+	cluster_is_member(daemon->cluster, &absence);
+	json_object_update_new(status,
+			       json_pack("{s:o, s:o*, s:b, s:o*}", "cdiDir",
+					 json_text(daemon->options->cdi_dir), "volumePluginSocket",
+					 json_text(daemon->options->volume_plugin_socket),
+					 "sharedCatalog", cluster_is_shared(daemon->cluster),
+					 "cutOff", json_text(absence ? absence->message : NULL)));
+}
+
+bool daemon_start_monitoring(struct daemon *daemon, GError **error)
+{
+	const struct gauge_sources sources = {daemon->node_state, daemon->catalog,
+					      daemon->registry,   daemon->mounter,
+					      daemon->workloads,  daemon->devices};
+	struct metrics *metrics = metrics_new(&sources);
+	daemon_own(daemon, metrics, metrics_stop, metrics_free);
+	metrics_add_route(metrics, api_server(daemon->api));
+	api_extend_status(daemon->api, add_to_status, daemon);
+	return !daemon->options->metrics_address || listen_for_scrapes(daemon, metrics, error);
+}
