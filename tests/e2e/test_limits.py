@@ -47,7 +47,8 @@ def connect():
 
 
 def assert_serves(node):
-    assert node.cli("run", "-v", f"db:{node.lab.path}/data", "--", "echo", "well").stdout == "well\n"
+    job = node.cli("run", "-v", f"db:{node.lab.path}/data", "--", "echo", "well")
+    assert job.stdout == "well\n"
 
 
 def test_past_a_limit_a_request_is_refused_by_name_and_changes_nothing(capped):
@@ -167,8 +168,8 @@ def test_a_user_without_rights_reaches_no_socket_and_no_file_that_matters(lab, t
     assert {"berth.db", "identity.json", "token", "data"} <= {path.name for path in everything}
     control = tmp_path / "public"
     control.write_text("")
-    reached = as_nobody(node, "/usr/bin/python3", "-c", STRANGER, control, *everything).wait().stdout
-    assert json.loads(reached) == [str(control)]
+    reached = as_nobody(node, "/usr/bin/python3", "-c", STRANGER, control, *everything).wait()
+    assert reached.json == [str(control)]
 
 
 ASK = """

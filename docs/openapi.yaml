@@ -1,0 +1,1644 @@
+openapi: 3.0.3
+info:
+  title: berth
+  version: '1'
+  description: Served on the unix socket <root>/berth.sock. api.md has the conventions.
+  license:
+    name: Apache-2.0
+
+paths:
+  /v1/routes:
+    get:
+      operationId: listRoutes
+      summary: List the routes that this daemon serves
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Route'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: Show what is unsettled, and why
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Status'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/retry:
+    post:
+      operationId: retry
+      summary: Cut every back-off short
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Retried'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/events:
+    get:
+      operationId: listEvents
+      summary: List what has happened since the daemon started
+      parameters:
+      - {$ref: '#/components/parameters/follow'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Event'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Get the metrics for Prometheus
+      responses:
+        '200':
+          description: Done.
+          content:
+            text/plain: {schema: {type: string}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/backup:
+    post:
+      operationId: backUp
+      summary: Write a consistent copy of the store
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/BackupRequest'}}
+      responses:
+        '201':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Backup'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/shutdown:
+    post:
+      operationId: shutDown
+      summary: Unmount and detach everything, for a host that is shutting down
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/kubeconfig:
+    post:
+      operationId: getKubeconfig
+      summary: Turn the Kubernetes API stand-in on, and get its kubeconfig
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: object}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      operationId: listVolumes
+      summary: List volumes
+      parameters:
+      - {$ref: '#/components/parameters/usage'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getVolume
+      summary: Show a volume
+      parameters:
+      - {$ref: '#/components/parameters/usage'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putVolume
+      summary: Create or register a volume
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/VolumeRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteVolume
+      summary: Destroy a volume and its data
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/force'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Removal'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}/deregister:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: deregisterVolume
+      summary: Forget a volume, and leave its data
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Removal'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}/expand:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: expandVolume
+      summary: Grow a volume
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/ExpandRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}/modify:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: modifyVolume
+      summary: Change a volume's mutable parameters
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/ModifyRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}/bind:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: bindVolume
+      summary: Give a PersistentVolume the name of the claim that binds it
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/BindRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/persistent-volumes:
+    get:
+      operationId: listPersistentVolumes
+      summary: List the volumes that came from PersistentVolume manifests
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/PersistentVolume'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/capacity:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    post:
+      operationId: getCapacity
+      summary: Ask how much room there is for such a volume
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/VolumeRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Capacity'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/snapshots:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      operationId: listSnapshots
+      summary: List snapshots
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Snapshot'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/snapshots/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getSnapshot
+      summary: Show a snapshot
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putSnapshot
+      summary: Take a snapshot
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/SnapshotRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Snapshot'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteSnapshot
+      summary: Destroy a snapshot
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/force'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Removal'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/snapshots/{name}/deregister:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: deregisterSnapshot
+      summary: Forget a snapshot, and leave its data
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Removal'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/storage-classes:
+    get:
+      operationId: listStorageClasses
+      summary: List storage classes
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/StorageClass'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/storage-classes/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getStorageClass
+      summary: Show a storage class
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/StorageClass'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putStorageClass
+      summary: Create or change a storage class
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/StorageClassRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/StorageClass'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/StorageClass'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteStorageClass
+      summary: Delete a storage class
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/snapshot-classes:
+    get:
+      operationId: listSnapshotClasses
+      summary: List snapshot classes
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/SnapshotClass'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/snapshot-classes/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getSnapshotClass
+      summary: Show a snapshot class
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/SnapshotClass'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putSnapshotClass
+      summary: Create or change a snapshot class
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/SnapshotClassRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/SnapshotClass'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/SnapshotClass'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteSnapshotClass
+      summary: Delete a snapshot class
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/secrets:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      operationId: listSecrets
+      summary: List secrets
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Secret'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/secrets/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getSecret
+      summary: Show a secret
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Secret'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putSecret
+      summary: Create or rotate a secret
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/SecretRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Secret'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Secret'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteSecret
+      summary: Delete a secret
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/workloads:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      operationId: listWorkloads
+      summary: List this node's workloads
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Workload'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/workloads/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getWorkload
+      summary: Show a workload
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Workload'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: acquire
+      summary: Acquire volumes and devices, all or none, or renew a TTL
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/WorkloadRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Workload'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Workload'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: release
+      summary: Release a workload
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/force'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Release'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins:
+    get:
+      operationId: listPlugins
+      summary: List plugins, with one entry for each type
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/PluginEntry'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getPlugin
+      summary: Show a plugin
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putPlugin
+      summary: Declare all the processes of a supervised plugin
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/dryRun'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/PluginRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: removePlugin
+      summary: Remove a plugin or one instance
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/force'}
+      - {$ref: '#/components/parameters/instance'}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins/{name}/run:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: runPlugin
+      summary: Run processes, and keep the plugin's others
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/dryRun'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/PluginRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins/{name}/instances:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: addInstance
+      summary: Add a CSI driver that is already running
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/InstanceRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins/{name}/settings:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    put:
+      operationId: putSettings
+      summary: Change a plugin's settings
+      parameters:
+      - {$ref: '#/components/parameters/dryRun'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/Settings'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins/{name}/restart:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: restartPlugin
+      summary: Replace a supervised plugin's processes
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Plugin'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins/{name}/logs:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getLogs
+      summary: Get the end of a supervised plugin's output
+      parameters:
+      - {$ref: '#/components/parameters/lines'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Logs'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/plugins/{name}/volumes:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: listBackendVolumes
+      summary: List what a plugin's backend holds, a page at a time
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/token'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/BackendPage'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/devices:
+    get:
+      operationId: listDevices
+      summary: List this node's devices
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Device'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/device-classes:
+    get:
+      operationId: listDeviceClasses
+      summary: List device classes
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Resource'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/device-classes/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getDeviceClass
+      summary: Show a device class
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putDeviceClass
+      summary: Create or change a device class
+      parameters:
+      - {$ref: '#/components/parameters/dryRun'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteDeviceClass
+      summary: Delete a device class
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/resource-claims:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      operationId: listResourceClaims
+      summary: List resource claims
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Resource'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/resource-claims/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getResourceClaim
+      summary: Show a resource claim
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putResourceClaim
+      summary: Create or change a resource claim
+      parameters:
+      - {$ref: '#/components/parameters/dryRun'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteResourceClaim
+      summary: Delete a resource claim
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/resource-claim-templates:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      operationId: listResourceClaimTemplates
+      summary: List resource claim templates
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Resource'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/resource-claim-templates/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getResourceClaimTemplate
+      summary: Show a resource claim template
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putResourceClaimTemplate
+      summary: Create or change a resource claim template
+      parameters:
+      - {$ref: '#/components/parameters/dryRun'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteResourceClaimTemplate
+      summary: Delete a resource claim template
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/nodes:
+    get:
+      operationId: listNodes
+      summary: List the cluster's nodes
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Node'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/nodes/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getNode
+      summary: Show a node
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Node'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: removeNode
+      summary: Forget a node
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/nodes/{name}/fence:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: fenceNode
+      summary: Take a node's volumes away from it
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Node'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/nodes/{name}/unfence:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: unfenceNode
+      summary: Let a node take claims again
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Node'}}
+        default: {$ref: '#/components/responses/Failure'}
+
+components:
+  parameters:
+    namespace:
+      name: namespace
+      in: path
+      required: true
+      description: Such as default.
+      schema: {type: string}
+    name:
+      name: name
+      in: path
+      required: true
+      description: A slash in the name of a device plugin is written %2F.
+      schema: {type: string}
+    timeout:
+      name: timeout
+      in: query
+      description: A duration, or none. The default is 5m.
+      schema: {type: string}
+    wait:
+      name: wait
+      in: query
+      description: If false, reply once the wish is stored.
+      schema: {type: boolean}
+    force:
+      name: force
+      in: query
+      description: Override what would refuse it.
+      schema: {type: boolean}
+    dryRun:
+      name: dryRun
+      in: query
+      description: Only check the body.
+      schema: {type: boolean}
+    usage:
+      name: usage
+      in: query
+      description: Have the plugins measure first.
+      schema: {type: boolean}
+    follow:
+      name: follow
+      in: query
+      description: Send the history and then new events, one on each line, as application/x-ndjson.
+      schema: {type: boolean}
+    instance:
+      name: instance
+      in: query
+      description: Only this instance.
+      schema: {type: string}
+    lines:
+      name: lines
+      in: query
+      description: At most this many for each process. The default is 1000.
+      schema: {type: integer, format: int64}
+    token:
+      name: token
+      in: query
+      description: The nextToken of the page before.
+      schema: {type: string}
+  responses:
+    Failure:
+      description: The request failed.
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/Failure'}}
+  schemas:
+    Map:
+      type: object
+      additionalProperties: {type: string}
+    Size:
+      description: Bytes, or text such as 10Gi.
+      oneOf: [{type: integer, format: int64}, {type: string}]
+    Duration:
+      description: Such as 500ms, 30s or 1h30m.
+      type: string
+    Empty:
+      type: object
+      properties: {}
+    Failure:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: '#/components/schemas/Error'}
+    Error:
+      type: object
+      required: [kind, message]
+      properties:
+        kind: {type: string, enum: [failed, invalid, not-found, conflict, busy, denied, unsupported, unavailable,
+            timeout, too-large, refused, corrupt]}
+        message: {type: string, description: For people. Its wording may change.}
+    Route:
+      type: object
+      required: [method, path]
+      properties:
+        method: {type: string}
+        path: {type: string}
+    Status:
+      type: object
+      required: [version, node, root, pid, cdiDir, sharedCatalog, volumes, workloads, unsettledCount,
+        stalledCount, unsettled]
+      properties:
+        version: {type: string}
+        node: {type: string}
+        root: {type: string}
+        pid: {type: integer, format: int64}
+        cdiDir: {type: string}
+        volumePluginSocket: {type: string}
+        sharedCatalog: {type: boolean, description: The catalog is in etcd.}
+        cutOff: {type: string, description: Why this node can take no claims now.}
+        volumes: {type: integer, format: int64}
+        workloads: {type: integer, format: int64}
+        unsettledCount: {type: integer, format: int64}
+        stalledCount: {type: integer, format: int64}
+        unsettled:
+          type: array
+          items: {$ref: '#/components/schemas/Unsettled'}
+          description: At most 200, stalls first.
+    Unsettled:
+      type: object
+      required: [kind, object, since, stalled]
+      properties:
+        kind: {type: string}
+        object: {type: string}
+        step: {type: string, description: In flight or backing off.}
+        waitingFor: {type: string}
+        plugin: {type: string}
+        since: {type: string, format: date-time}
+        stalled: {type: boolean}
+        failures: {type: integer, format: int64}
+        lastError: {type: string}
+        nextRetry: {type: string, format: date-time}
+        hint: {type: string, description: What an operator can do.}
+    Retried:
+      type: object
+      required: [retried]
+      properties:
+        retried: {type: integer, format: int64}
+    Event:
+      type: object
+      required: [sequence, time, level, kind, object, reason, message]
+      properties:
+        sequence: {type: integer, format: int64, description: Starts again with the daemon.}
+        time: {type: string, format: date-time}
+        level: {type: string, enum: [info, warning]}
+        kind: {type: string}
+        object: {type: string}
+        reason: {type: string}
+        message: {type: string}
+    BackupRequest:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string, description: Absolute. The file must not exist.}
+    Backup:
+      type: object
+      required: [path, sizeBytes]
+      properties:
+        path: {type: string}
+        sizeBytes: {type: integer, format: int64}
+    VolumeRequest:
+      description: With a handle it registers a volume that exists. Without, it creates one.
+      type: object
+      properties:
+        plugin: {type: string}
+        class: {type: string}
+        handle: {type: string}
+        size: {$ref: '#/components/schemas/Size'}
+        maxSize: {$ref: '#/components/schemas/Size'}
+        accessMode: {type: string, enum: [single-node-writer, single-node-reader-only, multi-node-reader-only,
+            multi-node-single-writer, multi-node-multi-writer, single-node-single-writer, single-node-multi-writer,
+            ReadWriteOnce, ReadWriteOncePod, ReadOnlyMany, ReadWriteMany]}
+        block: {type: boolean}
+        fsType: {type: string}
+        mountOptions: {type: array, items: {type: string}, description: Never returned.}
+        owner: {type: string}
+        group: {type: string}
+        mode: {type: string}
+        subPath: {type: string}
+        fsGroup: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+        mutableParameters: {$ref: '#/components/schemas/Map'}
+        context: {$ref: '#/components/schemas/Map'}
+        secrets:
+          allOf: [{$ref: '#/components/schemas/Map'}]
+          description: From default, provision, controllerPublish, nodeStage, nodePublish, controllerExpand,
+            nodeExpand or controllerModify to NAME or NAMESPACE/NAME.
+        requisiteTopology: {type: array, items: {$ref: '#/components/schemas/Map'}}
+        preferredTopology: {type: array, items: {$ref: '#/components/schemas/Map'}}
+        fromSnapshot: {type: string}
+        fromVolume: {type: string}
+        reclaimPolicy: {type: string, enum: [delete, retain]}
+        persistentVolume: {type: object, description: Kept by berth apply for binding.}
+        origin: {type: string}
+    Volume:
+      type: object
+      required: [name, namespace, uid, plugin, handle, capacityBytes, state, registered, createdAt, claims,
+        attachments, accessMode, block, mountOptionCount, parameters, mutableParameters, context, secrets,
+        topology, reclaimPolicy]
+      properties:
+        name: {type: string}
+        namespace: {type: string}
+        uid: {type: string}
+        plugin: {type: string}
+        handle: {type: string, description: Empty until the plugin has said.}
+        capacityBytes: {type: integer, format: int64, description: 0 if the plugin did not say.}
+        state: {type: string, enum: [ready, creating, validating, failed, deleting]}
+        registered: {type: boolean, description: berth did not create it.}
+        host: {type: string, description: The only node that has it.}
+        createdAt: {type: string, format: date-time}
+        claims: {type: array, items: {$ref: '#/components/schemas/Claim'}}
+        attachments: {type: array, items: {$ref: '#/components/schemas/Attachment'}}
+        accessMode: {type: string, enum: [single-node-writer, single-node-reader-only, multi-node-reader-only,
+            multi-node-single-writer, multi-node-multi-writer, single-node-single-writer, single-node-multi-writer]}
+        block: {type: boolean}
+        fsType: {type: string}
+        mountOptionCount: {type: integer, format: int64}
+        owner: {type: string}
+        group: {type: string}
+        mode: {type: string}
+        subPath: {type: string}
+        fsGroup: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+        mutableParameters: {$ref: '#/components/schemas/Map'}
+        pendingParameters: {$ref: '#/components/schemas/Map'}
+        context: {$ref: '#/components/schemas/Map'}
+        secrets: {allOf: [{$ref: '#/components/schemas/Map'}], description: Names only.}
+        topology: {type: array, items: {$ref: '#/components/schemas/Map'}}
+        reclaimPolicy: {type: string, enum: [delete, retain]}
+        origin: {type: string}
+        class: {type: string}
+        fromSnapshot: {type: string}
+        fromVolume: {type: string}
+        expansion: {$ref: '#/components/schemas/Expansion'}
+        usage: {$ref: '#/components/schemas/Usage'}
+        condition: {$ref: '#/components/schemas/Condition'}
+        lastError: {type: string}
+        waitingFor: {type: string}
+        hint: {type: string}
+    Claim:
+      description: A claim that is not taken is a past one, and keeps its slot until it is gone.
+      type: object
+      required: [workload, uid, node, mode, state]
+      properties:
+        workload: {type: string}
+        uid: {type: string}
+        node: {type: string}
+        mode: {type: string, enum: [read, write]}
+        state: {type: string, enum: [taken, unpublishing, node-detached, controller-detached]}
+    Attachment:
+      type: object
+      required: [node, state]
+      properties:
+        node: {type: string}
+        csiNodeId: {type: string}
+        state: {type: string, enum: [attaching, attached, detaching]}
+        lastError: {type: string}
+    Expansion:
+      description: One that is not finished.
+      type: object
+      required: [sizeBytes, step]
+      properties:
+        sizeBytes: {type: integer, format: int64}
+        step: {type: string, enum: [controller, node]}
+        lastError: {type: string}
+    Usage:
+      type: object
+      required: [measuredAt]
+      properties:
+        measuredAt: {type: string, format: date-time}
+        error: {type: string}
+        totalBytes: {type: integer, format: int64}
+        usedBytes: {type: integer, format: int64}
+        availableBytes: {type: integer, format: int64}
+        totalInodes: {type: integer, format: int64}
+        usedInodes: {type: integer, format: int64}
+        availableInodes: {type: integer, format: int64}
+    Condition:
+      type: object
+      required: [abnormal, message]
+      properties:
+        abnormal: {type: boolean}
+        message: {type: string}
+    Removal:
+      type: object
+      properties:
+        hint: {type: string}
+    ExpandRequest:
+      type: object
+      required: [size]
+      properties:
+        size: {$ref: '#/components/schemas/Size'}
+    ModifyRequest:
+      type: object
+      required: [mutableParameters]
+      properties:
+        mutableParameters: {$ref: '#/components/schemas/Map'}
+    BindRequest:
+      type: object
+      required: [namespace, name]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+    PersistentVolume:
+      type: object
+      required: [namespace, name, plugin, handle, size, block, persistentVolume]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+        plugin: {type: string}
+        handle: {type: string}
+        size: {type: integer, format: int64}
+        block: {type: boolean}
+        persistentVolume: {type: object}
+    Capacity:
+      type: object
+      required: [plugin, availableBytes]
+      properties:
+        plugin: {type: string}
+        availableBytes: {type: integer, format: int64}
+        largestVolumeBytes: {type: integer, format: int64}
+        smallestVolumeBytes: {type: integer, format: int64}
+    BackendPage:
+      type: object
+      required: [volumes]
+      properties:
+        volumes: {type: array, items: {$ref: '#/components/schemas/BackendVolume'}}
+        nextToken: {type: string}
+    BackendVolume:
+      type: object
+      required: [handle, capacityBytes, context, topology, publishedNodeIds]
+      properties:
+        handle: {type: string}
+        capacityBytes: {type: integer, format: int64}
+        context: {$ref: '#/components/schemas/Map'}
+        topology: {type: array, items: {$ref: '#/components/schemas/Map'}}
+        publishedNodeIds: {type: array, items: {type: string}}
+        condition: {$ref: '#/components/schemas/Condition'}
+        volume: {type: string, description: 'NAMESPACE/NAME, if berth knows it.'}
+    SnapshotRequest:
+      type: object
+      required: [volume]
+      properties:
+        volume: {type: string}
+        class: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+    Snapshot:
+      type: object
+      required: [name, namespace, uid, volume, plugin, handle, sizeBytes, state, ready, parameters, deletionPolicy,
+        createdAt]
+      properties:
+        name: {type: string}
+        namespace: {type: string}
+        uid: {type: string}
+        volume: {type: string}
+        plugin: {type: string}
+        handle: {type: string}
+        sizeBytes: {type: integer, format: int64}
+        state: {type: string, enum: [creating, ready, failed, deleting]}
+        ready: {type: boolean}
+        host: {type: string}
+        class: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+        secret: {type: string}
+        deletionPolicy: {type: string, enum: [delete, retain]}
+        createdAt: {type: string, format: date-time}
+        takenAt: {type: string, format: date-time}
+        lastError: {type: string}
+        waitingFor: {type: string}
+    StorageClassRequest:
+      type: object
+      required: [plugin]
+      properties:
+        plugin: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+        default: {type: boolean}
+        reclaimPolicy: {type: string, enum: [delete, retain]}
+        mountOptions: {type: array, items: {type: string}}
+        allowExpansion: {type: boolean}
+        allowedTopologies: {type: array, items: {$ref: '#/components/schemas/Map'}}
+    StorageClass:
+      type: object
+      required: [name, plugin, parameters, default, reclaimPolicy, mountOptionCount, allowExpansion, allowedTopologies]
+      properties:
+        name: {type: string}
+        plugin: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+        default: {type: boolean}
+        reclaimPolicy: {type: string, enum: [delete, retain]}
+        mountOptionCount: {type: integer, format: int64}
+        allowExpansion: {type: boolean}
+        allowedTopologies: {type: array, items: {$ref: '#/components/schemas/Map'}}
+    SnapshotClassRequest:
+      type: object
+      required: [plugin]
+      properties:
+        plugin: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+        default: {type: boolean}
+        deletionPolicy: {type: string, enum: [delete, retain]}
+    SnapshotClass:
+      type: object
+      required: [name, plugin, parameters, default, deletionPolicy]
+      properties:
+        name: {type: string}
+        plugin: {type: string}
+        parameters: {$ref: '#/components/schemas/Map'}
+        default: {type: boolean}
+        deletionPolicy: {type: string, enum: [delete, retain]}
+    SecretRequest:
+      type: object
+      properties:
+        data: {$ref: '#/components/schemas/Map'}
+    Secret:
+      description: Values are never returned.
+      type: object
+      required: [name, namespace, keys]
+      properties:
+        name: {type: string}
+        namespace: {type: string}
+        keys: {type: array, items: {type: string}}
+    WorkloadRequest:
+      type: object
+      properties:
+        holder: {$ref: '#/components/schemas/Holder'}
+        volumes: {type: array, items: {$ref: '#/components/schemas/VolumeWant'}}
+        devices: {type: array, items: {$ref: '#/components/schemas/DeviceWant'}}
+        resourceClaims: {type: array, items: {type: string}}
+        pod: {$ref: '#/components/schemas/Pod'}
+    Holder:
+      description: 'What keeps a workload alive. The default is manual: only a release ends it.'
+      type: object
+      properties:
+        type: {type: string, enum: [manual, process, run, ttl, engine, bind]}
+        pid: {type: integer, format: int64}
+        ttl: {$ref: '#/components/schemas/Duration'}
+    VolumeWant:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        readOnly: {type: boolean}
+        mountPath: {type: string}
+        fsGroup: {type: string}
+        inline: {$ref: '#/components/schemas/InlineVolume'}
+    InlineVolume:
+      description: A volume that lasts as long as its workload.
+      type: object
+      required: [plugin]
+      properties:
+        plugin: {type: string}
+        attributes: {$ref: '#/components/schemas/Map'}
+        fsType: {type: string}
+        secret: {type: string}
+    DeviceWant:
+      type: object
+      required: [class]
+      properties:
+        class: {type: string, description: 'A DeviceClass, a DRA driver or a device plugin.'}
+        count: {type: integer, format: int64}
+    Pod:
+      type: object
+      properties:
+        resourceClaims: {type: array, items: {$ref: '#/components/schemas/PodClaim'}}
+        containers: {type: array, items: {$ref: '#/components/schemas/PodContainer'}}
+    PodClaim:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        resourceClaimName: {type: string}
+        resourceClaimTemplateName: {type: string}
+    PodContainer:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        claims: {type: array, items: {$ref: '#/components/schemas/ContainerClaim'}}
+        devices: {type: array, items: {$ref: '#/components/schemas/DeviceWant'}}
+    ContainerClaim:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        request: {type: string}
+    Workload:
+      type: object
+      required: [name, namespace, uid, state, holder, createdAt, volumes, cdiDevices]
+      properties:
+        name: {type: string}
+        namespace: {type: string}
+        uid: {type: string}
+        state: {type: string, enum: [pending, ready, releasing]}
+        holder: {$ref: '#/components/schemas/Holder'}
+        createdAt: {type: string, format: date-time}
+        waitingFor: {type: string}
+        volumes: {type: array, items: {$ref: '#/components/schemas/WorkloadVolume'}}
+        cdiDevices: {type: array, items: {type: string}}
+        cdiAlias: {type: string, description: One CDI name for all of them.}
+        cdiAliasFile: {type: string}
+        annotations: {$ref: '#/components/schemas/Map'}
+        resourceClaims: {type: array, items: {$ref: '#/components/schemas/WorkloadClaim'}}
+        containers: {type: array, items: {$ref: '#/components/schemas/WorkloadContainer'}}
+    WorkloadVolume:
+      type: object
+      required: [name, path, state, readOnly, block, healthy, reconstructed]
+      properties:
+        name: {type: string}
+        volume: {type: string, description: The name in the catalog of an inline volume.}
+        path: {type: string, description: Where it is on the host.}
+        state: {type: string, enum: [pending, uncertain, mounted, releasing]}
+        readOnly: {type: boolean}
+        block: {type: boolean}
+        mountPath: {type: string}
+        fsGroup: {type: string}
+        healthy: {type: boolean}
+        ailment: {type: string}
+        reconstructed: {type: boolean}
+    WorkloadClaim:
+      type: object
+      required: [name, uid, devices]
+      properties:
+        name: {type: string}
+        uid: {type: string}
+        devices: {type: array, items: {$ref: '#/components/schemas/AllocatedDevice'}}
+    AllocatedDevice:
+      type: object
+      required: [request, driver, pool, name]
+      properties:
+        request: {type: string}
+        class: {type: string}
+        driver: {type: string}
+        pool: {type: string}
+        name: {type: string}
+    WorkloadContainer:
+      type: object
+      required: [name, cdiDevices, annotations]
+      properties:
+        name: {type: string}
+        cdiDevices: {type: array, items: {type: string}}
+        annotations: {$ref: '#/components/schemas/Map'}
+    Release:
+      type: object
+      required: [released]
+      properties:
+        released: {type: boolean, description: False if there was no such workload.}
+        hint: {type: string}
+        skipped:
+          type: array
+          items: {type: string}
+          description: The calls that force passed over.
+    PluginEntry:
+      description: One type of one plugin.
+      type: object
+      required: [type, name, healthy, instances]
+      properties:
+        type: {type: string, enum: [csi-controller, csi-node, dra, device]}
+        name: {type: string}
+        healthy: {type: boolean}
+        instances:
+          type: array
+          items: {$ref: '#/components/schemas/Instance'}
+          description: The newest first.
+    Instance:
+      type: object
+      required: [id, socket, origin, healthy, serving]
+      properties:
+        id: {type: string}
+        socket: {type: string}
+        origin: {type: string, enum: [added, discovered, supervised, announced]}
+        healthy: {type: boolean}
+        serving: {type: boolean}
+        reason: {type: string, description: Why it is not healthy.}
+        registrationSocket: {type: string}
+        protocolVersion: {type: string}
+        driver: {type: string}
+        driverVersion: {type: string}
+        capabilities: {type: array, items: {type: string}}
+        nodeId: {type: string}
+        maxVolumes: {type: integer, format: int64}
+        topology: {$ref: '#/components/schemas/Map'}
+    Plugin:
+      type: object
+      required: [name, healthy, types, processes, settings]
+      properties:
+        name: {type: string}
+        healthy: {type: boolean}
+        waitingFor: {type: string}
+        failure: {type: string}
+        types: {type: array, items: {$ref: '#/components/schemas/PluginEntry'}}
+        processes: {type: array, items: {$ref: '#/components/schemas/Process'}}
+        settings: {$ref: '#/components/schemas/Settings'}
+    Process:
+      type: object
+      required: [id, type, stage, restarts, spec]
+      properties:
+        id: {type: string}
+        type: {type: string, enum: [csi, csi-controller, csi-node, dra, device]}
+        stage: {type: string, enum: [trial, active, retired]}
+        pid: {type: integer, format: int64}
+        restarts: {type: integer, format: int64}
+        lastExit: {type: string}
+        servesAs: {type: string}
+        spec: {$ref: '#/components/schemas/ProcessSpec'}
+    ProcessSpec:
+      type: object
+      properties:
+        type: {type: string, enum: [csi, csi-controller, csi-node, dra, device]}
+        command: {type: array, items: {type: string}}
+        image: {type: string}
+        env: {$ref: '#/components/schemas/Map'}
+        envSecrets: {type: array, items: {type: string}}
+        fileSecrets: {type: array, items: {$ref: '#/components/schemas/FileSecret'}}
+        mounts: {type: array, items: {$ref: '#/components/schemas/ImageMount'}}
+        update: {type: string, enum: [rolling, stop-first]}
+        startTimeout: {$ref: '#/components/schemas/Duration'}
+    FileSecret:
+      type: object
+      required: [secret]
+      properties:
+        secret: {type: string}
+        target: {type: string}
+    ImageMount:
+      type: object
+      required: [source, target]
+      properties:
+        source: {type: string}
+        target: {type: string}
+        readOnly: {type: boolean}
+    Settings:
+      description: See plugins.md. In a request, those that are left out keep their values.
+      type: object
+      properties:
+        attachRequired: {type: boolean}
+        podInfoOnMount: {type: boolean}
+        requiresRepublish: {type: boolean}
+        republishInterval: {$ref: '#/components/schemas/Duration'}
+        fsGroupPolicy: {type: string, enum: [ReadWriteOnceWithFSType, File, None]}
+        volumeLifecycleModes: {type: array, items: {type: string, enum: [Persistent, Ephemeral]}}
+        verifyMounts: {type: boolean}
+        callTimeout: {$ref: '#/components/schemas/Duration'}
+        maxControllerCalls: {type: integer, format: int64}
+        halves: {type: string, enum: [both, controller, node]}
+        hostLocal: {type: boolean}
+        autoFenceAfter: {$ref: '#/components/schemas/Duration'}
+    PluginRequest:
+      type: object
+      properties:
+        processes: {type: array, items: {$ref: '#/components/schemas/ProcessSpec'}}
+        settings: {$ref: '#/components/schemas/Settings'}
+    InstanceRequest:
+      type: object
+      required: [socket]
+      properties:
+        socket: {type: string}
+        id: {type: string}
+        type: {type: string, enum: [csi, csi-controller, csi-node, dra, device]}
+        settings: {$ref: '#/components/schemas/Settings'}
+    Logs:
+      type: object
+      required: [name, processes]
+      properties:
+        name: {type: string}
+        processes: {type: array, items: {$ref: '#/components/schemas/ProcessLog'}}
+    ProcessLog:
+      type: object
+      required: [id, type, lines]
+      properties:
+        id: {type: string}
+        type: {type: string, enum: [csi, csi-controller, csi-node, dra, device]}
+        lines: {type: array, items: {type: string}}
+    Device:
+      type: object
+      required: [driver, pool, name, health, allocatedTo, workloads]
+      properties:
+        driver: {type: string}
+        pool: {type: string}
+        name: {type: string}
+        health: {type: string, enum: [unknown, healthy, unhealthy]}
+        message: {type: string}
+        allocatedTo: {type: array, items: {type: string}, description: Resource claims.}
+        workloads: {type: array, items: {type: string}}
+        attributes: {type: object}
+        capacity: {type: object}
+        taints: {type: array, items: {type: object}}
+    Resource:
+      description: In the JSON form of resource.k8s.io/v1.
+      type: object
+      properties:
+        apiVersion: {type: string}
+        kind: {type: string}
+        metadata: {type: object}
+        spec: {type: object}
+        status: {type: object}
+    Node:
+      type: object
+      required: [name, state, connected, claims, leads]
+      properties:
+        name: {type: string}
+        state: {type: string, enum: [up, lost, fenced]}
+        connected: {type: boolean}
+        claims: {type: integer, format: int64}
+        leads: {type: array, items: {type: string}, description: Plugins.}
+        fenceReason: {type: string}
+        waitingFor: {type: string}
