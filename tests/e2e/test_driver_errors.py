@@ -9,7 +9,7 @@ from support import kernel
 from support.script import ALWAYS
 from support.steps import (ATTACH, CREATE, DELETE, DETACH, DOWN, INVERSE, PUBLISH, STAGE, UNPUBLISH,
                            UNSTAGE, UP)
-from support.wait import stays, wait_until
+from support.wait import wait_until
 
 REFUSALS = ["INVALID_ARGUMENT", "ALREADY_EXISTS", "PERMISSION_DENIED", "OUT_OF_RANGE",
             "UNIMPLEMENTED", "UNAUTHENTICATED"]
