@@ -204,6 +204,10 @@ static void the_board_says_what_each_key_waits_for(void **state)
 	assert_contains(lines->str,
 			"volume a: Stage of plugin nfs (last error: no route) (stalled);");
 	assert_contains(lines->str, "volume b: a slot;");
+
+	add_each(bench, "c");
+	workboard_report(bench->board, describe_into, lines);
+	assert_contains(lines->str, "volume c: its turn;");
 }
 
 static void a_flood_of_keys_is_spread_over_turns(void **state)
