@@ -8,13 +8,17 @@ It uses the end-to-end tests' strict driver, and an etcd of three members whose 
 
 import argparse
 import collections
+import contextlib
+import hashlib
+import json
 import os
 import re
+import sqlite3
 import statistics
 import sys
 import time
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+import uuid
 from pathlib import Path
 
 os.environ.update(GRPC_ENABLE_FORK_SUPPORT="0", GRPC_VERBOSITY="NONE", BERTH_TEST_PATIENCE="300")
@@ -125,6 +129,30 @@ def add_host(cluster):
     return node, join_s
 
 
+def import_volumes(cluster, count):
+    """Has a lone host make one volume, copies its record, and moves that catalog into etcd. The
+    driver is too slow to make them all. Returns the seconds that the move took."""
+    node = cluster.lab.node(programs=RELEASE_PROGRAMS)
+    cluster.lab.driver(node)
+    node.create("model")
+    node.stop()
+    with contextlib.closing(sqlite3.connect(node.root / "berth.db")) as database, database:
+        stored = dict(database.execute("SELECT key, value FROM records"))
+        volume = json.loads(stored["catalog/volumes/default/model"])
+        database.execute("DELETE FROM records WHERE key LIKE 'catalog/%'")
+        for number in range(count):
+            name, handle = f"volume-{number}", f"vol-{number:017x}"
+            volume["record"].update(name=name, handle=handle, uid=str(uuid.uuid4()))
+            owner = {"version": 1, "record": {"volume": f"default/{name}"}}
+            digest = hashlib.sha256(handle.encode()).hexdigest()
+            database.executemany("INSERT INTO records VALUES (?, ?, 1)", [
+                (f"catalog/volumes/default/{name}", json.dumps(volume)),
+                (f"catalog/handles/strict/{digest}", json.dumps(owner))])
+    start = time.monotonic()
+    node.launch(*cluster.flags(), "--move-catalog").wait()
+    return time.monotonic() - start
+
+
 def run(lab, options):
     etcd = Etcd(lab, flags=["--heartbeat-interval", "100", "--election-timeout", "1000"])
     cluster = Cluster(lab, etcd)
@@ -133,12 +161,11 @@ def run(lab, options):
     print(f"{len(hosts)} hosts, 1 volume")
     measure_moves(etcd, hosts, options.moves)
 
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda number: hosts[number % SMALL_HOSTS].create(f"volume-{number}"),
-                      range(options.volumes - 1)))
+    move_s = import_volumes(cluster, options.volumes - 1)
     newcomers = dict(add_host(cluster) for _ in range(options.hosts - SMALL_HOSTS))
     hosts += newcomers
-    print(f"{len(hosts)} hosts, {options.volumes} volumes")
+    print(f"{len(hosts)} hosts, {hosts[-1].status()['volumes']} volumes")
+    report("move the catalog into etcd", f"{move_s:.2f} s")
     measure_moves(etcd, hosts, options.moves)
     report("start a daemon and read the catalog, median",
            f"{statistics.median(newcomers.values()):.2f} s")
