@@ -13,17 +13,6 @@ struct part {
 	GDestroyNotify release;
 };
 
-#pragma weak daemon_start_notify
-#pragma weak daemon_check_root
-#pragma weak daemon_start_stores
-#pragma weak daemon_start_catalog
-#pragma weak daemon_start_plugins
-#pragma weak daemon_start_devices
-#pragma weak daemon_start_kube
-#pragma weak daemon_start_volumes
-#pragma weak daemon_start_workloads
-#pragma weak daemon_start_engine
-
 static bool (*const features[])(struct daemon *daemon, GError **error) = {
 	daemon_start_notify,     daemon_check_root,      daemon_start_stores,
 	daemon_start_freshness,  daemon_start_catalog,   daemon_start_plugins,
@@ -63,7 +52,7 @@ static bool start(struct daemon *daemon, GError **error)
 	if (!daemon->api)
 		return false;
 	for (size_t i = 0; i < G_N_ELEMENTS(features); i++)
-		if (features[i] && !features[i](daemon, error))
+		if (!features[i](daemon, error))
 			return false;
 	return true;
 }
