@@ -6,8 +6,5 @@ test_environment = {
 }
 
 subdir('unit')
-foreach suite : ['sim', 'fuzz']
-  if fs.exists(suite / 'meson.build')
-    subdir(suite)
-  endif
-endforeach
+subdir('sim')
+subdir('fuzz')

@@ -94,15 +94,22 @@ def test_pods_of_a_stopped_kubelet_are_adopted(node, driver):
     wait_until(lambda: not driver.leftovers())
 
 
-def test_mounts_on_a_private_filesystem_are_not_covered_up(lab, tmp_path):
-    kernel.mount("private", tmp_path, "tmpfs")
-    lab.defer(kernel.unmount_all, tmp_path)
-    kernel.mount("", tmp_path, flags=kernel.MS_PRIVATE)
-    node = lab.node(root=tmp_path / "root", start=False)
-    (node.root / "pods/uid").mkdir(parents=True)
-    kernel.mount("volume", node.root / "pods/uid", "tmpfs")
-    assert "--make-shared" in node.launch("--adopt").wait(1).stderr
+def test_mounts_on_a_private_filesystem_are_moved_up_not_covered(lab):
+    disk = lab.directory("disk")
+    kernel.mount("private", disk, "tmpfs")
+    kernel.mount("", disk, flags=kernel.MS_PRIVATE)
+    node = lab.node(root=disk / "root", start=False)
+    volume = node.root / f"pods/{POD_UID}/volumes/kubernetes.io~empty-dir/cache"
+    volume.mkdir(parents=True)
+    kernel.mount("volume", volume, "tmpfs")
+    (volume / "file").write_text("data")
+    node.start("--adopt")
+    assert (volume / "file").read_text() == "data"
     assert len(node.mounts()) == 1
+    node.release(POD_UID)
+    wait_until(lambda: not node.mounts())
+    lab.finish()
+    kernel.unmount_all(disk)
 
 
 def test_adopt_changes_nothing_in_a_root_that_has_its_store(node, driver):

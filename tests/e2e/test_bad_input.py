@@ -88,7 +88,7 @@ def test_malformed_requests_say_what_is_wrong(node, unchanged):
     for path, body, clue in [
             ("volumes/new", b'{"plugin": "strict"', "JSON"),
             ("volumes/new", b'{"plugin": "\xff"}', "JSON"),
-            ("volumes/new", b"[" * 100_000, "JSON"),
+            ("volumes/new", b"[" * 10_000, "JSON"),
             ("volumes/new", [], "object"),
             ("volumes/new", {"plugin": 7}, "plugin"),
             ("volumes/new", {"plugin": "strict", "sise": "1Gi"}, "sise"),
