@@ -62,7 +62,6 @@ programs = {
 executables = {}
 foreach name, program : programs
   executables += {name: executable(name, program[1] / 'main.c',
-    objects: name == 'berthd' ? daemon_objects : [],
     dependencies: parts[program[0]], pie: true, install: true, install_dir: program[2])}
 endforeach
 

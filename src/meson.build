@@ -47,9 +47,6 @@ foreach folder, uses : folders
     libraries += static_library(name, sources,
       include_directories: includes, dependencies: dependencies)
   endif
-  if name == 'daemon'
-    daemon_objects = libraries[0].extract_all_objects(recursive: false)
-  endif
   parts += {name: declare_dependency(
     link_with: libraries, include_directories: includes, dependencies: dependencies)}
 endforeach
