@@ -316,6 +316,7 @@ static void what_cannot_work_is_refused_with_its_reason(void **state)
 	const char *cases[][2] = {
 		{CLAIM("c", REQUEST("10 gigs")),
 		 "f:5: spec.resources.requests.storage: \"10 gigs\""},
+		{SECRET("s", "data: {k: YW-Jj}"), "f:5: data.k: this is not base64"},
 		{CLAIM("../c", ), "f:4: metadata.name: "},
 		{CLAIM("c", "accessModes: [RWO]"), "\"RWO\" is not one of: ReadWriteOnce"},
 		{CLASS("c", ), "f:2: the field \"provisioner\" is required"},
