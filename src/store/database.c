@@ -61,6 +61,7 @@ struct database {
 	sqlite3 *sqlite;
 	sqlite3_stmt *statements[STATEMENT_COUNT];
 	int64_t revision;
+	bool writing; /* settings_sql is in force */
 };
 
 static void *error_damaged(GError **error, const char *path, const char *why)
@@ -254,8 +255,6 @@ static bool prepare(struct database *database, GError **error)
 			return error_damaged(error, database->path,
 					     sqlite3_errmsg(database->sqlite));
 	}
-	if (!execute(database->sqlite, settings_sql))
-		return error_from_sqlite(error, database->sqlite, "open the store", database->path);
 	return true;
 }
 
@@ -398,7 +397,9 @@ static bool try_txn(struct database *database, struct database_txn *txn, int64_t
 static bool try_all(struct database *database, GPtrArray *txns)
 {
 	int64_t revision = database->revision;
-	if (!execute(database->sqlite, "BEGIN IMMEDIATE"))
+	/* Not sooner: on a file that was restored from a backup, these settings are a write. */
+	database->writing = database->writing || execute(database->sqlite, settings_sql);
+	if (!database->writing || !execute(database->sqlite, "BEGIN IMMEDIATE"))
 		return false;
 	ARRAY_FOR_EACH(struct database_txn, txn, txns) {
 		if (!try_txn(database, txn, &revision))

@@ -192,6 +192,14 @@ static void test_a_garbled_record_is_refused(void **state)
 	assert_refused_and_untouched(*state, "node/notes/a is damaged");
 }
 
+static void test_a_restored_backup_with_a_newer_record_is_refused(void **state)
+{
+	close_and_edit(
+		*state,
+		"PRAGMA journal_mode = DELETE; UPDATE records SET value = '{\"version\": 2}'");
+	assert_refused_and_untouched(*state, "newer release");
+}
+
 static void test_another_programs_database_is_refused(void **state)
 {
 	close_and_edit(*state, "PRAGMA application_id = 0");
@@ -243,6 +251,7 @@ int main(void)
 		TEST(test_a_newer_format_is_refused),
 		TEST(test_a_newer_record_is_refused),
 		TEST(test_a_garbled_record_is_refused),
+		TEST(test_a_restored_backup_with_a_newer_record_is_refused),
 		TEST(test_another_programs_database_is_refused),
 		TEST(test_a_store_without_its_table_is_refused),
 		TEST(test_overwritten_and_truncated_files_are_refused),
