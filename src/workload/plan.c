@@ -14,6 +14,9 @@ static bool must_go(const struct workload_facts *facts)
 
 enum workload_demand workload_demand(const struct workload_facts *facts)
 {
+	/* Our own binds would keep a driver from unpublishing. */
+	if (facts->dormant || (facts->releasing && facts->maybe_exposed))
+		return DEMAND_AS_BEFORE;
 	if (facts->releasing)
 		return facts->saved || !facts->stored ? DEMAND_RELEASE : DEMAND_AS_BEFORE;
 	if (must_go(facts))
@@ -28,28 +31,46 @@ enum workload_demand workload_demand(const struct workload_facts *facts)
 	return facts->member && facts->admissible ? DEMAND_ALLOCATION : DEMAND_NOTHING_YET;
 }
 
+/* A release is stored before anything is undone, unless the workload never reached the disk. */
 static enum workload_step next_to_release(const struct workload_facts *facts)
 {
+	bool unsaved = facts->stored && !facts->saved;
+	if (facts->maybe_exposed)
+		return unsaved ? WORKLOAD_STEP_SAVE : WORKLOAD_STEP_WITHDRAW;
 	if (facts->catalog_current && facts->taken_claims > 0)
 		return WORKLOAD_STEP_RETIRE_CLAIMS;
-	if (facts->holds_anything || (facts->stored && !facts->saved))
-		return WORKLOAD_STEP_NONE;
+	if (unsaved)
+		return WORKLOAD_STEP_SAVE;
+	if (facts->holds_anything)
+		return WORKLOAD_WAIT_OTHERS;
 	if (facts->volume_count > 0 && facts->resolved && !facts->catalog_current)
 		return WORKLOAD_WAIT_CATALOG;
-	return facts->stored ? WORKLOAD_STEP_DELETE : WORKLOAD_STEP_FORGET;
+	if (!facts->stored)
+		return WORKLOAD_STEP_FORGET;
+	return facts->returns ? WORKLOAD_STEP_FALL_DORMANT : WORKLOAD_STEP_DELETE;
+}
+
+static enum workload_step next_to_acquire(const struct workload_facts *facts)
+{
+	bool needs_cluster = facts->volume_count > 0 && !facts->member;
+	if (!needs_cluster && !is_admitted(facts) && facts->admissible && facts->devices_allocated)
+		return WORKLOAD_STEP_ADMIT;
+	if (!facts->saved)
+		return WORKLOAD_STEP_SAVE;
+	if (needs_cluster)
+		return WORKLOAD_WAIT_CATALOG;
+	if (!is_admitted(facts) && !facts->admissible)
+		return WORKLOAD_WAIT_ADMISSION;
+	if (facts->mounted && facts->exposure_due)
+		return WORKLOAD_STEP_EXPOSE;
+	return facts->holder_unknown ? WORKLOAD_STEP_WATCH_HOLDER : WORKLOAD_WAIT_OTHERS;
 }
 
 enum workload_step workload_next_step(const struct workload_facts *facts)
 {
+	if (facts->dormant)
+		return facts->saved ? WORKLOAD_STEP_NONE : WORKLOAD_STEP_SAVE;
 	if (facts->releasing)
 		return next_to_release(facts);
-	if (must_go(facts))
-		return WORKLOAD_STEP_BEGIN_RELEASE;
-	if (facts->volume_count > 0 && !facts->member)
-		return WORKLOAD_WAIT_CATALOG;
-	if (is_admitted(facts))
-		return WORKLOAD_STEP_NONE;
-	if (!facts->admissible)
-		return WORKLOAD_WAIT_ADMISSION;
-	return facts->devices_allocated ? WORKLOAD_STEP_ADMIT : WORKLOAD_STEP_NONE;
+	return must_go(facts) ? WORKLOAD_STEP_BEGIN_RELEASE : next_to_acquire(facts);
 }

@@ -11,7 +11,10 @@ struct workload_facts {
 	bool stored; /* the node's state has a record of it */
 	bool saved;  /* and that record is up to date */
 	bool releasing;
+	bool returns; /* the release is for a shutdown, and the next daemon takes it all again */
+	bool dormant; /* that release is done */
 	bool holder_ended;
+	bool holder_unknown;
 	bool fenced; /* the node has been, since the claims were admitted */
 
 	bool catalog_current;
@@ -22,6 +25,11 @@ struct workload_facts {
 	unsigned int past_claims;
 	bool admissible; /* every claim that it lacks could be had now */
 	bool published;  /* anything is, or may be, mounted for it */
+	bool mounted;    /* everything certainly is */
+
+	/* What berth adds to published volumes: see workload/exposure.h. */
+	bool exposure_due;
+	bool maybe_exposed;
 
 	bool devices_allocated; /* also if it wants none */
 	bool holds_anything;    /* the mounter or the device manager still has something of it */
@@ -36,19 +44,25 @@ enum workload_demand {
 	DEMAND_RELEASE,
 };
 
+/* The steps that write the catalog also save the record, if it needs that. */
 enum workload_step {
-	WORKLOAD_STEP_NONE, /* it is up to others */
+	WORKLOAD_STEP_NONE,
+	WORKLOAD_STEP_SAVE,
+	WORKLOAD_STEP_ADMIT, /* resolve the volumes, and take the claims that it lacks */
+	WORKLOAD_STEP_EXPOSE,
+	WORKLOAD_STEP_WATCH_HOLDER,
+
 	WORKLOAD_STEP_BEGIN_RELEASE,
-	WORKLOAD_STEP_ADMIT,         /* resolve the volumes, and take the claims that it lacks */
+	WORKLOAD_STEP_WITHDRAW,
 	WORKLOAD_STEP_RETIRE_CLAIMS, /* make them past claims */
+	WORKLOAD_STEP_FALL_DORMANT,
 	WORKLOAD_STEP_DELETE,
 	WORKLOAD_STEP_FORGET,
+
 	WORKLOAD_WAIT_ADMISSION,
 	WORKLOAD_WAIT_CATALOG,
+	WORKLOAD_WAIT_OTHERS, /* the mounter or the device manager, unless it is ready */
 };
 
 enum workload_demand workload_demand(const struct workload_facts *facts);
-
-/* A record that is not saved is written along with the step, or by itself, unless the step is to
- * forget the workload. */
 enum workload_step workload_next_step(const struct workload_facts *facts);

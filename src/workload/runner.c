@@ -5,9 +5,9 @@
 #include "base/name.h"
 #include "base/text.h"
 #include "workload/admission.h"
-#include "workload/adopt.h"
 #include "workload/exposure.h"
 #include "workload/holder.h"
+#include "workload/write.h"
 
 /* One look at one workload. */
 struct pass {
@@ -15,18 +15,8 @@ struct pass {
 	struct work *work;
 	struct workload *workload;
 	struct workload_facts facts;
-	bool mounted;     /* all of its volumes are */
 	GError *obstacle; /* to its admission */
 	char *topic;
-};
-
-/* A step that writes the record, the catalog or both. On one host they share a commit. */
-struct write {
-	struct workloads *workloads;
-	struct work *work;
-	unsigned int edits;
-	unsigned int pending;
-	GError *error;
 };
 
 static bool wants_devices(const struct workload_record *record)
@@ -89,7 +79,11 @@ static void gather(struct pass *pass)
 		.stored = stored && g_str_equal(stored->uid, record->uid),
 		.saved = workload_is_saved(workload),
 		.releasing = record->releasing,
+		.returns = record->returns,
+		.dormant = workload->dormant,
 		.holder_ended = workload->holder == HOLDER_ENDED,
+		.holder_unknown = workload->holder == HOLDER_UNKNOWN,
+		.maybe_exposed = exposure_must_be_withdrawn(workload),
 		.catalog_current = catalog_is_current(workloads->catalog, NULL),
 		.member = cluster_is_member(cluster, NULL),
 		.resolved = workload_record_is_resolved(record),
@@ -98,7 +92,7 @@ static void gather(struct pass *pass)
 	};
 	facts->fenced = facts->catalog_current && workload_predates_fencing(workload);
 	count_claims(pass, record);
-	if (facts->member && !facts->releasing &&
+	if (facts->member && !facts->releasing && !facts->dormant &&
 	    (!facts->resolved || facts->taken_claims < facts->volume_count))
 		facts->admissible = admission_check_claims(workloads->admission, record,
 							   &pass->topic, &pass->obstacle) &&
@@ -123,9 +117,6 @@ void workload_pass_on(struct workload *workload, enum workload_demand demand)
 	if (demand == DEMAND_AS_BEFORE || (demand == workload->demand && demand != DEMAND_RELEASE))
 		return;
 
-	if (demand == DEMAND_RELEASE && exposure_must_be_withdrawn(workload))
-		return;
-
 	workload->demand = demand;
 	if (demand == DEMAND_RELEASE)
 		mounter_release(workloads->mounter, record->uid, record->forced);
@@ -146,144 +137,8 @@ void workload_pass_on(struct workload *workload, enum workload_demand demand)
 		device_manager_confirm(workloads->devices, record->uid);
 }
 
-static void end_part(struct write *write, enum txn_outcome outcome, const GError *error)
-{
-	struct workload *workload = workload_find(write->workloads, work_key(write->work));
-	if (error && outcome != TXN_CONFLICT && !write->error)
-		write->error = g_error_copy(error);
-	/* A store that is away comes back. A full disk needs someone to be told. */
-	if (outcome == TXN_FAILED && !error_is(error, ERROR_UNAVAILABLE) && !workload->refusal)
-		workload->refusal = g_error_copy(error);
-	workload_notify(write->workloads, workload->key);
-	if (--write->pending > 0)
-		return;
-
-	if (!write->error)
-		g_clear_error(&workload->refusal);
-	work_end(write->work, write->error);
-	g_clear_error(&write->error);
-	g_free(write);
-}
-
-static void on_catalog_written(enum txn_outcome outcome, const GError *error, void *write)
-{
-	end_part(write, outcome, error);
-}
-
-static void on_saved(enum txn_outcome outcome, const GError *error, void *data)
-{
-	struct write *write = data;
-	struct workload *workload = workload_find(write->workloads, work_key(write->work));
-	if (outcome == TXN_COMMITTED && write->edits == workload->edits) {
-		workload->saved_edits = write->edits;
-		schema_free(&workload_record_schema, g_steal_pointer(&workload->draft));
-		/* Unmounting must not wait for the other half of this step, should etcd be slow. */
-		if (workload_record(workload)->releasing)
-			workload_pass_on(workload, DEMAND_RELEASE);
-		adopt_note_saved(write->workloads);
-	}
-	end_part(write, outcome, error);
-}
-
-static bool begin_write(const struct pass *pass)
-{
-	return work_begin(pass->work,
-			  &(struct work_step){"store", .topic = TOPIC_CATALOG,
-					      .hint = "make room on the disk, or mend it",
-					      .longest_retry_ms = CATALOG_RETRY_MS});
-}
-
-/* The step has begun. Takes the change, which may be NULL. */
-static void write_both(const struct pass *pass, struct catalog_change *change)
-{
-	const struct workload *workload = pass->workload;
-	bool unsaved = !workload_is_saved(workload);
-	if (!unsaved && !change) {
-		work_end(pass->work, NULL);
-		return;
-	}
-
-	struct write *write = g_new(struct write, 1);
-	*write = (struct write){pass->workloads, pass->work, workload->edits, unsaved + !!change};
-	if (unsaved) {
-		struct txn *txn = txn_new(table_owner(pass->workloads->table));
-		txn_update(txn, pass->workloads->table, workload->key, workload->draft);
-		txn_commit(txn, on_saved, write);
-	}
-	if (change)
-		catalog_change_commit(change, on_catalog_written, write);
-}
-
-static void admit(const struct pass *pass)
-{
-	struct admission *admission = pass->workloads->admission;
-	if (!begin_write(pass))
-		return;
-	if (!pass->facts.resolved) {
-		struct workload_record *draft = workload_edit(pass->workload);
-		admission_resolve(admission, draft);
-		exposure_resolve(pass->workloads, draft);
-	}
-	write_both(pass, admission_take_claims(admission, workload_record(pass->workload)));
-}
-
-/* A claim whose volume is being changed is left for the next look. *topic gets that volume. */
-static struct catalog_change *retire_claims(const struct pass *pass, char **topic)
-{
-	struct catalog *catalog = pass->workloads->catalog;
-	const struct workload_record *record = workload_record(pass->workload);
-	struct catalog_change *change = NULL;
-	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
-		g_autofree char *key = name_join(record->namespace, intent->name);
-		const struct claim *claim = volume_claim(catalog_volume(catalog, key), record->uid);
-		if (!claim || claim->state != CLAIM_TAKEN)
-			continue;
-		if (catalog_is_changing(catalog, key)) {
-			text_set(topic, key);
-			continue;
-		}
-		g_autoptr(volume_record) volume = volume_copy(catalog_volume(catalog, key));
-		volume_claim(volume, record->uid)->state = CLAIM_UNPUBLISHING;
-		change = change ?: catalog_change_new(catalog);
-		catalog_change_volume(change, key, volume);
-	}
-	return change;
-}
-
-static void retire(const struct pass *pass)
-{
-	g_autofree char *topic = NULL;
-	struct catalog_change *change = retire_claims(pass, &topic);
-	if (!change && pass->facts.saved)
-		work_wait(pass->work,
-			  &(struct work_wait){"the store", .topic = topic, .routine = true});
-	else if (begin_write(pass))
-		write_both(pass, change);
-	else if (change)
-		catalog_change_free(change);
-}
-
-static void on_deleted(enum txn_outcome outcome, const GError *error, void *work)
-{
-	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
-}
-
-static void delete_record(const struct pass *pass)
-{
-	struct workload *workload = pass->workload;
-	if (!begin_write(pass))
-		return;
-
-	/* It is still a workload between this write and the next look. */
-	if (!workload->draft)
-		workload->draft = schema_copy(&workload_record_schema, workload_record(workload));
-	struct txn *txn = txn_new(table_owner(pass->workloads->table));
-	txn_update(txn, pass->workloads->table, workload->key, NULL);
-	txn_commit(txn, on_deleted, pass->work);
-}
-
 /* After a shutdown's release, it stays as a workload that has yet to be admitted. */
-static void keep_for_later(struct workload *workload)
+static void fall_dormant(struct workload *workload)
 {
 	struct workload_record *draft = workload_edit(workload);
 	g_clear_pointer(&draft->releasing, g_free);
@@ -307,13 +162,14 @@ static bool has_all_mounted(const struct workload *workload)
 static void note_readiness(struct pass *pass)
 {
 	struct workload *workload = pass->workload;
-	pass->mounted = has_all_mounted(workload);
+	pass->facts.mounted = has_all_mounted(workload);
 	/* A volume that is published anew has lost its read-only flag. */
-	if (!pass->mounted && workload->exposed == EXPOSED_FULLY)
+	if (!pass->facts.mounted && workload->exposed == EXPOSED_FULLY)
 		workload->exposed = EXPOSED_PERHAPS;
+	pass->facts.exposure_due = exposure_is_due(workload);
 
 	bool was_ready = workload->ready;
-	workload->ready = pass->mounted && !exposure_is_due(workload) &&
+	workload->ready = pass->facts.mounted && !workload->dormant && !pass->facts.exposure_due &&
 			  (!wants_devices(workload_record(workload)) ||
 			   device_phase_of(workload) == DEVICES_READY);
 	if (workload->ready && !was_ready)
@@ -342,27 +198,6 @@ static void wait_for_admission(const struct pass *pass)
 						  .routine = error_is(obstacle, ERROR_BUSY)});
 }
 
-/* What it waits for here has an entry of its own in `berth status`, which can stall. */
-static void wait_for_others(const struct pass *pass)
-{
-	struct workload *workload = pass->workload;
-	if (pass->mounted && exposure_is_due(workload)) {
-		exposure_take_step(workload, pass->work);
-	} else if (workload->holder == HOLDER_UNKNOWN && !pass->facts.releasing) {
-		struct work_step step = {"watch holder",
-					 .hint = "if it has ended, `berth release`"};
-		g_autoptr(GError) error = NULL;
-		if (work_begin(pass->work, &step))
-			work_end(pass->work, holder_watch(workload, &error) ? NULL : error);
-	} else if (!workload->ready) {
-		const char *reason =
-			device_manager_progress(pass->workloads->devices, workload->uid)
-				.waiting_for;
-		work_wait(pass->work,
-			  &(struct work_wait){reason ?: "its volumes", .routine = true});
-	}
-}
-
 static const char *release_reason(const struct pass *pass)
 {
 	if (pass->facts.fenced)
@@ -372,52 +207,61 @@ static const char *release_reason(const struct pass *pass)
 	return "its claims had been given up";
 }
 
-static void take_step(const struct pass *pass)
+static void watch_holder(const struct pass *pass)
 {
-	enum workload_step step = workload_next_step(&pass->facts);
-	/* One that never reached the disk need not, to be released. */
-	bool must_save = !pass->facts.saved && (pass->facts.stored || !pass->facts.releasing);
-	/* One from the store stands until a write succeeds; one from admission is found afresh. */
-	if (pass->facts.saved && step != WORKLOAD_STEP_ADMIT)
-		g_clear_error(&pass->workload->refusal);
-
-	if (step == WORKLOAD_STEP_BEGIN_RELEASE)
-		workload_begin_release(pass->workload, release_reason(pass), false);
-	else if (step == WORKLOAD_STEP_ADMIT)
-		admit(pass);
-	else if (step == WORKLOAD_STEP_RETIRE_CLAIMS)
-		retire(pass);
-	else if (step == WORKLOAD_STEP_DELETE && workload_record(pass->workload)->returns)
-		keep_for_later(pass->workload);
-	else if (step == WORKLOAD_STEP_DELETE)
-		delete_record(pass);
-	else if (step == WORKLOAD_STEP_FORGET)
-		workload_remove(pass->workload);
-	else if (must_save && begin_write(pass))
-		write_both(pass, NULL);
-	else if (step == WORKLOAD_WAIT_ADMISSION)
-		wait_for_admission(pass);
-	else if (step == WORKLOAD_WAIT_CATALOG)
-		wait_for_catalog(pass);
-	else
-		wait_for_others(pass);
+	struct work_step step = {"watch holder", .hint = "if it has ended, `berth release`"};
+	g_autoptr(GError) error = NULL;
+	if (work_begin(pass->work, &step))
+		work_end(pass->work, holder_watch(pass->workload, &error) ? NULL : error);
 }
 
-/* Whether the planner has to wait: while the workload is dormant, and while our own binds would
- * keep its drivers from unpublishing. A release is stored before anything is undone. */
-static bool take_step_aside(const struct pass *pass)
+/* What it waits for here has an entry of its own in `berth status`, which can stall. */
+static void wait_for_others(const struct pass *pass)
+{
+	const char *reason =
+		device_manager_progress(pass->workloads->devices, pass->workload->uid).waiting_for;
+	if (!pass->workload->ready)
+		work_wait(pass->work,
+			  &(struct work_wait){reason ?: "its volumes", .routine = true});
+}
+
+static void take_step(const struct pass *pass)
 {
 	struct workload *workload = pass->workload;
-	bool withdraws =
-		workload_record(workload)->releasing && exposure_must_be_withdrawn(workload);
-	if (!withdraws && !workload->dormant)
-		return false;
+	enum workload_step step = workload_next_step(&pass->facts);
+	/* One from the store stands until a write succeeds; one from admission is found afresh. */
+	if (pass->facts.saved && step != WORKLOAD_STEP_ADMIT)
+		g_clear_error(&workload->refusal);
 
-	if (withdraws && workload_is_saved(workload))
-		exposure_take_step(workload, pass->work);
-	else if (!workload_is_saved(workload) && begin_write(pass))
-		write_both(pass, NULL);
-	return true;
+	switch (step) {
+	case WORKLOAD_STEP_NONE:
+		return;
+	case WORKLOAD_STEP_SAVE:
+		return workload_save(workload, pass->work);
+	case WORKLOAD_STEP_ADMIT:
+		return workload_admit(workload, pass->work);
+	case WORKLOAD_STEP_EXPOSE:
+	case WORKLOAD_STEP_WITHDRAW:
+		return exposure_take_step(workload, pass->work);
+	case WORKLOAD_STEP_WATCH_HOLDER:
+		return watch_holder(pass);
+	case WORKLOAD_STEP_BEGIN_RELEASE:
+		return workload_begin_release(workload, release_reason(pass), false);
+	case WORKLOAD_STEP_RETIRE_CLAIMS:
+		return workload_retire_claims(workload, pass->work);
+	case WORKLOAD_STEP_FALL_DORMANT:
+		return fall_dormant(workload);
+	case WORKLOAD_STEP_DELETE:
+		return workload_delete(workload, pass->work);
+	case WORKLOAD_STEP_FORGET:
+		return workload_remove(workload);
+	case WORKLOAD_WAIT_ADMISSION:
+		return wait_for_admission(pass);
+	case WORKLOAD_WAIT_CATALOG:
+		return wait_for_catalog(pass);
+	case WORKLOAD_WAIT_OTHERS:
+		return wait_for_others(pass);
+	}
 }
 
 void workload_run(struct work *work, void *data)
@@ -426,13 +270,11 @@ void workload_run(struct work *work, void *data)
 	if (!pass.workload)
 		return;
 
-	if (!take_step_aside(&pass)) {
-		gather(&pass);
-		workload_pass_on(pass.workload, workload_demand(&pass.facts));
-		gather_progress(&pass);
-		note_readiness(&pass);
-		take_step(&pass);
-	}
+	gather(&pass);
+	workload_pass_on(pass.workload, workload_demand(&pass.facts));
+	gather_progress(&pass);
+	note_readiness(&pass);
+	take_step(&pass);
 	workload_notify(pass.workloads, work_key(work));
 	g_clear_error(&pass.obstacle);
 	g_free(pass.topic);

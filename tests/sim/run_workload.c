@@ -199,11 +199,12 @@ bool run_workload(struct world *world, struct sim_host *host, int index)
 	case WORKLOAD_STEP_FORGET:
 		workload->draft = (struct job_record){0};
 		return true;
-	default:
+	case WORKLOAD_STEP_SAVE:
 		break;
+	default:
+		return workload->demand != before;
 	}
-	if (!workload->saved &&
-	    (facts.stored || !facts.releasing || step == WORKLOAD_STEP_RETIRE_CLAIMS))
+	if (!workload->saved)
 		write_record(world, host, index, workload->draft);
 	return workload->busy || workload->demand != before;
 }
