@@ -481,6 +481,21 @@ static void a_client_that_floods_and_never_reads_is_dropped(void **state)
 	expect_service(bench);
 }
 
+static void a_client_that_opens_streams_without_end_is_dropped(void **state)
+{
+	struct bench *bench = *state;
+	connect_to_server(bench);
+	g_autoptr(GString) requests = g_string_new(NULL);
+	for (uint32_t id = 1; requests->len < 2 << 20; id += 2) {
+		const char header[FRAME_HEADER_BYTES] = {
+			0,        0,       0, NGHTTP2_HEADERS, NGHTTP2_FLAG_END_HEADERS, 0,
+			id >> 16, id >> 8, id};
+		g_string_append_len(requests, header, sizeof(header));
+	}
+	assert_false(peer_send(bench->peer, requests->str, requests->len));
+	expect_service(bench);
+}
+
 /* What this can catch, the sanitizers report. */
 static void random_frames_harm_only_their_connection(void **state)
 {
@@ -527,6 +542,7 @@ int main(void)
 		TEST(the_server_answers_each_request_as_it_deserves),
 		TEST(the_server_keeps_the_deadline_itself),
 		TEST(a_client_that_floods_and_never_reads_is_dropped),
+		TEST(a_client_that_opens_streams_without_end_is_dropped),
 		TEST(random_frames_harm_only_their_connection),
 	};
 	signal(SIGPIPE, SIG_IGN);
