@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
+#include "drivers/host/resource_api.h"
 #include "loop/loop.h"
 
-#define RESOURCE_API "resource.k8s.io/v1"
 #define CLIENT_TIMEOUT_SECONDS 30
 #define CLIENT_MAX_REPLY_BYTES (16 << 20)
 

@@ -5,8 +5,8 @@
 #include "base/each.h"
 #include "base/json.h"
 #include "base/strmap.h"
-#include "drivers/host/client.h"
-#include "drivers/host/scan.h"
+#include "drivers/host/node.h"
+#include "drivers/host/resource_api.h"
 
 static void add_text(json_t *attributes, const char *name, const char *value)
 {
