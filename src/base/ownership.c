@@ -5,6 +5,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #define SCHEMA_TYPE struct ownership
 const struct schema ownership_schema = SCHEMA({
@@ -64,5 +65,7 @@ bool ownership_check(const struct ownership *ownership, GError **error)
 
 bool ownership_is_empty(const struct ownership *ownership)
 {
-	return schema_equal(&ownership_schema, ownership, &(struct ownership){0});
+	return text_is_empty(ownership->owner) && text_is_empty(ownership->group) &&
+	       text_is_empty(ownership->mode) && text_is_empty(ownership->sub_path) &&
+	       text_is_empty(ownership->fs_group);
 }
