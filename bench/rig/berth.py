@@ -66,7 +66,8 @@ class Berth(Host):
     def helper_pids(self):
         """The built-in driver, and the process that keeps its log."""
         [driver] = self.api.call("GET", "/v1/plugins/local")["processes"]
-        return [driver["pid"], *find_processes("--log", self.root / f"supervised/{driver['id']}/log")]
+        log = self.root / "supervised" / driver["id"] / "log"
+        return [driver["pid"], *find_processes("--log", log)]
 
     def cli(self, *arguments):
         subprocess.run([self.programs / "berth", "--root", self.root, *arguments], check=True,
@@ -117,7 +118,8 @@ class Berth(Host):
         """Until the API shows the plugin healthy, which is after the plugin has been told."""
         self.calls.skip()
         process, _ = self.start_driver(name, self.root / "plugins_registry")
-        wait_until(lambda: self.api.call("GET", f"/v1/plugins/{name}")["healthy"], name, FREE_POLL_S)
+        wait_until(lambda: self.api.call("GET", f"/v1/plugins/{name}")["healthy"], name,
+                   FREE_POLL_S)
         usable = now()
         elapsed_s = usable - self.calls.wait_for("Announce")
         self.calls.wait_for("NotifyRegistrationStatus")

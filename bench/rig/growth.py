@@ -19,8 +19,8 @@ def cycles(berth, wants, runs):
 
 
 def settle(berth):
-    wait_until(lambda: berth.api.call("GET", "/v1/status")["unsettledCount"] == 0, "berth to settle",
-               pause_s=0.05)
+    wait_until(lambda: berth.api.call("GET", "/v1/status")["unsettledCount"] == 0,
+               "berth to settle", pause_s=0.05)
     # Otherwise the next commits would also write out what the set-up left in the page cache.
     os.sync()
 

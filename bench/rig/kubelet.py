@@ -110,7 +110,8 @@ class Kubelet(Host):
 
     def start_containerd(self):
         self.write("cni/loopback.conf", {"cniVersion": "0.3.1", "name": "lo", "type": "loopback"})
-        file = self.write("containerd.toml", CONTAINERD.format(directory=self.directory, image=IMAGE))
+        file = self.write("containerd.toml",
+                          CONTAINERD.format(directory=self.directory, image=IMAGE))
         self.helpers.append(self.processes.start("containerd", "--config", file).pid)
         wait_until(Path("/run/containerd/containerd.sock").exists, "containerd")
         run("ctr", "-n", "k8s.io", "images", "import", self.make_image())

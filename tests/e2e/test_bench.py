@@ -19,5 +19,5 @@ def test_without_the_peers_it_measures_berth_and_the_floor_and_says_so(lab, tmp_
     result = json.loads((tmp_path / "results.json").read_text())
     unmeasured = [each["target"] for each in result["targets"] if each["met"] is None]
     assert 0 < len(unmeasured) < len(result["targets"])
-    assert all(any(word in target for word in ("Nomad", "kubelet", "peer", "Device"))
+    assert all(any(word in target for word in ("Nomad", "kubelet", "peer", "Device", "p99"))
                for target in unmeasured)

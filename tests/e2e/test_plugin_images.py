@@ -1,5 +1,5 @@
-"""Drivers that berthd runs from images, on a real Podman. The image is made here: it holds a script,
-and gets its programs from the host through --mount."""
+"""Drivers that berthd runs from images, on a real Podman. The image is made here: it holds a
+script, and gets its programs from the host through --mount."""
 
 import os
 import signal

@@ -120,7 +120,8 @@ def test_a_killed_driver_is_unhealthy_and_its_return_cuts_every_back_off_short(l
 
 def test_an_announced_driver_gets_the_halves_that_it_really_serves(lab, node):
     for name, halves in [("whole", ["controller", "node"]), ("half", ["node"])]:
-        assert lab.driver(node, name, add=False, halves=halves).announce().verdict().plugin_registered
+        registrar = lab.driver(node, name, add=False, halves=halves).announce()
+        assert registrar.verdict().plugin_registered
     wait_health(node, BOTH_HALVES, "whole")
     wait_health(node, {"csi-node": True}, "half")
     assert "announces itself" in node.fails("plugin", "remove", "whole")

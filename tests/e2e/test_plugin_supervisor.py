@@ -85,7 +85,8 @@ def test_two_halves_run_and_are_upgraded_apart(lab, node):
 def test_output_is_kept_and_bounded_while_the_daemon_is_down(node, backend, tmp_path):
     go, done = tmp_path / "go", tmp_path / "done"
     os.mkfifo(go)
-    script = f'(read _ <{go}; seq 700000 && printf "last\\033[0m\\n" >&2 && touch {done}) & exec "$@"'
+    chatter = f'read _ <{go}; seq 700000 && printf "last\\033[0m\\n" >&2 && touch {done}'
+    script = f'({chatter}) & exec "$@"'
     run(node, ["sh", "-c", script, "sh", *backend.command()])
     node.crash()
     go.write_text("\n")
