@@ -205,6 +205,7 @@ static void award(struct consumer *consumer, const struct demand *demand, GPtrAr
 			continue;
 		grant->claim->allocation =
 			demand_allocation(demand, fresh_count++, manager->boot_id);
+		grant->claim->allocation->node = g_strdup(manager->host->node);
 		inventory_take(manager->inventory, grant->claim->allocation);
 	}
 	if (!consumer->has_asked)

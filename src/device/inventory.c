@@ -142,26 +142,32 @@ static void refresh_pool(const struct driver *driver, struct pool *pool)
 		refresh_device(driver, device);
 }
 
+static void count_device(struct driver *driver, const char *pool, const char *name, int change)
+{
+	g_autofree char *key = device_key(pool, name);
+	int count = GPOINTER_TO_INT(g_hash_table_lookup(driver->taken, key)) + change;
+	g_assert(count >= 0);
+	if (count > 0)
+		g_hash_table_insert(driver->taken, g_strdup(key), GINT_TO_POINTER(count));
+	else
+		g_hash_table_remove(driver->taken, key);
+
+	const struct shelf *shelf = g_hash_table_lookup(driver->shelves, pool);
+	struct device *device =
+		shelf && shelf->pool ? g_hash_table_lookup(shelf->pool->by_name, name) : NULL;
+	if (device)
+		refresh_device(driver, device);
+}
+
 static void count_taken(struct inventory *inventory, const struct allocation *allocation,
 			int change)
 {
 	ARRAY_FOR_EACH(struct allocated_device, result, allocation ? allocation->results : NULL) {
 		struct driver *driver = driver_named(inventory, result->driver);
-		g_autofree char *key = device_key(result->pool, result->device);
-		int count = GPOINTER_TO_INT(g_hash_table_lookup(driver->taken, key)) + change;
-		g_assert(count >= 0);
-		if (count > 0)
-			g_hash_table_insert(driver->taken, g_strdup(key), GINT_TO_POINTER(count));
-		else
-			g_hash_table_remove(driver->taken, key);
-
-		const struct shelf *shelf = g_hash_table_lookup(driver->shelves, result->pool);
-		struct device *device =
-			shelf && shelf->pool
-				? g_hash_table_lookup(shelf->pool->by_name, result->device)
-				: NULL;
-		if (device)
-			refresh_device(driver, device);
+		const char *renamed = allocation_renamed_pool(allocation, result, inventory->node);
+		count_device(driver, result->pool, result->device, change);
+		if (renamed)
+			count_device(driver, renamed, result->device, change);
 	}
 }
 

@@ -158,6 +158,7 @@ const struct schema preparation_schema = SCHEMA({
 
 #define SCHEMA_TYPE struct allocation
 const struct schema allocation_schema = SCHEMA({
+	FIELD_STRING("node", node),
 	FIELD_LIST("results", results, &allocated_device_schema),
 	FIELD_LIST("config", config, &device_config_schema),
 	FIELD_MAP("classes", classes),
@@ -243,6 +244,14 @@ struct reservation *claim_reservation(const struct resource_claim *claim, const 
 		if (g_str_equal(reservation->uid, uid))
 			return reservation;
 	return NULL;
+}
+
+const char *allocation_renamed_pool(const struct allocation *allocation,
+				    const struct allocated_device *result, const char *node)
+{
+	bool renamed =
+		text_equal(result->pool, allocation->node) && !g_str_equal(result->pool, node);
+	return renamed ? node : NULL;
 }
 
 bool requests_cover(char *const *requests, const char *name)

@@ -132,6 +132,7 @@ struct preparation {
 };
 
 struct allocation {
+	char *node;              /* as it was called then */
 	GPtrArray *results;      /* of struct allocated_device */
 	GPtrArray *config;       /* of struct device_config */
 	GHashTable *classes;     /* by request */
@@ -167,6 +168,11 @@ void object_meta_init(struct object_meta *meta, const char *namespace, const cha
 /* These take NULL for the claim. */
 const struct allocation *claim_allocation(const struct resource_claim *claim);
 struct reservation *claim_reservation(const struct resource_claim *claim, const char *uid);
+
+/* Drivers name their pool after the node, so a device changes pool when the node is renamed. This
+ * is the pool in which an allocated device may have reappeared, or NULL. */
+const char *allocation_renamed_pool(const struct allocation *allocation,
+				    const struct allocated_device *result, const char *node);
 
 /* Whether `name`, a "request" or a "request/alternative", is covered by a list of such names. An
  * empty list covers everything. */

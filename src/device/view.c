@@ -182,10 +182,20 @@ void device_manager_describe(struct device_manager *manager, const char *uid, js
  * The inventory
  */
 
+struct listing {
+	json_t *entries;
+	const char *node;
+};
+
+static char *entry_key(const char *driver, const char *pool, const char *name)
+{
+	return g_strjoin(" ", driver, pool, name, NULL);
+}
+
 /* Finds or adds a device in an object of entries. */
 static json_t *entry_for(json_t *entries, const char *driver, const char *pool, const char *name)
 {
-	g_autofree char *key = g_strjoin(" ", driver, pool, name, NULL);
+	g_autofree char *key = entry_key(driver, pool, name);
 	if (!json_object_get(entries, key))
 		json_object_set_new(entries, key,
 				    json_pack("{sssssssss[]s[]}", "driver", driver, "pool", pool,
@@ -216,12 +226,21 @@ static void describe_device(const struct device_manager *manager, const struct d
 					 device->taints));
 }
 
-static void add_holders(const char *key, const void *record, void *entries)
+static json_t *held_entry(const struct listing *listing, const struct allocation *allocation,
+			  const struct allocated_device *result)
+{
+	const char *renamed = allocation_renamed_pool(allocation, result, listing->node);
+	g_autofree char *key = entry_key(result->driver, renamed ?: result->pool, result->device);
+	return json_object_get(listing->entries, key)
+		       ?: entry_for(listing->entries, result->driver, result->pool, result->device);
+}
+
+static void add_holders(const char *key, const void *record, void *listing)
 {
 	const struct resource_claim *claim = record;
 	ARRAY_FOR_EACH(struct allocated_device, result,
 		       claim->allocation ? claim->allocation->results : NULL) {
-		json_t *entry = entry_for(entries, result->driver, result->pool, result->device);
+		json_t *entry = held_entry(listing, claim->allocation, result);
 		json_array_append_new(json_object_get(entry, "allocatedTo"), json_string(key));
 		ARRAY_FOR_EACH(struct reservation, reservation, claim->reservations)
 			json_array_append_new(
@@ -244,7 +263,8 @@ json_t *device_manager_list_devices(struct device_manager *manager)
 			describe_device(manager, device,
 					entry_for(entries, pool->driver, pool->name, device->name));
 	/* This also adds those that are allocated and no longer published. */
-	table_each(manager->claim_table, add_holders, entries);
+	table_each(manager->claim_table, add_holders,
+		   &(struct listing){entries, manager->host->node});
 
 	g_autoptr(GPtrArray) keys = g_ptr_array_new();
 	const char *key;

@@ -166,3 +166,18 @@ def test_crashes_at_random_moments_never_share_a_device_or_disturb_a_holder(node
     uid = kept["resourceClaims"][0]["uid"]
     assert list(dra.prepared) == [uid]
     assert all(call.request.claims[0].uid != uid for call in dra.calls(UNPREPARE))
+
+
+def test_a_device_stays_taken_when_the_node_gets_another_name(node):
+    plugin = DevicePlugin(node, devices=1).join()
+    acquire(node, "holder", plugin.name)
+    node.stop()
+    node.name = "renamed"
+    node.start()
+    plugin.join()
+    acquire(node, "second", plugin.name, wait=False)
+    wait_waiting(node, "second", "1 in use")
+    assert [(each["pool"], each["workloads"]) for each in node.api.get("/v1/devices")] == [
+        ("renamed", ["default/holder"])]
+    node.release("holder")
+    node.wait_ready("second")
