@@ -51,6 +51,20 @@ static void on_registered(bool changed, const GError *error, void *data)
 		rpc_reply(data, &empty.base);
 }
 
+/* No call names its resource. So a plugin that comes back under another name would also answer for
+ * the old one, and each of its devices could be had twice. */
+static void evict_others(struct registry *registry, const char *resource, const char *path)
+{
+	g_autofree const char **names = registry_names(registry);
+	STRV_FOR_EACH(name, names) {
+		const struct plugin_instance *other = roster_find_socket(
+			registry_roster(registry, name), PLUGIN_BIT(PLUGIN_DEVICE), path);
+		if (other && !g_str_equal(name, resource))
+			registry_deregister(registry, name, PLUGIN_BIT(PLUGIN_DEVICE), other->id,
+					    NULL, NULL);
+	}
+}
+
 static void handle_register(struct rpc_exchange *exchange, const void *message, void *data)
 {
 	struct kubelet_socket *socket = data;
@@ -72,6 +86,7 @@ static void handle_register(struct rpc_exchange *exchange, const void *message, 
 		.version = DEVICE_PLUGIN_VERSION,
 	};
 	unsigned int types = PLUGIN_BIT(PLUGIN_DEVICE);
+	evict_others(socket->registry, request->resource_name, path);
 	registry_deregister(socket->registry, request->resource_name, types, NULL, NULL, NULL);
 	registry_register(socket->registry, request->resource_name, types, &instance, on_registered,
 			  exchange);

@@ -118,3 +118,21 @@ def test_a_holder_is_untouched_when_its_plugin_returns_late_after_a_crash(node):
     plugin.join()
     assert "IDS=p0" in alias_edits(node.wait_ready("second"))["env"]
     assert plugin.count("PreStartContainer") == 3
+
+
+def test_a_socket_serves_only_the_resource_that_registered_it_last(node):
+    old = DevicePlugin(node, devices=1).join()
+    old.kill()
+    new = DevicePlugin(node, "example.org/port", devices=1).join()
+    acquire(node, "a", new.name)
+    acquire(node, "b", old.name, wait=False)
+    wait_waiting(node, "b", "away")
+    assert [each["name"] for each in node.api.get("/v1/plugins") if each["type"] == "device"] == [
+        new.name]
+
+
+def test_a_plugin_may_take_over_the_socket_of_one_that_still_runs(node):
+    old = DevicePlugin(node, devices=1).join()
+    new = DevicePlugin(node, devices=2).join()
+    acquire(node, "w", f"{PORT}:2")
+    assert (old.count("Allocate"), new.count("Allocate")) == (0, 1)
