@@ -209,15 +209,15 @@ void device_manager_confirm(struct device_manager *manager, const char *uid)
 	consumer_wake(consumer);
 }
 
-/* Ends the back-off and the call in flight of each claim that is the workload's alone. */
+/* Ends the back-off and the call in flight of each of its claims. Those who stay have the call
+ * made again. */
 static void hurry(struct consumer *consumer)
 {
 	struct device_manager *manager = consumer->manager;
 	workqueue_retry(manager->consumer_work, consumer->uid);
 	ARRAY_FOR_EACH(char, key, consumer->held) {
-		const struct resource_claim *claim = table_get(manager->claim_table, key);
 		const struct live_claim *live = g_hash_table_lookup(manager->claims, key);
-		if (live->call && claim->reservations->len == 1)
+		if (live->call)
 			rpc_call_cancel(live->call->rpc);
 		workqueue_retry(manager->claim_work, key);
 	}

@@ -8,7 +8,7 @@ from support.devices import (acquire, alias_edits, devices, given, put_claim, re
                              wait_waiting)
 from support.dra_driver import PREPARE, UNPREPARE, DraDriver, pb
 from support.script import ALWAYS
-from support.wait import stays
+from support.wait import stays, wait_until
 
 
 @pytest.fixture
@@ -173,6 +173,18 @@ def test_a_release_by_force_does_not_wait_for_a_call_that_hangs(node, dra):
     hung.wait()
     node.cli("release", "w", "--force")
     assert dra.steps() == [PREPARE, UNPREPARE]
+
+
+def test_a_release_by_force_does_not_wait_for_a_call_that_others_share(node, dra):
+    put_claim(node, "shared")
+    hung = dra.hold(PREPARE)
+    acquire(node, "stays", claims=["shared"], wait=False)
+    hung.wait()
+    acquire(node, "goes", claims=["shared"], wait=False)
+    wait_until(lambda: devices(node)["d0"]["workloads"] == ["default/stays", "default/goes"])
+    node.cli("release", "goes", "--force", "--timeout=20s")
+    node.wait_ready("stays")
+    assert UNPREPARE not in dra.steps()
 
 
 def test_thirty_workloads_come_and_go_at_once(node):
