@@ -144,10 +144,18 @@ static size_t stem_length(const char *name)
 	return length;
 }
 
-static bool is_given(const GPtrArray *nodes, const char *path)
+static bool leads_to(const char *path, const struct stat *file)
+{
+	struct stat found;
+	return path && stat(path, &found) == 0 && found.st_dev == file->st_dev &&
+	       found.st_ino == file->st_ino;
+}
+
+/* By the file and not by its numbers, since programs choose a device by its name. */
+static bool is_given(const GPtrArray *nodes, const struct stat *file)
 {
 	ARRAY_FOR_EACH(struct given_node, node, nodes)
-		if (is_same_device(path, &node->wanted))
+		if (leads_to(node->path, file) || leads_to(node->source, file))
 			return true;
 	return false;
 }
@@ -166,7 +174,7 @@ static void hide_siblings(GHashTable **covers, const GPtrArray *nodes, const cha
 		g_autofree char *sibling = g_build_filename(directory, name, NULL);
 		struct stat found;
 		if (stat(sibling, &found) == 0 && (found.st_mode & S_IFMT) == (mode & S_IFMT) &&
-		    !is_given(nodes, sibling))
+		    !is_given(nodes, &found))
 			omit(covers, directory, name);
 	}
 }

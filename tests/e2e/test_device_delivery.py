@@ -41,6 +41,11 @@ def test_a_command_sees_its_own_node_and_not_the_siblings(node, dra, tmp_path):
     wait_until(lambda: len(dra.prepared) == 1, "the device to be taken back")
 
 
+def test_a_sibling_is_hidden_even_if_it_has_the_numbers_of_a_given_node(node, dra, tmp_path):
+    dra.edits["d0"]["deviceNodes"].append({"path": "/dev/zero"})
+    assert run(node, f"ls {tmp_path}/dev") == ["acc0", "accctl", "other1"]
+
+
 def test_nodes_mounts_and_groups_are_applied_for_another_user(node, dra, tmp_path):
     (tmp_path / "lib").mkdir(0o777)
     (tmp_path / "lib/firmware").write_text("v1")
