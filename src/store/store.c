@@ -46,8 +46,7 @@ void store_request_free(struct store_request *request)
 
 void store_request_compare(struct store_request *request, const char *key, int64_t revision)
 {
-	STORE_FOR_EACH_COMPARE(earlier, request)
-	{
+	STORE_FOR_EACH_COMPARE(earlier, request) {
 		if (earlier->revision == revision && g_str_equal(earlier->key, key))
 			return;
 	}
@@ -60,8 +59,7 @@ void store_request_write(struct store_request *request, const struct store_write
 	struct store_write copy = *write;
 	copy.key = g_strdup(write->key);
 	copy.value = g_strdup(write->value);
-	STORE_FOR_EACH_WRITE(earlier, request)
-	{
+	STORE_FOR_EACH_WRITE(earlier, request) {
 		if (g_str_equal(earlier->key, copy.key)) {
 			write_clear(earlier);
 			*earlier = copy;
@@ -76,9 +74,9 @@ static size_t request_size_bytes(const struct store_request *request)
 	size_t size_bytes = 0;
 	/* etcd is sent each compared key twice: to compare it, and to read it if that fails. */
 	STORE_FOR_EACH_COMPARE(compare, request)
-	size_bytes += 2 * strlen(compare->key);
+		size_bytes += 2 * strlen(compare->key);
 	STORE_FOR_EACH_WRITE(write, request)
-	size_bytes += strlen(write->key) + strlen(write->value ?: "");
+		size_bytes += strlen(write->key) + strlen(write->value ?: "");
 	return size_bytes;
 }
 
