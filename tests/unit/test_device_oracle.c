@@ -202,7 +202,7 @@ static struct inventory *inventory_for(const struct model *model)
 		g_autoptr(GPtrArray) results = g_ptr_array_new();
 		g_ptr_array_add(results, &(struct allocated_device){"r", "d", "p", name});
 		if (model->devices[d].taken)
-			inventory_take(inventory, &(struct allocation){results});
+			inventory_take(inventory, &(struct allocation){.results = results});
 		if (model->devices[d].unhealthy)
 			health_list_add(health, "p", name, &(struct health_report){HEALTH_BAD});
 		json_array_append_new(devices, device_json(&model->devices[d], d));
