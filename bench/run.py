@@ -18,35 +18,21 @@ from pathlib import Path
 from rig import compare, growth, report
 from rig.berth import Berth
 from rig.chart import chart
+from rig.host import Host
 from rig.kubelet import Kubelet
 from rig.nomad import Nomad
+from rig.sizes import QUICK, Sizes
+from rig.tools import Json, Samples
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-PEERS = {"nomad": Nomad, "kubelet": Kubelet}
+PEERS: dict[str, type[Host]] = {"nomad": Nomad, "kubelet": Kubelet}
 GROWTH = {"claims": growth.claims, "churn": growth.churn, "devices": growth.devices,
           "status": growth.status_under_load, "mounts": growth.real_mounts}
 PARTS = ["floor", "berth", *PEERS, *GROWTH]
 NEED_ROOT = [*PEERS, "devices"]
 
 
-@dataclasses.dataclass
-class Sizes:
-    runs: int = 200
-    peer_runs: int = 20
-    many: int = 100
-    claims: tuple = (100, 1000, 10000)
-    cycles: int = 100000
-    devices: tuple = (10, 1000)
-    burst: int = 1000
-    settle_s: float = 3
-    idle_s: float = 30  # two of berth's probe intervals
-    peer_idle_s: float = 5
-
-
-QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1)
-
-
-def parse_arguments():
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--programs", type=Path, default=REPOSITORY / "build/release")
@@ -62,7 +48,7 @@ def parse_arguments():
     return arguments
 
 
-def run_isolated(arguments):
+def run_isolated(arguments: argparse.Namespace) -> int:
     """The state is removed from out here, where nothing is mounted in it."""
     arguments.output.mkdir(parents=True, exist_ok=True)
     state = tempfile.mkdtemp(prefix="state.", dir=arguments.output.resolve())
@@ -75,27 +61,30 @@ def run_isolated(arguments):
     return status
 
 
-def obstacle(part):
+def obstacle(part: str) -> str | None:
     in_user_namespace = Path("/proc/self/uid_map").read_text().split()[2] == "1"
     if part in NEED_ROOT and in_user_namespace:
         return "it needs root"
-    missing = [name for name in getattr(PEERS.get(part), "needs", []) if not shutil.which(name)]
+    missing = [name for name in PEERS.get(part, Berth).needs if not shutil.which(name)]
     return f"the PATH has no {', '.join(missing)}" if missing else None
 
 
-def measure(part, programs, directory, sizes, versions):
+def measure(part: str, programs: Path, directory: Path, sizes: Sizes,
+            versions: dict[str, str]) -> tuple[str, Samples]:
     """Returns the host that the samples are of, and the samples."""
     if part == "floor":
         return part, compare.floor(programs, directory, sizes)
     with PEERS.get(part, Berth)(programs, directory) as host:
-        versions[host.name] = host.start().version()
-        samples = GROWTH.get(part, compare.measure)(host, sizes)
-        if part == "berth":
-            samples.update(compare.other_ways(host, sizes))
-        return host.name, samples
+        host.start()
+        versions[host.name] = host.version()
+        if not isinstance(host, Berth):
+            return host.name, compare.measure(host, sizes)
+        if part in GROWTH:
+            return host.name, GROWTH[part](host, sizes)
+        return host.name, {**compare.measure(host, sizes), **compare.other_ways(host, sizes)}
 
 
-def describe_machine(state):
+def describe_machine(state: Path) -> Json:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     filesystem = subprocess.check_output(["findmnt", "-no", "FSTYPE", "-T", state], text=True)
     return {"cpu": model[1] if model else os.uname().machine, "cores": os.cpu_count(),
@@ -103,7 +92,7 @@ def describe_machine(state):
             "loadBefore": round(os.getloadavg()[0], 2)}
 
 
-def main(arguments):
+def main(arguments: argparse.Namespace) -> None:
     sizes = QUICK if arguments.quick else Sizes()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -111,7 +100,7 @@ def main(arguments):
     state = Path(tempfile.mkdtemp(prefix=""))
     subprocess.run(["mount", "--bind", arguments.state, state], check=True)
 
-    result: dict = {"machine": describe_machine(state), "sizes": dataclasses.asdict(sizes),
+    result: Json = {"machine": describe_machine(state), "sizes": dataclasses.asdict(sizes),
                     "versions": {}, "skipped": {}, "figures": {"berth": {}}}
     for part in arguments.parts or PARTS:
         if reason := obstacle(part):
@@ -135,4 +124,6 @@ def main(arguments):
 
 if __name__ == "__main__":
     parsed = parse_arguments()
-    sys.exit(main(parsed) if parsed.state else run_isolated(parsed))
+    if not parsed.state:
+        sys.exit(run_isolated(parsed))
+    main(parsed)

@@ -4,30 +4,32 @@ import contextlib
 import os
 import signal
 import subprocess
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from rig.host import DRIVER_NAME, Host
-from rig.tools import Http, find_processes, in_parallel, now, wait_until
+from rig.tools import Http, Json, Process, find_processes, in_parallel, now, wait_until
 
 SPACE = "/v1/namespaces/default"
 # berth's API has no way to wait for a volume to be free.
 FREE_POLL_S = 0.0002
 
 
-def wanting(*volumes, **more):
+def wanting(*volumes: str, **more: object) -> Json:
     return {"holder": {"type": "manual"}, "volumes": [{"name": name} for name in volumes], **more}
 
 
 class Berth(Host):
     name = "berth"
 
-    def __init__(self, programs, directory):
+    def __init__(self, programs: Path, directory: Path) -> None:
         super().__init__(programs, directory)
         self.root = directory / "root"
         self.socket = self.root / "berth.sock"
         self.api = Http(self.socket)
-        self.holders = {}
+        self.holders: dict[str, Process] = {}
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         """What berthd starts is made to outlive it."""
         supervised = []
         with contextlib.suppress(OSError):
@@ -39,62 +41,61 @@ class Berth(Host):
             os.kill(pid, signal.SIGKILL)
         subprocess.run(["umount", "--lazy", self.root], stderr=subprocess.DEVNULL)
 
-    def version(self):
-        return self.api.call("GET", "/v1/status")["version"]
+    def version(self) -> str:
+        return str(self.api.call("GET", "/v1/status")["version"])
 
-    def launch(self):
+    def launch(self) -> None:
         self.api.close()
         self.daemon = self.processes.start(self.programs / "berthd", "--root", self.root,
                                            "--node", "bench", "--cdi-dir", self.directory / "cdi")
 
-    def has_plugin(self, name):
+    def has_plugin(self, name: str) -> bool:
         return any(entry["name"] == name and entry["healthy"]
                    for entry in self.api.call("GET", "/v1/plugins"))
 
-    def start(self):
+    def start(self) -> None:
         self.launch()
         wait_until(lambda: self.has_plugin("local"), "berthd and its built-in driver")
         self.add_driver(DRIVER_NAME)
-        return self
 
-    def add_driver(self, name):
+    def add_driver(self, name: str) -> Process:
         process, socket = self.start_driver(name)
         self.api.call("POST", f"/v1/plugins/{name}/instances",
                       {"socket": str(socket), "settings": {"verifyMounts": False}})
         return process
 
-    def helper_pids(self):
+    def helper_pids(self) -> list[int]:
         """The built-in driver, and the process that keeps its log."""
         [driver] = self.api.call("GET", "/v1/plugins/local")["processes"]
         log = self.root / "supervised" / driver["id"] / "log"
         return [driver["pid"], *find_processes("--log", log)]
 
-    def cli(self, *arguments):
+    def cli(self, *arguments: str) -> None:
         subprocess.run([self.programs / "berth", "--root", self.root, *arguments], check=True,
                        stdout=subprocess.DEVNULL)
 
-    def for_each(self, job, items):
+    def for_each(self, job: Callable[[Http, str], object], items: Iterable[str]) -> None:
         self.api.close()
         in_parallel(self.socket, job, items)
 
-    def register(self, volumes, plugin=DRIVER_NAME):
+    def register(self, volumes: list[str], plugin: str = DRIVER_NAME) -> None:
         self.for_each(lambda api, name: api.call("PUT", f"{SPACE}/volumes/{name}",
                                                  {"plugin": plugin, "handle": name}), volumes)
 
-    def create_local(self, volumes):
+    def create_local(self, volumes: list[str]) -> None:
         self.for_each(lambda api, name: api.call("PUT", f"{SPACE}/volumes/{name}",
                                                  {"plugin": "local"}), volumes)
 
-    def hold(self, volumes):
+    def hold(self, volumes: list[str]) -> None:
         """One workload for each."""
         self.for_each(lambda api, name: api.call("PUT", f"{SPACE}/workloads/{name}", wanting(name)),
                       volumes)
 
-    def cycle(self, wants, name="cycle", api=None):
+    def cycle(self, wants: Json, name: str = "cycle", api: Http | None = None) -> None:
         (api or self.api).call("PUT", f"{SPACE}/workloads/{name}", wants)
         (api or self.api).call("DELETE", f"{SPACE}/workloads/{name}")
 
-    def request(self, name, volumes):
+    def request(self, name: str, volumes: list[str]) -> float:
         self.holders[name] = self.processes.start("/bin/sleep", "infinity")
         wants = wanting(*volumes, holder={"type": "process", "pid": self.holders[name].pid})
         self.api.call("GET", "/v1/status")
@@ -102,19 +103,19 @@ class Berth(Host):
         self.api.call("PUT", f"{SPACE}/workloads/{name}", wants)
         return began
 
-    def holder(self, name):
+    def holder(self, name: str) -> int:
         return self.holders[name].pid
 
-    def wait_free(self, volume):
+    def wait_free(self, volume: str) -> float:
         wait_until(lambda: not self.api.call("GET", f"{SPACE}/volumes/{volume}")["claims"],
                    f"{volume} to be free", FREE_POLL_S)
         return now()
 
-    def forget(self, name):
+    def forget(self, name: str) -> None:
         self.processes.kill(self.holders.pop(name))
         self.api.call("DELETE", f"{SPACE}/workloads/{name}")
 
-    def registration(self, name):
+    def registration(self, name: str) -> float:
         """Until the API shows the plugin healthy, which is after the plugin has been told."""
         self.calls.skip()
         process, _ = self.start_driver(name, self.root / "plugins_registry")
@@ -126,10 +127,3 @@ class Berth(Host):
         (self.root / f"plugins_registry/{name}-reg.sock").unlink()
         self.processes.kill(process)
         return elapsed_s
-
-    def restart(self):
-        self.processes.kill(self.daemon)
-        self.calls.skip()
-        began = now()
-        self.launch()
-        return began

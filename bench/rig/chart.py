@@ -3,12 +3,13 @@
 from html import escape
 
 from rig.report import COMPARED, look_up, quantity
+from rig.tools import Json
 
 COLOURS = {"berth": "#0b6bcb", "nomad": "#7a8794", "kubelet": "#b4bdc6"}
 WIDTH, LEFT, LONGEST_BAR, ROW = 720, 80, 540, 18
 
 
-def chart(result):
+def chart(result: Json) -> str:
     parts, y = [], 8
     for figure, title, unit in COMPARED:
         values = {host: value for host in COLOURS

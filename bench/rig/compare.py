@@ -3,37 +3,37 @@
 import random
 import subprocess
 import time
+from pathlib import Path
 
-from rig.berth import SPACE, wanting
-from rig.host import Host
-from rig.tools import now, rss_bytes, timed, wait_until, wakeups_per_second
+from rig.berth import SPACE, Berth, wanting
+from rig.host import Host, Rig
+from rig.sizes import Sizes
+from rig.tools import Samples, now, rss_bytes, timed, wait_until, wakeups_per_second
 
 # Lets a host finish its bookkeeping, so that no sample pays for the one before.
 REST_S = 0.02
 
 
-def names(prefix, start, stop=None):
+def names(prefix: str, start: int, stop: int | None = None) -> list[str]:
     return [f"{prefix}{i}" for i in (range(start) if stop is None else range(start, stop))]
 
 
-def rest(host, loop_s=0.1):
+def rest(host: Host, loop_s: float = 0.1) -> None:
     """kubelet's loops tick, so a sample must not always start at the same point between ticks."""
     time.sleep(REST_S + (0 if host.name == "berth" else random.uniform(0, loop_s)))
 
 
-def idle(host, sizes):
+def idle(host: Host, sizes: Sizes) -> Samples:
     time.sleep(sizes.settle_s)
-    figures = {"rss": [rss_bytes(host.daemon.pid)]}
-    if host.name == "berth":
-        figures["rss_all"] = [rss_bytes(host.daemon.pid, *host.helper_pids())]
-    else:
+    figures: Samples = {"rss": [rss_bytes(host.daemon.pid)]}
+    if helpers := host.helper_pids():
+        figures["rss_all"] = [rss_bytes(host.daemon.pid, *helpers)]
+    if host.name != "berth":
         figures["wakeups"] = [wakeups_per_second(host.daemon.pid, sizes.peer_idle_s)]
-    if host.name == "kubelet":
-        figures["rss_all"] = [rss_bytes(host.daemon.pid, *host.helpers)]
     return figures
 
 
-def one_volume(host, runs):
+def one_volume(host: Host, runs: int) -> Samples:
     host.register(["one"])
     up, down = [], []
     for name in names("one-", runs + 1):
@@ -50,7 +50,7 @@ def one_volume(host, runs):
     return {"publish": up[1:], "free": down[1:]}
 
 
-def many_volumes(host, volumes, runs):
+def many_volumes(host: Host, volumes: list[str], runs: int) -> Samples:
     up, down = [], []
     for name in names("many-", runs):
         rest(host)
@@ -65,7 +65,7 @@ def many_volumes(host, volumes, runs):
     return {"many_up": up, "many_down": down}
 
 
-def restarts(host, volumes, runs):
+def restarts(host: Host, volumes: list[str], runs: int) -> Samples:
     host.request("kept", volumes)
     pid = host.holder("kept")
     samples = []
@@ -79,7 +79,7 @@ def restarts(host, volumes, runs):
     return {"restart": samples}
 
 
-def registrations(host, runs):
+def registrations(host: Host, runs: int) -> Samples:
     samples = []
     for name in names("late-", runs):
         rest(host, 1)
@@ -87,7 +87,7 @@ def registrations(host, runs):
     return {"registration": samples}
 
 
-def measure(host, sizes):
+def measure(host: Host, sizes: Sizes) -> Samples:
     runs = sizes.runs if host.name == "berth" else sizes.peer_runs
     few = max(runs // 10, 3)
     volumes = names("many", sizes.many)
@@ -95,16 +95,18 @@ def measure(host, sizes):
     host.register(volumes)
     figures.update(many_volumes(host, volumes, few))
     if host.name == "nomad":
-        return {**figures, "registration": [host.plugin_start_s]}
+        # It takes many seconds over a plugin, and its restart is not measured.
+        return {**figures, **registrations(host, 1)}
     return {**figures, **registrations(host, 3 * few), **restarts(host, volumes, few)}
 
 
-def floor(programs, directory, sizes):
-    with Host(programs, directory) as host:
+def floor(programs: Path, directory: Path, sizes: Sizes) -> Samples:
+    with Rig(programs, directory) as host:
         _, socket = host.start_driver("floor")
         host.calls.wait_for("Listen")
         client = host.processes.start(programs / "bench/berth-bench-floor", socket, directory,
                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        assert client.stdin and client.stdout
         samples = []
         for _ in range(sizes.runs + 1):
             time.sleep(REST_S)
@@ -114,10 +116,10 @@ def floor(programs, directory, sizes):
         return {"publish": samples[1:]}
 
 
-def other_ways(berth, sizes):
+def other_ways(berth: Berth, sizes: Sizes) -> Samples:
     """berth through its command line, and with real mounts that it checks against the kernel."""
     berth.create_local(["real"])
-    figures: dict = {"publish_cli": [], "acquire_local": []}
+    figures: Samples = {"publish_cli": [], "acquire_local": []}
     for _ in range(sizes.runs):
         rest(berth)
         berth.calls.skip()

@@ -6,26 +6,27 @@ import signal
 import stat
 from pathlib import Path
 
-from rig.berth import SPACE, wanting
+from rig.berth import SPACE, Berth, wanting
 from rig.compare import names
-from rig.tools import Http, rss_bytes, timed, wait_until, wakeups_per_second
+from rig.sizes import Sizes
+from rig.tools import Http, Json, Samples, rss_bytes, timed, wait_until, wakeups_per_second
 
 CLIENTS = 64
 UNASSIGNED_MAJOR = 60
 
 
-def cycles(berth, wants, runs):
+def cycles(berth: Berth, wants: Json, runs: int) -> list[float]:
     return [timed(berth.cycle, wants) for _ in range(runs + 1)][1:]
 
 
-def settle(berth):
+def settle(berth: Berth) -> None:
     wait_until(lambda: berth.api.call("GET", "/v1/status")["unsettledCount"] == 0,
                "berth to settle", pause_s=0.05)
     # Otherwise the next commits would also write out what the set-up left in the page cache.
     os.sync()
 
 
-def restart_times(berth, count):
+def restart_times(berth: Berth, count: int) -> list[float]:
     samples = []
     for _ in range(3):
         began = berth.restart()
@@ -34,12 +35,12 @@ def restart_times(berth, count):
     return samples
 
 
-def claims(berth, sizes):
+def claims(berth: Berth, sizes: Sizes) -> Samples:
     """Each claim has a workload and a volume of its own."""
     few, some, all = sizes.claims
-    figures = {}
+    figures: Samples = {}
 
-    def grow(start, stop):
+    def grow(start: int, stop: int) -> None:
         before = rss_bytes(berth.daemon.pid)
         berth.register(names("v", start, stop))
         registered = rss_bytes(berth.daemon.pid)
@@ -60,16 +61,16 @@ def claims(berth, sizes):
     return figures
 
 
-def churn(berth, sizes):
+def churn(berth: Berth, sizes: Sizes) -> Samples:
     """Many clients acquire and release at once, each workload under a new name."""
     berth.register(names("v", CLIENTS))
     samples: list[float] = []
 
-    def client(api, volume, count):
+    def client(api: Http, volume: str, count: int) -> None:
         for i in range(count):
             samples.append(timed(berth.cycle, wanting(volume), f"{volume}-{i}", api))
 
-    def run(total):
+    def run(total: int) -> None:
         berth.for_each(lambda api, volume: client(api, volume, total // CLIENTS + 1),
                        names("v", CLIENTS))
 
@@ -81,12 +82,13 @@ def churn(berth, sizes):
             "cycle_crowd": samples, "cycles_per_second": [len(samples) / elapsed_s]}
 
 
-def devices(berth, sizes):
+def devices(berth: Berth, sizes: Sizes) -> Samples:
     """The built-in DRA driver hands out nodes that nothing opens."""
     nodes = berth.directory / "dev"
     nodes.mkdir()
     berth.cli("plugin", "run", "host", "--type", "dra", "--", "berth-dra-host", f"{nodes}/*")
-    figures, made = {}, 0
+    figures: Samples = {}
+    made = 0
     for figure, count in zip(["device_few", "device_all"], sizes.devices):
         for i in range(made, count):
             os.mknod(nodes / f"d{i}", stat.S_IFCHR | 0o600, os.makedev(UNASSIGNED_MAJOR, i))
@@ -101,23 +103,23 @@ def devices(berth, sizes):
     return figures
 
 
-def status_under_load(berth, sizes):
+def status_under_load(berth: Berth, sizes: Sizes) -> Samples:
     """Bursts of acquires, all sent at once. A tenth of them wait for a driver that is stopped."""
     stuck, flowing = names("stuck", sizes.burst // 10), names("v", sizes.burst * 9 // 10)
     driver = berth.add_driver("hung.bench")
     berth.register(stuck, "hung.bench")
     berth.register(flowing)
     settle(berth)
-    figures = {"status_idle": [timed(berth.cli, "status") for _ in range(sizes.runs)],
-               "status_busy": []}
+    figures: Samples = {"status_idle": [timed(berth.cli, "status") for _ in range(sizes.runs)],
+                        "status_busy": []}
 
-    def send(volumes):
+    def send(volumes: list[str]) -> list[Http]:
         clients = [Http(berth.socket).connect() for _ in volumes]
         for client, name in zip(clients, volumes):
             client.send("PUT", f"{SPACE}/workloads/{name}", wanting(name))
         return clients
 
-    def burst():
+    def burst() -> None:
         for client in send(flowing):
             client.receive()
             client.close()
@@ -139,14 +141,15 @@ def status_under_load(berth, sizes):
     return figures
 
 
-def real_mounts(berth, sizes):
+def real_mounts(berth: Berth, sizes: Sizes) -> Samples:
     """Volumes of the built-in driver, with verification on, until the host has that many mounts."""
-    def count():
+    def count() -> int:
         return Path("/proc/self/mountinfo").read_text().count(f" {berth.root}/")
 
     berth.create_local(["extra", "v0"])
     berth.hold(["v0"])
-    per_volume, held, figures = count(), 1, {}
+    figures: Samples = {}
+    per_volume, held = count(), 1
     for label, mounts in zip(["few", "some", "all"], sizes.claims):
         volumes = names("v", held, mounts // per_volume)
         berth.create_local(volumes)

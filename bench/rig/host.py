@@ -3,28 +3,32 @@
 import os
 import signal
 import tempfile
+from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import TypeVar
 
-from rig.tools import Processes, find_processes, now, wait_until
+from rig.tools import Process, Processes, find_processes, now, wait_until
 
 DRIVER_NAME = "null.bench"
+
+AnyRig = TypeVar("AnyRig", bound="Rig")
 
 
 class CallLog:
     """Reads what berth-bench-driver notes."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         descriptor, self.path = tempfile.mkstemp()
         self.file = os.fdopen(descriptor)
 
-    def skip(self):
+    def skip(self) -> None:
         self.file.seek(0, os.SEEK_END)
 
-    def wait_for(self, method, count=1):
+    def wait_for(self, method: str, count: int = 1) -> float:
         """Reads on until `count` different volumes have had the call; returns the time of that."""
         seen = set()
 
-        def reached():
+        def reached() -> float | None:
             while line := self.file.readline():
                 microseconds, name, volume = line.split()
                 if name == method:
@@ -33,55 +37,98 @@ class CallLog:
                     seen.add(volume)
                     if len(seen) == count:
                         return int(microseconds) / 1e6
-        return wait_until(reached, f"{count} of {method}", pause_s=0.02)
+            return None
+        return float(wait_until(reached, f"{count} of {method}", pause_s=0.02))
 
 
-class Host:
-    """A workload is a process that sleeps, with its volumes. A subclass has:
+class Rig:
+    """A directory, the processes that use it, and the driver."""
 
-    start()                 brings the host up, with the driver usable
-    register(volumes)       makes volumes known
-    request(name, volumes)  asks for a workload; returns the time just before the request was sent
-    holder(name)            waits until the workload runs, and returns its PID
-    wait_free(volume)       returns the time at which the volume had no claim
-    forget(name)            waits until nothing is left of a workload that has ended
-    """
-
-    def __init__(self, programs, directory):
+    def __init__(self, programs: Path, directory: Path) -> None:
         self.programs, self.directory = programs, directory
         directory.mkdir()
         self.processes = Processes(directory)
         self.calls = CallLog()
-        self.sleeps = {}
+        self.sleeps: dict[str, int] = {}
 
-    def __enter__(self):
+    def __enter__(self: AnyRig) -> AnyRig:
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.processes.close()
 
-    def start_driver(self, name, registry=None):
+    def start_driver(self, name: str, registry: Path | None = None) -> tuple[Process, Path]:
         socket = Path(tempfile.mkdtemp()) / "csi.sock"
         announcement = [registry / f"{name}-reg.sock"] if registry else []
         process = self.processes.start(self.programs / "bench/berth-bench-driver", name, socket,
                                        self.calls.path, *announcement)
         return process, socket
 
-    def time_registration(self, name, registry):
+
+class Host(Rig, ABC):
+    """A workload is a process that sleeps, with its volumes."""
+
+    name: str
+    needs: list[str] = []  # programs on the PATH
+    daemon: Process
+
+    @abstractmethod
+    def start(self) -> None:
+        """Brings the host up, with the driver usable."""
+
+    @abstractmethod
+    def launch(self) -> None:
+        """Starts the daemon alone."""
+
+    @abstractmethod
+    def version(self) -> str:
+        """That of the daemon."""
+
+    @abstractmethod
+    def register(self, volumes: list[str]) -> None:
+        """Makes volumes of the driver known."""
+
+    @abstractmethod
+    def request(self, name: str, volumes: list[str]) -> float:
+        """Asks for a workload, and returns the time just before the request was sent."""
+
+    @abstractmethod
+    def wait_free(self, volume: str) -> float:
+        """Returns the time at which nothing held the volume any more."""
+
+    @abstractmethod
+    def registration(self, name: str) -> float:
+        """Starts another driver, and returns the seconds from its socket until it was usable."""
+
+    def forget(self, name: str) -> None:
+        """Waits until nothing is left of a workload that has ended."""
+
+    def helper_pids(self) -> list[int]:
+        return []
+
+    def restart(self) -> float:
+        self.processes.kill(self.daemon)
+        self.calls.skip()
+        began = now()
+        self.launch()
+        return began
+
+    def time_registration(self, name: str, registry: Path) -> tuple[Process, float]:
         self.calls.skip()
         process, _ = self.start_driver(name, registry)
         began = self.calls.wait_for("Announce")
         return process, self.calls.wait_for("NotifyRegistrationStatus") - began
 
-    def sleep_seconds(self, name):
+    def sleep_seconds(self, name: str) -> str:
         """Each workload sleeps for another time, by which its process is found."""
         return str(self.sleeps.setdefault(name, 86400 + len(self.sleeps)))
 
-    def holder(self, name):
-        return wait_until(lambda: find_processes("/bin/sleep", self.sleep_seconds(name)),
-                          f"{name} to run", pause_s=0.05)[0]
+    def holder(self, name: str) -> int:
+        pids = wait_until(lambda: find_processes("/bin/sleep", self.sleep_seconds(name)),
+                          f"{name} to run", pause_s=0.05)
+        return int(pids[0])
 
-    def end(self, name, pid):
+    def end(self, name: str, pid: int) -> float:
         began = now()
         os.kill(pid, signal.SIGKILL)
         return began

@@ -10,7 +10,7 @@ import tarfile
 from pathlib import Path
 
 from rig.host import DRIVER_NAME, Host
-from rig.tools import Http, now, wait_until
+from rig.tools import Http, Json, now, wait_until
 
 API_PORT = 6443
 NODE_ADDRESS = "192.0.2.1"  # reserved for documentation; kubelet refuses loopback
@@ -41,24 +41,27 @@ KUBELET = {
 }
 
 
-def run(*argv, **options):
-    return subprocess.run(argv, check=True, capture_output=True, text=True, **options).stdout
+def run(*argv: str | Path) -> str:
+    return subprocess.run(argv, check=True, capture_output=True, text=True).stdout
 
 
 class Kubelet(Host):
     name = "kubelet"
     needs = ["kubelet", "kube-apiserver", "etcd", "containerd", "ctr", "runc", "busybox", "openssl"]
 
-    def version(self):
+    def version(self) -> str:
         return run("kubelet", "--version").split()[1].lstrip("v")
 
-    def write(self, name, content):
+    def helper_pids(self) -> list[int]:
+        return self.helpers
+
+    def write(self, name: str, content: object) -> Path:
         path = self.directory / name
         path.parent.mkdir(exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content))
         return path
 
-    def prepare_namespaces(self):
+    def prepare_namespaces(self) -> None:
         for name, value in SYSCTLS.items():
             run("mount", "--bind", self.write(f"sysctl/{Path(name).name}", f"{value}\n"),
                 f"/proc/sys/{name}")
@@ -67,7 +70,7 @@ class Kubelet(Host):
         for end in ("near", "far"):
             run("ip", "link", "set", end, "up")
 
-    def start_api_server(self):
+    def start_api_server(self) -> None:
         token = secrets.token_hex(16)
         key = self.write("accounts.key", run("openssl", "genrsa", "2048"))
         etcd = self.processes.start("etcd", "--data-dir", self.directory / "etcd")
@@ -90,7 +93,7 @@ class Kubelet(Host):
             "users": [{"name": "u", "user": {"token": token}}],
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}]})
 
-    def make_image(self):
+    def make_image(self) -> Path:
         """An archive as `docker save` writes it, of busybox as /bin/sleep."""
         layer = self.directory / "layer.tar"
         with tarfile.open(layer, "w", dereference=True) as archive:
@@ -108,7 +111,7 @@ class Kubelet(Host):
                 archive.add(file, file.name)
         return self.directory / "image.tar"
 
-    def start_containerd(self):
+    def start_containerd(self) -> None:
         self.write("cni/loopback.conf", {"cniVersion": "0.3.1", "name": "lo", "type": "loopback"})
         file = self.write("containerd.toml",
                           CONTAINERD.format(directory=self.directory, image=IMAGE))
@@ -116,14 +119,14 @@ class Kubelet(Host):
         wait_until(Path("/run/containerd/containerd.sock").exists, "containerd")
         run("ctr", "-n", "k8s.io", "images", "import", self.make_image())
 
-    def launch(self):
+    def launch(self) -> None:
         self.daemon = self.processes.start(
             "kubelet", f"--config={self.write('kubelet.json', KUBELET)}",
             f"--kubeconfig={self.directory}/kubeconfig", f"--root-dir={self.directory}/root",
             f"--cert-dir={self.directory}/certificates", "--hostname-override=bench",
             f"--node-ip={NODE_ADDRESS}")
 
-    def start(self):
+    def start(self) -> None:
         self.helpers: list[int] = []
         self.registry = self.directory / "root/plugins_registry"
         self.prepare_namespaces()
@@ -137,11 +140,10 @@ class Kubelet(Host):
                             if each["type"] == "Ready" and each["status"] == "True"],
                    "kubelet", pause_s=0.2)
         self.time_registration(DRIVER_NAME, self.registry)
-        return self
 
-    def register(self, volumes):
-        size = {"storage": "1Mi"}
-        access = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    def register(self, volumes: list[str]) -> None:
+        size: Json = {"storage": "1Mi"}
+        access: Json = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
         for name in volumes:
             claim = self.api.call("POST", f"{SPACE}/persistentvolumeclaims", {
                 "metadata": {"name": name},
@@ -155,7 +157,7 @@ class Kubelet(Host):
             self.api.call("PUT", f"{SPACE}/persistentvolumeclaims/{name}/status",
                           {**claim, "status": {"phase": "Bound", "capacity": size}})
 
-    def request(self, name, volumes):
+    def request(self, name: str, volumes: list[str]) -> float:
         pod = {"metadata": {"name": name}, "spec": {
             "nodeName": "bench", "hostNetwork": True, "restartPolicy": "Never",
             "enableServiceLinks": False,
@@ -169,33 +171,23 @@ class Kubelet(Host):
         self.api.call("POST", f"{SPACE}/pods", pod)
         return began
 
-    def holder(self, name):
+    def holder(self, name: str) -> int:
         wait_until(lambda: self.api.call("GET", f"{SPACE}/pods/{name}")["status"]["phase"]
                    == "Running", f"{name} to run", pause_s=0.05)
         return super().holder(name)
 
-    def wait_free(self, volume):
+    def wait_free(self, volume: str) -> float:
         """Without attachments, nothing records a volume's use beyond the node."""
         return self.calls.wait_for("NodeUnstageVolume")
 
-    def end(self, name, pid):
+    def end(self, name: str, pid: int) -> float:
         """Left alone, kubelet would take seconds to notice that the container has ended."""
         began = super().end(name, pid)
         self.api.call("DELETE", f"{SPACE}/pods/{name}?gracePeriodSeconds=0")
         return began
 
-    def forget(self, name):
-        pass
-
-    def registration(self, name):
+    def registration(self, name: str) -> float:
         process, elapsed_s = self.time_registration(name, self.registry)
         (self.registry / f"{name}-reg.sock").unlink()
         self.processes.kill(process)
         return elapsed_s
-
-    def restart(self):
-        self.processes.kill(self.daemon)
-        self.calls.skip()
-        began = now()
-        self.launch()
-        return began

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 from rig.host import DRIVER_NAME, Host
-from rig.tools import Http, find_processes, now, wait_until
+from rig.tools import Http, Json, find_processes, now, wait_until
 
 PORT = 4646
 ONCE = {"RestartPolicy": {"Attempts": 0, "Mode": "fail"},
@@ -18,10 +18,10 @@ class Nomad(Host):
     name = "nomad"
     needs = ["nomad", "busybox"]
 
-    def version(self):
+    def version(self) -> str:
         return subprocess.check_output(["nomad", "version"], text=True).split()[1].lstrip("v")
 
-    def configuration(self):
+    def configuration(self) -> Json:
         tools = self.directory / "bin"
         tools.mkdir()
         shutil.copy(str(shutil.which("busybox")), tools / "sleep")
@@ -45,50 +45,64 @@ class Nomad(Host):
             "plugin": {"raw_exec": {"config": {"enabled": True}}},
         }
 
-    def submit(self, name, type, task, **group):
-        job = {"ID": name, "Type": type, "TaskGroups": [
+    def submit(self, name: str, type: str, task: Json, **group: object) -> float:
+        job: Json = {"ID": name, "Type": type, "TaskGroups": [
             {"Name": "g", "Tasks": [{"Name": "t", "Resources": RESOURCES, **task}], **group}]}
         began = now()
         self.api.call("PUT", "/v1/jobs", {"Job": job})
         return began
 
-    def start(self):
-        file = self.directory / "agent.json"
-        file.write_text(json.dumps(self.configuration()))
-        self.daemon = self.processes.start("nomad", "agent", "-config", file)
+    def launch(self) -> None:
+        self.daemon = self.processes.start("nomad", "agent", "-config",
+                                           self.directory / "agent.json")
+
+    def start(self) -> None:
+        (self.directory / "agent.json").write_text(json.dumps(self.configuration()))
+        self.launch()
         self.api = Http(PORT)
         wait_until(lambda: [node for node in self.api.call("GET", "/v1/nodes")
                             if node["Status"] == "ready"], "Nomad", pause_s=0.2)
+        self.run_driver(DRIVER_NAME)
 
+    def run_driver(self, name: str) -> float:
+        """A plugin is a task. Returns the seconds from its socket until it was healthy."""
         script = 'exec "$0" "$1" "$(echo $CSI_ENDPOINT | cut -c8-)" "$2"'
-        self.submit("driver", "service", {
+        self.calls.skip()
+        self.submit(name, "service", {
             "Driver": "raw_exec",
             "Config": {"command": "/bin/sh", "args": [
-                "-c", script, str(self.programs / "bench/berth-bench-driver"), DRIVER_NAME,
+                "-c", script, str(self.programs / "bench/berth-bench-driver"), name,
                 self.calls.path]},
-            "CSIPluginConfig": {"ID": DRIVER_NAME, "Type": "node", "StagePublishBaseDir":
-                                str(self.directory / "data/client/csi/node" / DRIVER_NAME)}})
+            "CSIPluginConfig": {"ID": name, "Type": "node", "StagePublishBaseDir":
+                                str(self.directory / "data/client/csi/node" / name)}})
         began = self.calls.wait_for("Announce")
-        wait_until(lambda: self.api.call("GET", f"/v1/plugin/csi/{DRIVER_NAME}")["NodesHealthy"],
+        wait_until(lambda: self.api.call("GET", f"/v1/plugin/csi/{name}")["NodesHealthy"],
                    "the plugin", pause_s=0.05)
-        self.plugin_start_s = now() - began
-        return self
+        return now() - began
 
-    def __exit__(self, failure, *_):
+    def stop_driver(self, name: str) -> None:
+        self.api.call("DELETE", f"/v1/job/{name}")
+
+    def registration(self, name: str) -> float:
+        elapsed_s = self.run_driver(name)
+        self.stop_driver(name)
+        return elapsed_s
+
+    def __exit__(self, *failure: object) -> None:
         """Tasks outlive the agent."""
-        if not failure:
-            self.api.call("DELETE", "/v1/job/driver")
-            wait_until(lambda: not find_processes(self.calls.path), "the driver to end")
+        if not any(failure):
+            self.stop_driver(DRIVER_NAME)
+            wait_until(lambda: not find_processes(self.calls.path), "the drivers to end")
         self.processes.close()
 
-    def register(self, volumes):
+    def register(self, volumes: list[str]) -> None:
         for name in volumes:
             self.api.call("PUT", f"/v1/volume/csi/{name}", {"Volumes": [{
                 "ID": name, "Name": name, "ExternalID": name, "PluginID": DRIVER_NAME,
                 "RequestedCapabilities": [{"AccessMode": "single-node-writer",
                                            "AttachmentMode": "file-system"}]}]})
 
-    def request(self, name, volumes):
+    def request(self, name: str, volumes: list[str]) -> float:
         task = {"Driver": "exec",
                 "Config": {"command": "/bin/sleep", "args": [self.sleep_seconds(name)]},
                 "VolumeMounts": [{"Volume": each, "Destination": f"/{each}"} for each in volumes]}
@@ -96,15 +110,15 @@ class Nomad(Host):
             each: {"Name": each, "Type": "csi", "Source": each, "AccessMode": "single-node-writer",
                    "AttachmentMode": "file-system"} for each in volumes})
 
-    def holder(self, name):
+    def holder(self, name: str) -> int:
         wait_until(lambda: [each for each in self.api.call("GET", f"/v1/job/{name}/allocations")
                             if each["ClientStatus"] == "running"], f"{name} to run", pause_s=0.05)
         return super().holder(name)
 
-    def wait_free(self, volume):
+    def wait_free(self, volume: str) -> float:
         index = 0
 
-        def is_free():
+        def is_free() -> bool:
             nonlocal index
             state = self.api.call("GET", f"/v1/volume/csi/{volume}?index={index}&wait=5s")
             index = state["ModifyIndex"]
@@ -112,7 +126,7 @@ class Nomad(Host):
         wait_until(is_free, f"{volume} to be free", pause_s=0)
         return now()
 
-    def forget(self, name):
+    def forget(self, name: str) -> None:
         wait_until(lambda: not any(each["CurrentWriters"] for each in
                                    self.api.call("GET", "/v1/volumes?type=csi")), "claims to go")
         self.api.call("DELETE", f"/v1/job/{name}?purge=true")

@@ -2,6 +2,8 @@
 
 import statistics
 
+from rig.tools import Json
+
 # With fewer samples, the 99th percentile is only the worst one.
 P99_MIN_SAMPLES = 100
 HOSTS = ["berth", "floor", "nomad", "kubelet"]
@@ -41,7 +43,7 @@ ALONE = [
 ]
 
 # Title, berth's figure, the figures whose least it is divided by (none: absolute), and the limit.
-TARGETS = [
+TARGETS: list[tuple[str, str, list[str], float]] = [
     ("Request to published, over Nomad's", "publish", ["nomad.publish"], 1 / 3),
     ("Request to published, over kubelet's", "publish", ["kubelet.publish"], 1 / 30),
     ("Request to published, over the floor", "publish", ["floor.publish"], 3),
@@ -68,36 +70,38 @@ TARGETS = [
 ]
 
 
-def summarise(samples):
+def summarise(samples: list[float]) -> Json:
     summary = {"median": statistics.median(samples), "samples": len(samples)}
     if len(samples) >= P99_MIN_SAMPLES:
         summary["p99"] = statistics.quantiles(samples, n=100, method="inclusive")[-1]
     return summary
 
 
-def look_up(figures, reference):
+def look_up(figures: Json, reference: str) -> float | None:
     """The value of "host.figure" or "host.figure:p99", or None if it was not measured."""
     path, _, statistic = reference.partition(":")
     host, figure = path.split(".")
-    return figures.get(host, {}).get(figure, {}).get(statistic or "median")
+    value = figures.get(host, {}).get(figure, {}).get(statistic or "median")
+    return None if value is None else float(value)
 
 
-def judge(figures, sizes):
+def judge(figures: Json, sizes: Json) -> list[Json]:
     verdicts = []
     for title, figure, divisors, limit in TARGETS:
         value = look_up(figures, f"berth.{figure}")
         bases = [look_up(figures, divisor) for divisor in divisors]
-        value = None if value is None or None in bases else value / min(bases, default=1)
+        if value is not None:
+            value = None if None in bases else value / min(filter(None, bases), default=1)
         verdicts.append({"target": title.format(**sizes), "value": value, "limit": limit,
                          "met": None if value is None else value <= limit})
     return verdicts
 
 
-def number(value):
+def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def quantity(value, unit):
+def quantity(value: float, unit: str) -> str:
     if unit == "s":
         return f"{number(value)} s" if value >= 1 else f"{number(value * 1000)} ms"
     if unit == "B":
@@ -106,31 +110,31 @@ def quantity(value, unit):
     return number(value)
 
 
-def cell(summary, unit):
+def cell(summary: Json | None, unit: str) -> str:
     if not summary:
         return ""
     p99 = f" ({quantity(summary['p99'], unit)})" if "p99" in summary else ""
     return quantity(summary["median"], unit) + p99
 
 
-def ratio(value, limit):
+def ratio(value: float, limit: float) -> str:
     return f"1/{number(1 / value)}" if limit < 1 and value < 1 else number(value)
 
 
-def table(header, rows):
+def table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows)]
     lines = [header, ["-" * width for width in widths], *rows]
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def figure_table(result, listed, hosts):
+def figure_table(result: Json, listed: list[tuple[str, str, str]], hosts: list[str]) -> str:
     rows = [[title.format(**result["sizes"]),
              *[cell(result["figures"][host].get(figure), unit) for host in hosts]]
             for figure, title, unit in listed]
     return table(["Median (p99)", *hosts], [row for row in rows if any(row[1:])])
 
 
-def tables(result):
+def tables(result: Json) -> str:
     words = {True: "met", False: "**missed**", None: "not measured"}
     verdicts = [[each["target"],
                  "" if each["value"] is None else ratio(each["value"], each["limit"]),

@@ -7,15 +7,21 @@ import socket
 import ssl
 import subprocess
 import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Any
 
 PATIENCE_S = float(os.environ.get("BERTH_BENCH_PATIENCE", 180))
 now = time.monotonic
 
+Json = dict[str, Any]
+Process = subprocess.Popen[bytes]
+Samples = dict[str, list[float]]
 
-def wait_until(condition, what, pause_s=0.01):
+
+def wait_until(condition: Callable[[], Any], what: str, pause_s: float = 0.01) -> Any:
     """Returns the first true value of condition(). An OSError counts as false."""
     deadline, cause = now() + PATIENCE_S, None
     while now() < deadline:
@@ -28,7 +34,7 @@ def wait_until(condition, what, pause_s=0.01):
     raise RuntimeError(f"waited {PATIENCE_S:g} s for {what}") from cause
 
 
-def timed(action, *arguments):
+def timed(action: Callable[..., object], *arguments: object) -> float:
     began = now()
     action(*arguments)
     return now() - began
@@ -37,37 +43,38 @@ def timed(action, *arguments):
 class Processes:
     """Starts programs with their output in a directory, and kills those that remain at the end."""
 
-    def __init__(self, directory):
-        self.directory, self.started = directory, []
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.started: list[Process] = []
 
-    def start(self, *argv, **options):
-        with open(self.directory / f"{Path(argv[0]).name}.log", "a") as log:
+    def start(self, *argv: object, **options: Any) -> Process:
+        with open(self.directory / f"{Path(str(argv[0])).name}.log", "a") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
             self.started.append(subprocess.Popen(list(map(str, argv)), **options))
         return self.started[-1]
 
-    def kill(self, process):
+    def kill(self, process: Process) -> None:
         process.kill()
         process.wait()
         self.started.remove(process)
 
-    def close(self):
+    def close(self) -> None:
         while self.started:
             self.kill(self.started[-1])
 
 
-def status_field(path, name):
+def status_field(path: Path, name: str) -> int:
     return next(int(line.split()[1]) for line in path.read_text().splitlines()
                 if line.startswith(f"{name}:"))
 
 
-def rss_bytes(*pids):
+def rss_bytes(*pids: int) -> int:
     return sum(status_field(Path(f"/proc/{pid}/status"), "VmRSS") for pid in pids) * 1024
 
 
-def wakeups_per_second(pid, duration_s):
+def wakeups_per_second(pid: int, duration_s: float) -> float:
     """How often any thread of the process went to sleep."""
-    def sleeps():
+    def sleeps() -> dict[str, int]:
         return {task.name: status_field(task / "status", "voluntary_ctxt_switches")
                 for task in Path(f"/proc/{pid}/task").iterdir()}
     before = sleeps()
@@ -75,7 +82,7 @@ def wakeups_per_second(pid, duration_s):
     return sum(count - before.get(task, 0) for task, count in sleeps().items()) / duration_s
 
 
-def find_processes(*arguments):
+def find_processes(*arguments: object) -> list[int]:
     """The processes whose last arguments are these. The benchmark has a PID namespace to itself."""
     ending = "".join(f"\0{argument}" for argument in arguments) + "\0"
     found = []
@@ -91,14 +98,14 @@ def find_processes(*arguments):
 class Http:
     """JSON over one kept connection: to a unix socket, or to a port on loopback."""
 
-    def __init__(self, address, token=None):
+    def __init__(self, address: Path | int, token: str | None = None) -> None:
         self.address = address
         self.headers = {"Content-Type": "application/json"}
         if token:
             self.headers["Authorization"] = f"Bearer {token}"
         self.connection = http.client.HTTPConnection("localhost")
 
-    def connect(self):
+    def connect(self) -> "Http":
         if isinstance(self.address, int):
             sock = socket.create_connection(("127.0.0.1", self.address))
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -114,16 +121,16 @@ class Http:
         self.connection.sock = sock
         return self
 
-    def close(self):
+    def close(self) -> None:
         self.connection.close()
 
-    def send(self, method, path, body=None):
+    def send(self, method: str, path: str, body: object = None) -> None:
         if not self.connection.sock:
             self.connect()
         data = None if body is None else json.dumps(body).encode()
         self.connection.request(method, path, data, self.headers)
 
-    def receive(self):
+    def receive(self) -> Any:
         """A status of 400 or more is an OSError, like a failure to connect."""
         reply = self.connection.getresponse()
         data = reply.read()
@@ -131,7 +138,7 @@ class Http:
             raise OSError(f"status {reply.status}: {data[:500]!r}")
         return json.loads(data) if data[:1] in (b"{", b"[") else data
 
-    def call(self, method, path, body=None):
+    def call(self, method: str, path: str, body: object = None) -> Any:
         try:
             self.send(method, path, body)
             return self.receive()
@@ -140,13 +147,14 @@ class Http:
             raise
 
 
-def in_parallel(address, job, items, width=64):
+def in_parallel(address: Path | int, job: Callable[[Http, str], object], items: Iterable[str],
+                width: int = 64) -> None:
     """Runs job(connection, item) for every item, on `width` connections at once."""
-    queue: SimpleQueue = SimpleQueue()
+    queue: SimpleQueue[str] = SimpleQueue()
     for item in items:
         queue.put(item)
 
-    def work(_):
+    def work(_: object) -> None:
         connection = Http(address)
         try:
             while True:

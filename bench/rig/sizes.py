@@ -1,0 +1,20 @@
+"""How much of everything is measured."""
+
+import dataclasses
+
+
+@dataclasses.dataclass
+class Sizes:
+    runs: int = 200
+    peer_runs: int = 10
+    many: int = 100
+    claims: tuple[int, int, int] = (100, 1000, 10000)
+    cycles: int = 100000
+    devices: tuple[int, int] = (10, 1000)
+    burst: int = 1000
+    settle_s: float = 3
+    idle_s: float = 30  # two of berth's probe intervals
+    peer_idle_s: float = 5
+
+
+QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1)
