@@ -83,6 +83,8 @@ static bool join(struct operation *operation, struct acquire *acquire, GError **
 	acquire->uid = g_strdup(workload->uid);
 	acquire->counted = true;
 	workload->acquirers++;
+	/* Asking shows that the holder lives, even if a plugin then keeps it from succeeding. */
+	holder_renew(workload);
 	return true;
 }
 

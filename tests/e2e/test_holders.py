@@ -160,3 +160,17 @@ def test_terminal_shows_who_holds_the_volume_and_then_the_step(node, driver):
 def test_no_progress_is_shown_without_a_terminal(node, driver):
     driver.delay(STAGE, 1)
     assert node.cli("acquire", "w", "-v", "db").stderr == ""
+
+
+def test_renewal_counts_even_if_it_times_out_waiting_for_a_driver(node, driver):
+    body = {"holder": {"type": "ttl", "ttl": "3s"}, "volumes": [{"name": "db"}]}
+    node.api.put("workloads/w", body)
+    node.crash()
+    stage = driver.hold(STAGE)
+    node.start()
+    until = time.monotonic() + 4
+    while time.monotonic() < until:
+        assert node.api.request("PUT", "workloads/w?timeout=1ms", body).status >= 400
+        time.sleep(0.1)
+    assert node.workload("w")["state"] == "pending"
+    stage.release()
