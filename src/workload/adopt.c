@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/mountpoint.h"
 #include "base/name.h"
 #include "base/strmap.h"
 #include "base/text.h"
@@ -46,11 +47,34 @@ static bool has_volume(const struct workload_record *workload, const char *name)
 	return false;
 }
 
+static bool look_at_mount(const char *root, const struct place *place, struct mountpoint *found)
+{
+	g_autofree char *path = layout_path(root, place);
+	return mountpoint_look(path, found, NULL) && found->mounted;
+}
+
+/* A target whose record is lost takes that of the staging that it is a bind of. Otherwise the
+ * staging would look like an orphan, and be undone under the workload. */
+static GHashTable *find_record(const char *root, const struct place *target,
+			       const GPtrArray *places)
+{
+	g_autoptr(GHashTable) own = disk_read_record(root, target);
+	struct mountpoint at_target, at_staging;
+	if (record_is_usable(own) || !look_at_mount(root, target, &at_target))
+		return g_steal_pointer(&own);
+
+	ARRAY_FOR_EACH(struct place, place, places)
+		if (!place->uid && look_at_mount(root, place, &at_staging) &&
+		    mountpoint_same_file(&at_target, &at_staging))
+			return disk_read_record(root, place);
+	return NULL;
+}
+
 /* What cannot be a volume of the workload is still kept for its sake, and goes when it does. */
 static void adopt_place(const char *root, struct workload_record *workload,
-			const struct place *place)
+			const struct place *place, const GPtrArray *places)
 {
-	g_autoptr(GHashTable) record = disk_read_record(root, place);
+	g_autoptr(GHashTable) record = find_record(root, place, places);
 	g_autofree char *key = layout_spec_key(place->spec_name);
 	g_auto(GStrv) parts = g_strsplit(key, "/", 2);
 	g_autofree char *spec_name = layout_spec_name(parts[0], parts[1]);
@@ -87,7 +111,7 @@ static void adopt_workload(struct workloads *workloads, const char *uid, const G
 	record->created_ms = clock_wall_ms();
 	ARRAY_FOR_EACH(struct place, place, places)
 		if (text_equal(place->uid, uid))
-			adopt_place(workloads->host->root, record, place);
+			adopt_place(workloads->host->root, record, place, places);
 
 	g_autofree char *named = record->name ? name_join(record->namespace, record->name) : NULL;
 	if (!named || workload_find(workloads, named)) {

@@ -6,7 +6,7 @@ import pytest
 
 from support import csi, kernel
 from support.needs import need_loop_devices
-from support.steps import DELETE, DOWN, UNPUBLISH
+from support.steps import ATTACH, DELETE, DOWN, UNPUBLISH
 from support.wait import wait_until
 
 POD_UID = "6f1c1d0e-7a52-4b1e-9c53-0d6a7e1f2b34"
@@ -71,6 +71,22 @@ def test_adopted_workloads_are_held_until_released(node, driver, block):
 
     node.cli("release", workload["name"])
     assert driver.leftovers() == [] and driver.count(DELETE) == 0
+
+
+def test_adopted_mount_without_a_record_keeps_its_staging(node, driver):
+    node.create("db")
+    uid = node.acquire("w", "db")["uid"]
+    target, mounts = node.path("w"), node.mounts()
+    lose_store(node)
+    target.with_name("vol_data.json").write_text("")
+    driver.allow("ControllerPublishVolume .* another volume context")
+    node.start("--adopt")
+    driver.add()
+    wait_until(lambda: driver.count(ATTACH) > 1 or driver.calls(*DOWN))
+    assert driver.calls(*DOWN) == [] and node.mounts() == mounts
+
+    node.cli("release", uid)
+    assert driver.leftovers() == []
 
 
 @pytest.mark.node(start=False)
