@@ -68,7 +68,9 @@ static void fail(struct operation *operation, GError *error)
 	operation->error = error;
 	operation->undoing = true;
 	operation->finished = !operation->type->undo;
-	operation->deadline_ms = clock_now_ms() + OPERATION_UNDO_MS;
+	operation->deadline_ms =
+		clock_now_ms() +
+		(error_is(error, ERROR_TIMEOUT) ? OPERATION_LATE_UNDO_MS : OPERATION_UNDO_MS);
 }
 
 static bool look(void *data)

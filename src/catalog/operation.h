@@ -7,6 +7,8 @@
 
 /* How long a failed request waits for what it took to be given back. That goes on afterwards. */
 #define OPERATION_UNDO_MS 10000
+/* After a timeout, the call that took too long is likely to hold up the giving back as well. */
+#define OPERATION_LATE_UNDO_MS 3000
 
 struct operation;
 

@@ -17,7 +17,7 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NO_SUCH_COMMAND 127
 
-#define GIVE_BACK_TIMEOUT_MS 30000
+#define GIVE_BACK_TIMEOUT_MS 3000
 #define GIVE_BACK_POLL_MS 20
 
 static GPtrArray *parse_volumes(struct cli *cli, GError **error)

@@ -6,7 +6,7 @@
 #include "cli/wants.h"
 
 /* How long an interrupted acquire waits to see its volumes and devices given back. */
-#define GIVE_BACK_TIMEOUT_MS 30000
+#define GIVE_BACK_TIMEOUT_MS 3000
 
 static json_t *describe_holder(struct cli *cli, GError **error)
 {

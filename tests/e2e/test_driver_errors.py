@@ -92,6 +92,21 @@ def test_acquire_that_is_cut_short_gives_everything_back(node, driver, number):
     assert driver.leftovers() == []
 
 
+@pytest.mark.parametrize("command", ["acquire w -v db", "run --name w -v db:/mnt true"])
+@pytest.mark.parametrize("interrupted", [False, True], ids=["timeout", "interrupt"])
+def test_command_that_gives_up_does_not_sit_out_a_hung_call(node, driver, command, interrupted):
+    node.create("db")
+    stage = driver.hold(STAGE)
+    waiting = node.cli_in_background("--timeout", "5m" if interrupted else "1s", *command.split())
+    stage.wait()
+    if interrupted:
+        waiting.signal(signal.SIGINT)
+    assert waiting.wait(None, timeout_s=9).status != 0
+    stage.release()
+    node.wait_gone("w")
+    assert driver.leftovers() == []
+
+
 def test_no_wait_keeps_trying_even_after_a_refusal(node, driver):
     node.create("db")
     driver.fail(STAGE, "PERMISSION_DENIED", "not yet granted")
