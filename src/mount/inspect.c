@@ -31,7 +31,9 @@ static void look(void *data)
 static void note_sighting(struct mounter *mounter, struct node_volume *volume,
 			  const struct sighting *sighting)
 {
-	bool verify = registry_settings(mounter->registry, volume->plugin)->verify_mounts;
+	/* A staging counts as vanished only if it was seen mounted, so that needs no setting. */
+	bool verify = !sighting->place->uid ||
+		      registry_settings(mounter->registry, volume->plugin)->verify_mounts;
 	if (sighting->mounted == FACT_UNCERTAIN || (sighting->mounted == FACT_NO && !verify))
 		return;
 

@@ -90,6 +90,17 @@ def test_nothing_is_published_from_a_staging_mount_that_has_vanished(node, drive
     assert {call.code for call in driver.calls(PUBLISH)} == {"OK"}
 
 
+@pytest.mark.driver(add=False)
+def test_vanished_staging_is_restored_even_if_mounts_are_not_verified(node, driver):
+    driver.add("--no-verify-mounts")
+    node.create("db", accessMode="ReadWriteMany")
+    node.acquire("first", "db")
+    kernel.unmount(driver.calls(STAGE)[0].request.staging_target_path)
+    node.acquire("second", "db", wait=False)
+    node.wait_ready("second")
+    assert driver.count(STAGE) == 2
+
+
 def test_dead_fuse_mount_is_unhealthy_and_its_next_use_is_staged_afresh(lab, node, driver):
     node.create("db")
     fuse = FuseVolume(lab, driver.volume("db"))
