@@ -117,6 +117,8 @@ static void verify(void *data)
 {
 	struct call *call = data;
 	struct mount_outcome *outcome = &call->outcome;
+	if (call->step == MOUNT_STEP_UNMOUNT_TARGET && outcome->call == CSI_OUTCOME_DONE)
+		disk_remove_device_name(call->root, call->place);
 	outcome->mounted = disk_look(call->root, call->place);
 	if (sets_up(call) && outcome->mounted == FACT_YES)
 		note_device(call);

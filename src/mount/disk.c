@@ -67,6 +67,12 @@ static bool has_mount_inside(const char *directory)
 	return false;
 }
 
+/* A block volume is usually bound, but a device node or a link to one serves as well. */
+static bool names_device(const struct place *place, const struct mountpoint *found)
+{
+	return place->block && (S_ISBLK(found->mode) || S_ISLNK(found->mode));
+}
+
 enum fact disk_look(const char *root, const struct place *place)
 {
 	g_autofree char *path = layout_path(root, place);
@@ -75,8 +81,15 @@ enum fact disk_look(const char *root, const struct place *place)
 		return FACT_UNCERTAIN;
 	if (found.mounted || (S_ISDIR(found.mode) && has_mount_inside(path)))
 		return FACT_YES;
-	/* A block volume is usually bound, but a device node or a link to one serves as well. */
-	return place->block && (S_ISBLK(found.mode) || S_ISLNK(found.mode)) ? FACT_YES : FACT_NO;
+	return names_device(place, &found) ? FACT_YES : FACT_NO;
+}
+
+void disk_remove_device_name(const char *root, const struct place *place)
+{
+	g_autofree char *path = layout_path(root, place);
+	struct mountpoint found;
+	if (mountpoint_look(path, &found, NULL) && !found.mounted && names_device(place, &found))
+		unlink(path);
 }
 
 bool disk_target_is_bare_staging(const char *root, const struct place *target,

@@ -21,6 +21,9 @@ bool disk_clear_bare_target(const char *root, const struct place *place, GError 
 /* Is anything of the volume at this place? */
 enum fact disk_look(const char *root, const struct place *place);
 
+/* For a forced release: a block target that is a device node or a link has nothing to unmount. */
+void disk_remove_device_name(const char *root, const struct place *place);
+
 /* Is the target merely the bare staging directory, bound? Writes would go to the root's disk. */
 bool disk_target_is_bare_staging(const char *root, const struct place *target,
 				 const struct place *staging);

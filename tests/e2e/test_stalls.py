@@ -6,8 +6,9 @@ from datetime import datetime
 import pytest
 
 from support import kernel
+from support.needs import need_loop_devices
 from support.script import ALWAYS
-from support.steps import CREATE, DETACH, DOWN, STAGE, UNPUBLISH, UNSTAGE, UP
+from support.steps import CREATE, DETACH, DOWN, PUBLISH, STAGE, UNPUBLISH, UNSTAGE, UP
 from support.wait import stays, wait_until
 
 
@@ -92,6 +93,27 @@ def test_force_frees_a_volume_whose_driver_is_gone_for_good(node, driver):
     node.cli("volume", "deregister", "db")
     node.cli("plugin", "remove", "strict")
     driver.backend.volumes.clear()
+
+
+def test_force_frees_a_block_volume_that_was_published_as_a_link(node, driver):
+    need_loop_devices()
+    node.create("db", block=True)
+    node.acquire("w", "db")
+    target = node.path("w")
+
+    def replace_bind_by_link(rule, call, perform):
+        reply = perform()
+        kernel.unmount(target)
+        target.unlink()
+        target.symlink_to("/dev/null")
+        return reply
+    driver.intercept(PUBLISH, replace_bind_by_link)
+    node.restart().wait_ready("w")
+    driver.fail(UNPUBLISH, times=ALWAYS)
+    driver.allow("(NodeUnstage|ControllerUnpublish)Volume .*")
+    node.cli("release", "w", "--force", "--timeout", "20s")
+    assert not target.is_symlink() and not node.claims("db")
+    driver.volume("db").published.clear()
 
 
 def test_force_skips_only_the_call_that_keeps_failing(node, driver):
