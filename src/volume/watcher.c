@@ -322,6 +322,27 @@ static void on_touch(const char *key, const void *detail, void *data)
 	workqueue_wake(watcher->queue, TOPIC_CATALOG);
 }
 
+struct rotation {
+	struct volume_watcher *watcher;
+	const char *secret;
+};
+
+static void retry_if_user(const char *key, const void *record, void *data)
+{
+	const struct rotation *rotation = data;
+	const struct volume *volume = record;
+	HASH_FOR_EACH(char, used, volume->spec.secrets)
+		if (g_str_equal(used, rotation->secret) && concerns_us(rotation->watcher, volume))
+			workqueue_retry(rotation->watcher->queue, key);
+}
+
+/* A call that failed for want of good credentials need not sit out its back-off. */
+static void on_secret(const char *key, const void *change, void *data)
+{
+	struct volume_watcher *watcher = data;
+	table_each(watcher->catalog->volumes, retry_if_user, &(struct rotation){watcher, key});
+}
+
 struct volume_watcher *volume_watcher_new(struct catalog *catalog, struct registry *registry,
 					  struct controllers *controllers)
 {
@@ -337,6 +358,8 @@ struct volume_watcher *volume_watcher_new(struct catalog *catalog, struct regist
 	};
 	controllers_add_queue(controllers, watcher->queue);
 	g_ptr_array_add(watcher->subscriptions, catalog_subscribe(catalog, on_volume, watcher));
+	g_ptr_array_add(watcher->subscriptions,
+			table_subscribe(catalog->secrets, on_secret, watcher));
 	g_ptr_array_add(watcher->subscriptions,
 			cluster_subscribe(catalog->cluster, on_cluster, watcher));
 	g_ptr_array_add(watcher->subscriptions,

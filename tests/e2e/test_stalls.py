@@ -60,6 +60,19 @@ def test_retry_cuts_a_long_back_off_short(node, driver):
     wait_until(lambda: driver.calls(STAGE)[-1].code == "OK", timeout_s=8)
 
 
+def test_new_credentials_cut_the_back_off_of_a_controller_call_short(node, driver):
+    node.api.put("secrets/login", {"data": {"token": "expired"}})
+    node.create("db", secrets={"default": "login"})
+    node.acquire("w", "db")
+    failure = driver.fail(DETACH, "UNAUTHENTICATED", times=ALWAYS)
+    node.release("w", wait=False)
+    node.retry_until(lambda: len(failure.calls) >= 10)
+    wait_until(lambda: any(each.get("nextRetry") for each in node.status()["unsettled"]))
+    failure.release()
+    node.api.put("secrets/login", {"data": {"token": "renewed"}})
+    wait_until(lambda: not node.claims("db"), timeout_s=15)
+
+
 def test_status_says_whom_a_queued_workload_waits_for(node, driver):
     node.create("db")
     node.acquire("postgres", "db")
