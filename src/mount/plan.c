@@ -50,7 +50,8 @@ static bool has_heir(const struct node_volume *volume, const struct target *leav
 static enum mount_step undo_call(enum mount_step call, enum mount_step without_plugin, bool forced,
 				 unsigned int failures, const struct mount_view *view)
 {
-	if (forced && (!view->plugin_ready || failures >= TROUBLE_PERSISTENT))
+	bool away = !view->plugin_ready && !view->plugin_connecting;
+	if (forced && (away || failures >= TROUBLE_PERSISTENT))
 		return without_plugin;
 	return view->plugin_ready ? call : MOUNT_WAIT_PLUGIN;
 }
@@ -84,7 +85,8 @@ static enum mount_step next_to_release(const struct node_volume *volume,
 			       : MOUNT_STEP_NONE;
 	if (target->standing == STANDING_NONE)
 		return MOUNT_STEP_FORGET;
-	if (target->forced && (!view->controller_ready || volume->attachment_stuck))
+	bool away = !view->controller_ready && !view->plugin_connecting;
+	if (target->forced && (away || volume->attachment_stuck))
 		return MOUNT_STEP_SKIP_DETACH;
 	return MOUNT_WAIT_DETACH;
 }

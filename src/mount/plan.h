@@ -85,6 +85,7 @@ struct mount_view {
 	bool plugin_ready;  /* its node half */
 	bool plugin_stages; /* only meaningful if it is ready */
 	bool controller_ready;
+	bool plugin_connecting; /* what is not ready may not be away either */
 };
 
 enum mount_step {

@@ -8,6 +8,8 @@
 
 /* Nothing tells us when a pin goes, and a volume may be waited for meanwhile. */
 #define PIN_RETRY_MS 1000
+/* Nor does a plugin that was never ready send an event when it turns out to be away. */
+#define CONNECTING_RETRY_MS 100
 
 #define HINT_PLUGIN "mend the plugin, then `berth retry`"
 #define HINT_FORCE "mend the plugin; if it is gone for good, `berth release --force`"
@@ -38,6 +40,7 @@ static struct mount_view view_of(const struct mounter *mounter, const struct nod
 		.plugin_stages = client &&
 				 csi_node_can(csi_client_info(client), CSI_NODE_CAN_STAGE) &&
 				 !(record && record->ephemeral),
+		.plugin_connecting = registry_is_connecting(mounter->registry, plugin),
 		.controller_ready = ours ? !!registry_serving(mounter->registry,
 							      PLUGIN_CSI_CONTROLLER, plugin, NULL)
 					 : !!cluster_leader(cluster, plugin),
@@ -204,6 +207,8 @@ static bool wait_for(const struct pass *pass, enum mount_step step, const struct
 	if (step == MOUNT_WAIT_MEMBERSHIP)
 		wait = (struct work_wait){reason, .topic = TOPIC_CATALOG};
 	work_wait(pass->work, &wait);
+	if (target && target->forced && pass->view.plugin_connecting)
+		work_wake_after(pass->work, CONNECTING_RETRY_MS);
 	return false;
 }
 

@@ -67,6 +67,9 @@ const struct roster *registry_roster(const struct registry *registry, const char
 /* Never NULL: any name has the defaults. */
 const struct plugin_settings *registry_settings(const struct registry *registry, const char *name);
 
+/* Whether the first attempt to reach one of its instances, such as after a start, has yet to end.
+ */
+bool registry_is_connecting(const struct registry *registry, const char *name);
 /* Why an instance is not healthy, or NULL if it is. */
 const char *registry_ailment(const struct registry *registry, const char *name,
 			     const struct plugin_instance *instance);

@@ -76,6 +76,19 @@ bool registry_has(const struct registry *registry, enum plugin_type type, const 
 	return is_in_use(registry, type, name) && newest(registry, type, name);
 }
 
+bool registry_is_connecting(const struct registry *registry, const char *name)
+{
+	const struct roster *roster = registry_roster(registry, name);
+	ARRAY_FOR_EACH(const struct plugin_instance, instance, roster ? roster->instances : NULL) {
+		const struct endpoint *endpoint =
+			endpoints_find(registry->endpoints, name, instance->socket);
+		if (endpoint && is_in_use(registry, instance->type, name) && !endpoint->epoch &&
+		    !endpoint->ailment)
+			return true;
+	}
+	return false;
+}
+
 const char *registry_ailment(const struct registry *registry, const char *name,
 			     const struct plugin_instance *instance)
 {

@@ -89,6 +89,19 @@ def test_force_skips_nothing_that_works(node, driver):
     assert driver.steps() == [CREATE, *UP, *DOWN]
 
 
+def test_force_waits_for_a_driver_that_has_not_been_asked_since_the_start(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    node.crash()
+    greeting = driver.hold("GetPluginInfo")
+    node.start()
+    node.cli("release", "w", "--force", "--no-wait")
+    stays(node.mounts, duration_s=1)
+    greeting.release()
+    node.wait_gone("w")
+    assert driver.steps() == [CREATE, *UP, *DOWN]
+
+
 def test_force_frees_a_volume_whose_driver_is_gone_for_good(node, driver):
     node.create("db")
     node.acquire("w", "db")
