@@ -187,7 +187,7 @@ static const struct flag acquire_flags[] = {
 
 static const struct flag release_flags[] = {
 	{"no-wait", NULL, "return at once"},
-	{"force", NULL, "release even under live processes, or past a driver that is gone"},
+	{"force", NULL, "pass over calls that a driver cannot answer, or keeps failing"},
 	{0},
 };
 
