@@ -5,8 +5,8 @@
 bool daemon_start_engine(struct daemon *daemon, GError **error)
 {
 	/* Even without the socket, since an earlier run of the daemon may have had one. */
-	struct shares *shares =
-		shares_new(daemon->host, daemon->node_state, daemon->workloads, error);
+	struct shares *shares = shares_new(daemon->host, daemon->node_state, daemon->workloads,
+					   daemon->registry, error);
 	if (!shares)
 		return false;
 	daemon_own(daemon, shares, shares_stop, shares_free);

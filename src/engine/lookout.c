@@ -71,10 +71,12 @@ void lookout_free(struct lookout *lookout)
 	g_free(lookout);
 }
 
-void lookout_ask(struct lookout *lookout, const char *key, unsigned int serial, const char *path)
+void lookout_ask(struct lookout *lookout, const char *key, unsigned int serial,
+		 const struct search *search)
 {
 	struct question *question = g_new(struct question, 1);
-	*question = (struct question){{g_strdup(path)}, g_strdup(key), serial};
+	*question = (struct question){
+		{g_strdup(search->path), search->unverified}, g_strdup(key), serial};
 	g_ptr_array_add(lookout->waiting, question);
 	timer_start(lookout->start, 0);
 }

@@ -17,4 +17,5 @@ void lookout_stop(struct lookout *lookout);
 void lookout_free(struct lookout *lookout);
 
 /* The answer comes from a pass that begins after this call. */
-void lookout_ask(struct lookout *lookout, const char *key, unsigned int serial, const char *path);
+void lookout_ask(struct lookout *lookout, const char *key, unsigned int serial,
+		 const struct search *search);

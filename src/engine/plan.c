@@ -49,11 +49,22 @@ void share_mount(struct share *share, const char *id)
 	share->unmounted = share->seen = false;
 }
 
+static bool has_only(const struct share *share, const char *id)
+{
+	for (char **item = share->ids; item && *item; item++)
+		if (strcmp(*item, id) != 0)
+			return false;
+	return true;
+}
+
 void share_unmount(struct share *share, const char *id)
 {
 	remove_id(share, id);
 	share->unmounted = true;
-	share->seen = share->unanswered = false;
+	/* An ID is one container's. If more of it is left when that has ended, a Mount was retried.
+	 */
+	share->seen &= strv_length(share->ids) > 0 && has_only(share, id);
+	share->unanswered &= strv_length(share->ids) > 0;
 }
 
 void share_engine_restarted(struct share *share)

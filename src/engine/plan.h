@@ -37,7 +37,7 @@ struct share {
 	char **ids;      /* one for each Mount that has had no Unmount; Docker's may repeat */
 	bool doubtful;   /* there may be containers that have no ID here */
 	bool unmounted;  /* the engine's last word was an Unmount */
-	bool seen;       /* a container has had the volume since the engine's last word */
+	bool seen;       /* a container has had the volume, and the last ID may be its own */
 	bool unanswered; /* the last Mount was counted, and its reply has not yet gone out */
 };
 

@@ -1,12 +1,17 @@
 #include "engine/search.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/each.h"
 #include "base/file.h"
 #include "base/layout.h"
 #include "base/mountinfo.h"
+
+#define TABLE_MAX_BYTES (256 << 20)
 
 /* Drivers, and whoever else is given the host's root, have these under paths of their own. */
 static const char *const own_path_parts[] = {
@@ -38,10 +43,66 @@ static bool has_volume(const GPtrArray *ours, const GPtrArray *theirs,
 	return false;
 }
 
+/* It is a workload of its own, so neither its life nor its end says anything about an engine. */
+static bool is_a_run(const GPtrArray *theirs)
+{
+	ARRAY_FOR_EACH(const struct mount_entry, entry, theirs)
+		if (g_str_has_suffix(entry->path, "/" RUN_MARKER_NAME))
+			return true;
+	return false;
+}
+
 bool search_namespace(const GPtrArray *ours, const GPtrArray *theirs, const char *path)
 {
 	const struct mount_entry *volume = mountinfo_find(ours, path);
-	return volume && has_volume(ours, theirs, volume);
+	return volume && has_volume(ours, theirs, volume) && !is_a_run(theirs);
+}
+
+/* Adds the entry that a bind of a plain directory onto itself would have. */
+static void add_plain_directory(GPtrArray *ours, const char *path)
+{
+	g_autofree char *real = realpath(path, NULL);
+	const struct mount_entry *holder = NULL;
+	ARRAY_FOR_EACH(const struct mount_entry, entry, ours)
+		if (real && path_is_within(real, entry->path) &&
+		    (!holder || strlen(entry->path) >= strlen(holder->path)))
+			holder = entry;
+	if (!holder)
+		return;
+
+	struct mount_entry entry = {
+		.device = holder->device,
+		.root = g_build_filename(holder->root, real + strlen(holder->path), NULL),
+		.path = g_strdup(path),
+	};
+	g_ptr_array_add(ours, g_memdup2(&entry, sizeof(entry)));
+}
+
+/* On a thread of its own, which ends in that namespace. */
+static void *visit_namespace(void *pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/ns/mnt", GPOINTER_TO_INT(pid));
+	g_autofd int namespace = open(path, O_RDONLY | O_CLOEXEC);
+	g_autofd int self = open("/proc/thread-self", O_PATH | O_CLOEXEC);
+	if (namespace < 0 || self < 0 || unshare(CLONE_FS) < 0 || setns(namespace, CLONE_NEWNS) < 0)
+		return NULL;
+
+	g_autofd int table = openat(self, "mountinfo", O_RDONLY | O_CLOEXEC);
+	g_autofree char *text =
+		table < 0 ? NULL : fd_read_all(table, "the table", TABLE_MAX_BYTES, NULL, NULL);
+	return text ? mountinfo_parse(text) : NULL;
+}
+
+/* A process's own table lacks what lies outside its root, and servers do call chroot. */
+static GPtrArray *read_whole_table(pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/root", pid);
+	g_autofree char *root = g_file_read_link(path, NULL);
+	GThread *visitor =
+		root && strcmp(root, "/") != 0
+			? g_thread_try_new("visitor", visit_namespace, GINT_TO_POINTER(pid), NULL)
+			: NULL;
+	return (visitor ? g_thread_join(visitor) : NULL) ?: mountinfo_read(pid, NULL);
 }
 
 /* A process that has ended has no namespace, even while it is a zombie. */
@@ -61,7 +122,7 @@ static void search_process(const GPtrArray *searches, const GPtrArray *ours, pid
 	if (namespace && g_hash_table_contains(visited, namespace))
 		return;
 
-	g_autoptr(GPtrArray) theirs = mountinfo_read(pid, NULL);
+	g_autoptr(GPtrArray) theirs = read_whole_table(pid);
 	if (!theirs && has_ended(pid))
 		return;
 	if (theirs && namespace)
@@ -70,10 +131,12 @@ static void search_process(const GPtrArray *searches, const GPtrArray *ours, pid
 	ARRAY_FOR_EACH(struct search, search, searches) {
 		if (search->result == SIGHTING_SEEN)
 			continue;
-		if (!theirs)
+		if (!theirs) {
 			search->result = SIGHTING_UNKNOWN;
-		else if (search_namespace(ours, theirs, search->path))
-			*search = (struct search){search->path, SIGHTING_SEEN, pid};
+		} else if (search_namespace(ours, theirs, search->path)) {
+			search->result = SIGHTING_SEEN;
+			search->pid = pid;
+		}
 	}
 }
 
@@ -81,9 +144,12 @@ void search_containers(const GPtrArray *searches)
 {
 	g_autoptr(GPtrArray) ours = mountinfo_read(0, NULL);
 	g_auto(GStrv) entries = directory_list("/proc", NULL);
-	ARRAY_FOR_EACH(struct search, search, searches)
+	ARRAY_FOR_EACH(struct search, search, searches) {
+		if (search->unverified && !mountinfo_find(ours, search->path))
+			add_plain_directory(ours, search->path);
 		search->result = entries && mountinfo_find(ours, search->path) ? SIGHTING_NONE
 									       : SIGHTING_UNKNOWN;
+	}
 
 	g_autoptr(GHashTable) visited =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -8,7 +8,8 @@
 #include "engine/plan.h"
 
 struct search {
-	char *path; /* where the volume is mounted in our own namespace */
+	char *path;      /* where the volume is mounted in our own namespace */
+	bool unverified; /* its driver may have made a plain directory there, or a link */
 	enum sighting result;
 	pid_t pid; /* of a process in such a container, if one was seen */
 };

@@ -22,6 +22,7 @@ static const struct table_spec shares_spec = {"engine-shares", &share_schema, .v
 struct shares {
 	struct host *host;
 	struct workloads *workloads;
+	struct registry *registry;
 	struct table *table;
 	struct workqueue *queue;
 	struct lookout *lookout;
@@ -99,8 +100,12 @@ static void start_search(void *data)
 		       : NULL;
 	if (!path)
 		return;
+
+	const struct mount_intent *intent = record->volumes->pdata[0];
+	bool unverified = intent->plugin &&
+			  !registry_settings(shares->registry, intent->plugin)->verify_mounts;
 	entry->serial = ++shares->last_serial;
-	lookout_ask(shares->lookout, entry->key, entry->serial, path);
+	lookout_ask(shares->lookout, entry->key, entry->serial, &(struct search){path, unverified});
 }
 
 static void on_search_result(const char *key, unsigned int serial, const struct search *search,
@@ -266,7 +271,7 @@ static void load(const char *key, const void *share, void *shares)
 }
 
 struct shares *shares_new(struct host *host, struct tables *node_state, struct workloads *workloads,
-			  GError **error)
+			  struct registry *registry, GError **error)
 {
 	struct table *table = table_new(node_state, &shares_spec, error);
 	char *boot_id = table ? boot_id_read(error) : NULL;
@@ -277,6 +282,7 @@ struct shares *shares_new(struct host *host, struct tables *node_state, struct w
 	*shares = (struct shares){
 		.host = host,
 		.workloads = workloads,
+		.registry = registry,
 		.table = table,
 		.boot_id = boot_id,
 		.queue = workqueue_new(host->board, "engine", run, shares),

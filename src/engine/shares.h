@@ -3,12 +3,13 @@
 #pragma once
 
 #include "engine/plan.h"
+#include "plugin/registry.h"
 #include "workload/workloads.h"
 
 struct shares;
 
 struct shares *shares_new(struct host *host, struct tables *node_state, struct workloads *workloads,
-			  GError **error);
+			  struct registry *registry, GError **error);
 void shares_stop(struct shares *shares);
 void shares_free(struct shares *shares);
 

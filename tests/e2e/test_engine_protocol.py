@@ -1,6 +1,7 @@
 """The volume plugin protocol, with each engine's quirks played out on demand."""
 
 import datetime
+import sys
 
 import pytest
 
@@ -191,3 +192,52 @@ def test_a_share_that_an_operator_has_released_starts_afresh(node, driver):
     assert kernel.is_mounted(docker.mount("db", "a"))
     docker.unmount("db", "a")
     node.wait_gone("docker-db")
+
+
+def test_creating_again_does_not_make_a_volume_the_engines(node, driver):
+    node.create("precious")
+    docker("Create", Name="precious", Opts={"plugin": "strict"})
+    docker("Remove", Name="precious")
+    assert driver.count("DeleteVolume") == 0 and node.volume("precious")
+
+
+def test_a_container_is_found_after_it_has_changed_its_root(node, driver):
+    node.create("db")
+    path = podman.mount("db", PODMAN_ID)
+    podman.mount("db", PODMAN_ID)
+    jail = "import os, signal; os.chroot('/usr'); print(flush=True); signal.pause()"
+    container = node.spawn("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /mnt && exec "$@"',
+                           path, sys.executable, "-c", jail)
+    wait_until(lambda: container.stdout, "the container to start")
+    podman.unmount("db", PODMAN_ID)
+    stays(lambda: kernel.is_mounted(path), "the volume is mounted")
+    container.kill()
+    node.wait_gone("podman-db")
+
+
+def test_a_run_is_not_taken_for_a_container(node, driver, tmp_path):
+    node.create("db", accessMode="ReadWriteOnce")
+    run = node.cli_in_background("run", "-v", f"db:{tmp_path}", "sleep", "infinity")
+    wait_until(lambda: kernel.read_process(run.pid).name == "sleep", "the run to start")
+    for _ in range(2):
+        podman.mount("db", PODMAN_ID)
+    podman.unmount("db", PODMAN_ID)
+    node.wait_gone("podman-db")
+    run.kill()
+
+
+def test_containers_are_looked_for_even_if_the_driver_mounts_nothing(node, driver):
+    def publish_a_plain_directory(rule, call, perform):
+        reply = perform()
+        kernel.unmount(call.request.target_path)
+        return reply
+    driver.add("--no-verify-mounts")
+    driver.intercept("NodePublishVolume", publish_a_plain_directory)
+    node.create("db")
+    path = podman.mount("db", PODMAN_ID)
+    podman.mount("db", PODMAN_ID)
+    container = start_container(node, path)
+    podman.unmount("db", PODMAN_ID)
+    stays(lambda: node.claims("db") == {"podman-db": "taken"}, "the claim is held")
+    container.kill()
+    node.wait_gone("podman-db")

@@ -85,6 +85,27 @@ static void a_mount_whose_reply_was_lost_ends_it_too(void **state)
 	assert_true(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS));
 }
 
+static void a_retried_mount_does_not_outlast_its_container(void **state)
+{
+	auto_share share = {0};
+	share_mount(&share, "a");
+	share_mount(&share, "a");
+	share.seen = true;
+	share_unmount(&share, "a");
+	assert_false(ends(&share, SIGHTING_SEEN, 0));
+	assert_true(ends(&share, SIGHTING_NONE, SHARE_GRACE_MS));
+}
+
+static void a_lost_reply_is_remembered_when_another_container_ends(void **state)
+{
+	auto_share share = {0};
+	share_mount(&share, "a");
+	share_mount(&share, "lost");
+	share.unanswered = true;
+	share_unmount(&share, "a");
+	assert_true(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS));
+}
+
 #define PUBLISHED "/b/pods/u/volumes/kubernetes.io~csi/db/mount"
 
 static void a_containers_mount_is_told_from_a_copy_of_the_hosts(void **state)
@@ -123,6 +144,8 @@ int main(void)
 		cmocka_unit_test(after_an_engines_restart_only_the_kernel_can_end_a_share),
 		cmocka_unit_test(a_container_that_ends_in_silence_ends_the_share),
 		cmocka_unit_test(a_mount_whose_reply_was_lost_ends_it_too),
+		cmocka_unit_test(a_retried_mount_does_not_outlast_its_container),
+		cmocka_unit_test(a_lost_reply_is_remembered_when_another_container_ends),
 		cmocka_unit_test(a_containers_mount_is_told_from_a_copy_of_the_hosts),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
