@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 
 #include "base/each.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "base/name.h"
 #include "base/text.h"
@@ -20,7 +21,8 @@
 #define NAME_PATH_MAX_BYTES 64
 
 struct mount_call {
-	const char *volume;
+	const char *source;
+	char *volume;
 	const char *path;
 	char **options;
 	bool sloppy;
@@ -66,6 +68,35 @@ static bool read_option(struct mount_call *call, const char *option, GError **er
 	return true;
 }
 
+/* Only what could lead there is resolved: any other entry may be a mount that hangs. */
+static bool leads_to(const char *name, const char *path)
+{
+	g_autofree char *base = g_path_get_basename(path);
+	g_autofree char *link = g_file_read_link(name, NULL);
+	g_autofree char *real = link || strcmp(name, base) == 0 ? realpath(name, NULL) : NULL;
+	return text_equal(real, path);
+}
+
+/* If the working directory has a file with the volume's name, mount(8) passes that file's real path
+ * instead. At boot, "media" becomes "/media". */
+static char *restore_name(const char *source, GError **error)
+{
+	g_auto(GStrv) names = *source == '/' ? directory_list(".", NULL) : NULL;
+	const char *found = NULL;
+	STRV_FOR_EACH(name, names) {
+		if (!leads_to(name, source))
+			continue;
+		if (found)
+			return error_set(error, ERROR_INVALID,
+					 "mount took the volume's name for the path %s, so it "
+					 "could be %s or %s; "
+					 "use mount --no-canonicalize",
+					 source, found, name);
+		found = name;
+	}
+	return g_strdup(found ?: source);
+}
+
 static bool read_call(struct mount_call *call, char **arguments, GError **error)
 {
 	for (char **next = arguments; *next; next++) {
@@ -78,7 +109,7 @@ static bool read_call(struct mount_call *call, char **arguments, GError **error)
 			call->sloppy |= strchr(*next, 's') != NULL;
 			call->fake |= strchr(*next, 'f') != NULL;
 		} else if (**next != '-' && !call->path) {
-			*(call->volume ? &call->path : &call->volume) = *next;
+			*(call->source ? &call->path : &call->source) = *next;
 		} else {
 			return error_set(error, ERROR_INVALID,
 					 MOUNT_HELPER_NAME " does not take %s", *next);
@@ -90,7 +121,8 @@ static bool read_call(struct mount_call *call, char **arguments, GError **error)
 	STRV_FOR_EACH(option, call->options)
 		if (!read_option(call, option, error))
 			return false;
-	return name_check("volume", call->volume, error);
+	call->volume = restore_name(call->source, error);
+	return call->volume && name_check("volume", call->volume, error);
 }
 
 /* The same for the same path, which is what lets a mount be repeated. */
@@ -143,5 +175,6 @@ int mount_helper_main(char **arguments)
 	cli_clear(&cli);
 	g_strfreev(call.as_flags);
 	g_strfreev(call.options);
+	g_free(call.volume);
 	return status;
 }

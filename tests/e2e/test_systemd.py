@@ -110,6 +110,24 @@ def test_mount_can_be_repeated_and_umount_releases(node, driver, mount_helper, t
     assert '"password"' in message and "hunter2" not in message
 
 
+@pytest.mark.parametrize("namesake", ["directory", "link"])
+def test_a_volume_may_have_the_name_of_a_file(lab, node, driver, mount_helper, tmp_path, namesake):
+    node.create("media")
+    place = tmp_path / "place"
+    place.mkdir()
+    if namesake == "link":
+        (tmp_path / "media").symlink_to("/usr/share")
+    else:
+        (tmp_path / "media").mkdir()
+    mount = ["env", "-C", tmp_path, "mount", "-t", "berth", "media", place]
+    node.spawn(*mount).wait()
+    assert node.claims("media")
+    node.spawn("umount", place).wait()
+
+    (tmp_path / "other").symlink_to("media")
+    assert "--no-canonicalize" in node.spawn(*mount).wait(1).stderr
+
+
 def test_an_fstab_line_waits_for_the_daemon_and_the_backend(node, driver, mount_helper, tmp_path):
     node.create("media")
     node.stop()
