@@ -28,6 +28,16 @@ static bool may_go_on(const struct copier *copier, GError **error)
 	return !*copier->abandon || error_set(error, ERROR_UNAVAILABLE, "the driver is stopping");
 }
 
+/* A lack of room is a refusal, since every retry would freeze the volume and fill the disk again.
+ */
+static bool fail_to(const struct copier *copier, const char *verb, GError **error)
+{
+	if (errno == ENOSPC || errno == EDQUOT)
+		return error_set(error, ERROR_TOO_LARGE, "the copy does not fit: %s",
+				 g_strerror(errno));
+	return error_from_errno(error, "%s %s", verb, copier->path->str);
+}
+
 static bool copy_range(const struct copier *copier, int from, int to, off_t start, off_t end,
 		       GError **error)
 {
@@ -38,7 +48,7 @@ static bool copy_range(const struct copier *copier, int from, int to, off_t star
 		if (count == 0)
 			break;
 		if (count < 0 && errno != EINTR)
-			return error_from_errno(error, "write %s", copier->path->str);
+			return fail_to(copier, "write", error);
 	}
 	return true;
 }
@@ -59,7 +69,7 @@ static bool copy_contents(const struct copier *copier, int from, int to, off_t s
 			return false;
 	}
 	return (errno == ENXIO && ftruncate(to, size_bytes) == 0) ||
-	       error_from_errno(error, "write %s", copier->path->str);
+	       fail_to(copier, "write", error);
 }
 
 static bool copy_attributes(int from, int to)
@@ -92,8 +102,7 @@ static bool copy_metadata(const struct copier *copier, const struct stat *status
 		(from < 0 || copy_attributes(from, to)) &&
 		(S_ISLNK(status->st_mode) || fchmodat(at, name, status->st_mode & 07777, 0) == 0) &&
 		utimensat(at, name, times, AT_SYMLINK_NOFOLLOW) == 0;
-	return ok ||
-	       error_from_errno(error, "set the owner and attributes of %s", copier->path->str);
+	return ok || fail_to(copier, "set the owner and attributes of", error);
 }
 
 static bool copy_file(struct copier *copier, const struct tree_node *node, const char *name,
@@ -105,7 +114,7 @@ static bool copy_file(struct copier *copier, const struct tree_node *node, const
 	g_autofd int to =
 		openat(copier->parent_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (to < 0)
-		return error_from_errno(error, "create %s", copier->path->str);
+		return fail_to(copier, "create", error);
 	return copy_contents(copier, from, to, node->status.st_size, error) &&
 	       copy_metadata(copier, &node->status, name, from, to, error);
 }
@@ -120,7 +129,7 @@ static bool copy_directory(struct copier *copier, const struct tree_node *node, 
 			? -1
 			: openat(copier->parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (to < 0)
-		return error_from_errno(error, "create %s", copier->path->str);
+		return fail_to(copier, "create", error);
 
 	struct copier inside = *copier;
 	inside.parent_fd = to;
@@ -141,7 +150,7 @@ static bool copy_special(struct copier *copier, const struct tree_node *node, co
 			    : mknodat(copier->parent_fd, name, status->st_mode & S_IFMT,
 				      status->st_rdev) == 0;
 	if (!made)
-		return error_from_errno(error, "create %s", copier->path->str);
+		return fail_to(copier, "create", error);
 	return copy_metadata(copier, status, name, -1, -1, error);
 }
 
@@ -155,7 +164,7 @@ static bool copy_node(struct copier *copier, const struct tree_node *node, const
 	const char *first = g_hash_table_lookup(copier->linked, &inode);
 	if (first)
 		return linkat(AT_FDCWD, first, copier->parent_fd, name, 0) == 0 ||
-		       error_from_errno(error, "create %s", copier->path->str);
+		       fail_to(copier, "create", error);
 	if (node->status.st_nlink > 1)
 		g_hash_table_insert(copier->linked, g_memdup2(&inode, sizeof(inode)),
 				    g_strdup(copier->path->str));

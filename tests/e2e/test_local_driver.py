@@ -558,3 +558,16 @@ def test_expansion_keeps_the_data(images, fs_type, size):
     with volume as path:
         assert volume.expand_on_node().capacity_bytes == size * 3
         assert total_bytes(path) > size * 2 and (path / "file").read_text() == "kept"
+
+
+def test_a_copy_that_does_not_fit_is_refused_and_frees_its_space(lab):
+    disk = lab.directory("small")
+    kernel.mount("small", disk, "tmpfs", options="size=3m")
+    local = LocalDriver(lab, data=disk).start()
+    volume = local.create("db")
+    (volume.home / "data/file").write_bytes(b"x" * 2 * MIB)
+    assert "No space left" in failure(
+        "OUT_OF_RANGE", lambda: local.rpc.CreateSnapshot(name="s", source_volume_id=volume.id))
+    assert local.rubbish() == []
+    local.stop()
+    kernel.unmount(disk)
