@@ -129,6 +129,14 @@ static bool attach(const char *directory, int tree_fd, const char *source, struc
 	return write_note(directory, binding, error);
 }
 
+bool binding_protect(int tree_fd, GError **error)
+{
+	/* Before Linux 5.12 it can only inherit the flag from its source. */
+	struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
+	return mount_setattr(tree_fd, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0 ||
+	       errno == ENOSYS || error_from_errno(error, "make the bind read-only");
+}
+
 bool binding_make(const char *root, const struct exposure *exposure, const char *source,
 		  GError **error)
 {
@@ -149,6 +157,8 @@ bool binding_make(const char *root, const struct exposure *exposure, const char 
 	struct stat about;
 	if (tree < 0 || fstat(tree, &about) < 0)
 		return error_from_errno(error, "bind %s", source);
+	if (exposure->read_only && !binding_protect(tree, error))
+		return false;
 	g_autofree char *place =
 		make_place(root, exposure->mount_path, !S_ISDIR(about.st_mode), error);
 	g_autofd int lock = place ? lock_bindings(root, error) : -1;

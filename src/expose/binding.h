@@ -12,6 +12,9 @@
 bool binding_make(const char *root, const struct exposure *exposure, const char *source,
 		  GError **error);
 
+/* Makes a bind read-only before it is attached, in case its source is a plain directory. */
+bool binding_protect(int tree_fd, GError **error);
+
 /* `directory` is that of the exposure. */
 
 /* Unmounts, never lazily. That there is no such bind is a success. */

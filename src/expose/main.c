@@ -25,13 +25,14 @@
  * not do that again under a workload that has since changed them. */
 #define GRANTED_NAME "granted"
 
-static bool make_view(int top_fd, const char *view, GError **error)
+static bool make_view(int top_fd, const char *view, bool read_only, GError **error)
 {
 	g_autofd int tree =
 		open_tree(top_fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (tree < 0)
 		return error_from_errno(error, "bind the sub-directory");
-	return directory_make(view, 0755, error) && tree_attach(tree, AT_FDCWD, view, error);
+	return (!read_only || binding_protect(tree, error)) && directory_make(view, 0755, error) &&
+	       tree_attach(tree, AT_FDCWD, view, error);
 }
 
 static bool prepare_top(const struct exposure *volume, const char *view, GError **error)
@@ -56,7 +57,7 @@ static bool prepare_top(const struct exposure *volume, const char *view, GError 
 	if (needs_grant && (!access_grant(top, ownership, error) ||
 			    !file_write(granted_path, boot_id, 0644, FILE_VOLATILE, error)))
 		return false;
-	return !needs_view || make_view(top, view, error);
+	return !needs_view || make_view(top, view, volume->read_only, error);
 }
 
 /* A driver whose mounts are not verified may have made none, and then there is none to change. */

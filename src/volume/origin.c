@@ -110,6 +110,16 @@ static bool check_fits_source(const struct catalog *catalog, const struct volume
 	return true;
 }
 
+/* One by one: a copy that got a new owner and so lost its sub-directory would seem to be empty. */
+static void inherit_ownership(struct ownership *own, const struct ownership *from)
+{
+	own->owner = own->owner ?: g_strdup(from->owner);
+	own->group = own->group ?: g_strdup(from->group);
+	own->mode = own->mode ?: g_strdup(from->mode);
+	own->sub_path = own->sub_path ?: g_strdup(from->sub_path);
+	own->fs_group = own->fs_group ?: g_strdup(from->fs_group);
+}
+
 static void take_source(struct volume *volume, const struct source *source)
 {
 	struct volume_spec *spec = &volume->spec;
@@ -118,9 +128,9 @@ static void take_source(struct volume *volume, const struct source *source)
 	spec->size_bytes = MAX(spec->size_bytes, source->size_bytes);
 	spec->block = original->block;
 	/* With a class of its own it still holds the source's filesystem and files. */
+	inherit_ownership(&spec->ownership, &original->ownership);
 	if (spec->class)
-		volume_spec_inherit(spec, &(struct volume_spec){.fs_type = original->fs_type,
-								.ownership = original->ownership});
+		volume_spec_inherit(spec, &(struct volume_spec){.fs_type = original->fs_type});
 	else
 		volume_spec_inherit(spec, original);
 }
@@ -169,6 +179,8 @@ bool volume_matches_request(const struct volume *volume, const struct volume_spe
 	const struct volume_spec *spec = &volume->spec;
 	struct volume_spec *again = schema_copy(&volume_spec_schema, asked);
 	bool copy = spec->from_snapshot || spec->from_volume;
+	if (copy)
+		inherit_ownership(&again->ownership, &spec->ownership);
 	if (copy || (spec->class && (asked->class || !asked->plugin))) {
 		again->block = again->block || (copy && spec->block);
 		again->size_bytes =

@@ -123,6 +123,31 @@ def test_read_only_holds_even_if_the_driver_ignores_it(node, driver):
         (node.path("w") / "file").touch()
 
 
+def test_berths_own_binds_are_read_only_even_if_the_driver_mounts_nothing(node, driver, tmp_path):
+    def publish_a_plain_directory(rule, call, perform):
+        reply = perform()
+        kernel.unmount(call.request.target_path)
+        return reply
+    driver.add("--no-verify-mounts")
+    driver.intercept("NodePublishVolume", publish_a_plain_directory)
+    node.create("db")
+    node.cli("acquire", "w", "-v", f"db:{tmp_path}:ro")
+    with pytest.raises(OSError, match="Read-only"):
+        (tmp_path / "file").touch()
+
+
+def test_a_copy_with_another_owner_keeps_the_sub_directory(node, driver):
+    need_root()
+    create(node, "--sub-path", "data", "--owner", "70", "--mode", "0700")
+    node.acquire("w", "db")
+    (node.path("w") / "file").touch()
+    for _ in range(2):
+        create(node, "--from-volume", "db", "--owner", "71", name="copy")
+    node.acquire("other", "copy")
+    assert os.listdir(node.path("other")) == ["file"]
+    assert access(node.path("other")) == (71, 0, 0o700)
+
+
 def test_a_volume_that_hangs_under_the_helper_holds_up_nothing_else(node, driver):
     def publish_and_hang(rule, call, perform):
         reply = perform()
