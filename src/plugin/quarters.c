@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "csi/redact.h"
 
 #define SUMMARY_FIRST_LINES 2
 #define SUMMARY_LAST_LINES 10
@@ -112,7 +113,8 @@ static void prepend_tail(GString *text, const char *path, size_t max_bytes)
 		g_string_prepend_len(text, bytes, got_bytes);
 }
 
-char **quarters_read_log(const struct quarters *quarters, size_t max_lines, size_t max_bytes)
+char **quarters_read_log(const struct quarters *quarters, size_t max_lines, size_t max_bytes,
+			 const struct redactor *redactor)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autofree char *older = older_log(quarters);
@@ -129,7 +131,12 @@ char **quarters_read_log(const struct quarters *quarters, size_t max_lines, size
 		if (*byte == '\0')
 			*byte = ' ';
 	}
-	return g_strsplit(text->str + start, "\n", -1);
+	char **lines = g_strsplit(text->str + start, "\n", -1);
+	for (char **line = lines; redactor && *line; line++) {
+		g_autofree char *raw = *line;
+		*line = redactor_clean(redactor, NULL, raw);
+	}
+	return lines;
 }
 
 off_t quarters_log_size(const struct quarters *quarters)
@@ -138,12 +145,13 @@ off_t quarters_log_size(const struct quarters *quarters)
 	return lstat(quarters->log, &file) == 0 ? file.st_size : 0;
 }
 
-char *quarters_summarise_log(const struct quarters *quarters, off_t from_bytes)
+char *quarters_summarise_log(const struct quarters *quarters, off_t from_bytes,
+			     const struct redactor *redactor)
 {
 	/* A log that has shrunk was rotated. */
 	off_t new_bytes = quarters_log_size(quarters) - from_bytes;
 	size_t max_bytes = new_bytes < 0 ? SUMMARY_READ_BYTES : MIN(new_bytes, SUMMARY_READ_BYTES);
-	g_auto(GStrv) lines = quarters_read_log(quarters, G_MAXSIZE, max_bytes);
+	g_auto(GStrv) lines = quarters_read_log(quarters, G_MAXSIZE, max_bytes, redactor);
 
 	g_autoptr(GString) summary = g_string_new(NULL);
 	size_t count = strv_length(lines);

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+struct redactor;
+
 struct quarters {
 	char *directory;
 	char *socket; /* where a CSI driver is told to listen */
@@ -29,6 +31,8 @@ void quarters_remove(const struct quarters *quarters);
 off_t quarters_log_size(const struct quarters *quarters);
 /* What has been logged since the log had this size, in one line: a few lines from the start, where
  * programs complain of a flag before printing their usage, and more from the end. */
-char *quarters_summarise_log(const struct quarters *quarters, off_t from_bytes);
-/* The last lines of the log, as raw bytes. The caller frees them. */
-char **quarters_read_log(const struct quarters *quarters, size_t max_lines, size_t max_bytes);
+char *quarters_summarise_log(const struct quarters *quarters, off_t from_bytes,
+			     const struct redactor *redactor);
+/* The last lines of the log, as raw bytes if there is no redactor. The caller frees them. */
+char **quarters_read_log(const struct quarters *quarters, size_t max_lines, size_t max_bytes,
+			 const struct redactor *redactor);

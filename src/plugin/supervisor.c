@@ -4,6 +4,7 @@
 #include "base/each.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "csi/redact.h"
 #include "plugin/supervisor_state.h"
 
 /* The most that one request reads of a log. */
@@ -30,6 +31,7 @@ static void process_free(void *data)
 {
 	struct process *process = data;
 	child_free(process->child);
+	redactor_free(process->redactor);
 	quarters_clear(&process->quarters);
 	g_free(process->plugin);
 	g_free(process->id);
@@ -44,7 +46,8 @@ static void process_free(void *data)
 static void add_process(struct supervisor *supervisor, const char *plugin, const char *id)
 {
 	struct process *process = g_new(struct process, 1);
-	*process = (struct process){supervisor, g_strdup(plugin), g_strdup(id)};
+	*process = (struct process){supervisor, g_strdup(plugin), g_strdup(id),
+				    .redactor = redactor_new()};
 	quarters_init(&process->quarters, supervisor->host->root, id);
 	g_hash_table_insert(supervisor->processes, process->id, process);
 }
@@ -255,7 +258,9 @@ struct process_report supervisor_report(const struct supervisor *supervisor, con
 
 char **supervisor_log(const struct supervisor *supervisor, const char *id, size_t max_lines)
 {
-	return quarters_read_log(&process_of(supervisor, id)->quarters, max_lines, MAX_LOG_BYTES);
+	const struct process *process = process_of(supervisor, id);
+	return quarters_read_log(&process->quarters, max_lines, MAX_LOG_BYTES,
+				 process_learn_secrets(process));
 }
 
 /* A trial that has something to fall back on is abandoned instead. */

@@ -15,8 +15,8 @@ static struct journal *journal_of(const struct process *process)
 
 static char *with_output(const struct process *process, const char *what)
 {
-	g_autofree char *output =
-		quarters_summarise_log(&process->quarters, process->log_start_bytes);
+	g_autofree char *output = quarters_summarise_log(
+		&process->quarters, process->log_start_bytes, process_learn_secrets(process));
 	return *output ? g_strdup_printf("%s; its output: %s", what, output) : g_strdup(what);
 }
 
@@ -73,6 +73,7 @@ static void on_stored(bool changed, const GError *error, void *data)
 static void adopt(struct process *process, const struct process_spec *spec)
 {
 	g_autoptr(GError) error = NULL;
+	process_learn_secrets(process);
 	process->child = child_adopt(process->supervisor->host->loop, process->quarters.record,
 				     on_ended, process, &error);
 	if (process->child) {
@@ -92,6 +93,7 @@ static void start(struct process *process, const struct process_spec *spec)
 {
 	g_autoptr(GError) error = NULL;
 	process->log_start_bytes = quarters_log_size(&process->quarters);
+	process_learn_secrets(process);
 	process->child = process_launch(process, spec, on_ended, &error);
 	if (process->child) {
 		supervision_note_start(&process->facts, clock_now_ms());

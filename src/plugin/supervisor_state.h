@@ -35,6 +35,7 @@ struct process {
 	char *silence;   /* why the last examination failed */
 	int64_t restarts;
 	off_t log_start_bytes;
+	struct redactor *redactor; /* see process_learn_secrets */
 };
 
 struct launch_hook {
@@ -74,6 +75,9 @@ void supervisor_edit(struct supervisor *supervisor, const char *name, lineup_edi
 /* Refuses a spec that certainly cannot be started. */
 bool supervisor_check_launch(const struct supervisor *supervisor, const struct member *member,
 			     bool builtin, GError **error);
+/* Adds the present values of its secrets to those that are blanked in its output. Returns what
+ * blanks them, or NULL if it has no secrets. */
+const struct redactor *process_learn_secrets(const struct process *process);
 struct child *process_launch(struct process *process, const struct process_spec *spec,
 			     child_ended_fn *ended, GError **error);
 struct child *process_launch_cleaner(struct process *process, child_ended_fn *ended,

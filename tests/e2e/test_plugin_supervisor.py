@@ -151,6 +151,19 @@ def test_secrets_reach_the_driver_and_nothing_else(node, backend):
     assert backend.launches()[1]["env"]["TOKEN"] == "rotated" and not file.exists()
 
 
+def test_a_secret_that_a_driver_prints_is_blanked(node):
+    node.api.put("secrets/cloud", {"data": {"TOKEN": "hunter2-of-the-cloud"}})
+    node.api.put("secrets/key", {"data": {"pem": "first-line-of-key\nlast-line-of-key\n"}})
+    script = 'echo "bad token $TOKEN"; cat "$BERTH_SECRETS_DIR/key/pem"; exit 1'
+    shown = [run(node, ["sh", "-c", script], "--env-secret", "cloud", "--file-secret", "key",
+                 status=1).stderr]
+    node.api.put("secrets/cloud", {"data": {"TOKEN": "rotated"}})
+    shown += [node.cli("plugin", verb, "strict").stdout for verb in ("logs", "inspect")]
+    assert all("bad token ***" in text for text in shown)
+    shown += [node.cli("status").stdout, node.log, str(node.events())]
+    assert not [text for text in shown if "hunter2" in text or "line-of-key" in text]
+
+
 def test_no_acquire_fails_during_rolling_upgrades(node, backend):
     run(node, backend.command("v0"))
     enough, failures, counts = threading.Event(), [], dict.fromkeys("abc", 0)
