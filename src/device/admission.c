@@ -16,7 +16,7 @@ static bool is_driver(const struct device_manager *manager, const char *name)
 	if (inventory_has_driver(manager->inventory, name) ||
 	    registry_has(registry, PLUGIN_DRA, name))
 		return true;
-	return registry_knows(registry, name, NULL) &&
+	return registry_knows(registry, name, NULL) && !registry_serves_as(registry, name) &&
 	       !registry_has(registry, PLUGIN_CSI_NODE, name) &&
 	       !registry_has(registry, PLUGIN_CSI_CONTROLLER, name) &&
 	       !g_str_equal(name, LOCAL_PLUGIN_NAME);
@@ -44,7 +44,7 @@ static bool look_up_class(const char *name, struct class_meaning *meaning, void 
 		return true;
 
 	g_autofree const char **plugin_names = registry_names(manager->registry);
-	const char *nearest = text_nearest(name, class_names) ?: text_nearest(name, plugin_names);
+	const char *nearest = registry_serves_as(manager->registry, name) ?: text_nearest(name, class_names) ?: text_nearest(name, plugin_names);
 	g_autofree char *hint = nearest && !g_str_equal(nearest, name)
 					? g_strdup_printf("; did you mean %s?", nearest)
 					: NULL;

@@ -16,6 +16,7 @@ static void presence_free(void *data)
 	struct presence *presence = data;
 	schema_clear(&plugin_settings_schema, &presence->settings);
 	g_free(presence->expected);
+	g_free(presence->serves_as);
 	g_free(presence);
 }
 
@@ -156,6 +157,13 @@ void registry_expect(struct registry *registry, const char *name, const char *wh
 	drop_unused_presence(registry, name);
 	if (was_known != registry_knows(registry, name, NULL))
 		announce_reconfigured(registry, name);
+}
+
+void registry_note_serves_as(struct registry *registry, const char *name, const char *actual)
+{
+	struct presence *presence = g_hash_table_lookup(registry->presences, name);
+	if (presence)
+		text_set(&presence->serves_as, g_str_equal(name, actual) ? NULL : actual);
 }
 
 struct registry *registry_new(struct host *host, struct tables *tables, int64_t call_timeout_ms,

@@ -107,6 +107,10 @@ void registry_configure(struct registry *registry, const char *name, const json_
 /* Makes a name known, for this run only, ahead of its first instance. `why` completes "it ...",
  * as in "is starting"; NULL withdraws it. */
 void registry_expect(struct registry *registry, const char *name, const char *why);
+/* The process that is expected under `name` has registered itself as `actual`. */
+void registry_note_serves_as(struct registry *registry, const char *name, const char *actual);
+/* That other name; NULL if none has been noted or it is the same. */
+const char *registry_serves_as(const struct registry *registry, const char *name);
 
 /* Hears of every call to a registered plugin, streams apart. `code` is the name of its status. */
 typedef void plugin_observer_fn(const char *plugin, const char *method, const char *code,

@@ -21,6 +21,12 @@ static const char *expectation(const struct registry *registry, const char *name
 	return presence ? presence->expected : NULL;
 }
 
+const char *registry_serves_as(const struct registry *registry, const char *name)
+{
+	const struct presence *presence = g_hash_table_lookup(registry->presences, name);
+	return presence ? presence->serves_as : NULL;
+}
+
 static bool is_known(const struct registry *registry, const char *name)
 {
 	const struct roster *roster = registry_roster(registry, name);

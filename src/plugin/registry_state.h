@@ -9,6 +9,7 @@
 struct presence {
 	struct plugin_settings settings; /* with the call timeout filled in */
 	char *expected;                  /* see registry_expect */
+	char *serves_as;                 /* see registry_note_serves_as */
 	uint64_t
 		epochs[PLUGIN_TYPE_COUNT]; /* of the serving endpoints, as subscribers last heard */
 };

@@ -256,7 +256,7 @@ static void await(const struct process *process, struct work *work,
  * known by the environment of whoever listens there, which also works through a container. */
 static void recognise(struct process *process, unsigned int types)
 {
-	const struct registry *registry = process->supervisor->registry;
+	struct registry *registry = process->supervisor->registry;
 	g_autofree char *mark = g_strconcat(INSTANCE_VARIABLE "=", process->id, NULL);
 	g_autofree const char **names = registry_names(registry);
 	STRV_FOR_EACH(name, names) {
@@ -268,6 +268,7 @@ static void recognise(struct process *process, unsigned int types)
 			    listener_has_variable(instance->socket, mark)) {
 				text_set(&process->serves_as, name);
 				text_set(&process->serves_at, instance->socket);
+				registry_note_serves_as(registry, process->plugin, name);
 				return;
 			}
 		}

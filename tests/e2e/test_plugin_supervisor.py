@@ -263,5 +263,7 @@ def test_a_plugin_that_registers_itself_is_recognised_by_its_process(lab, node, 
         assert (process["servesAs"], process["pid"]) == ("gpu.example.com",
                                                          registrar.launches()[-1]["pid"])
         assert health(node, "gpu.example.com") == {"dra": True}
+    assert "did you mean gpu.example.com?" in node.fails("acquire", "w", "--device", "gpus",
+                                                         "--timeout=5s")
     node.cli("plugin", "remove", "gpus")
     assert not any(kernel.read_process(launch["pid"]) for launch in registrar.launches())
