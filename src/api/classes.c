@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "catalog/class.h"
 #include "catalog/class_plan.h"
 
 static const char *const collections[] = {

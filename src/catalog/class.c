@@ -5,38 +5,6 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define SCHEMA_TYPE struct class
-#define COMMON_FIELDS                                                                              \
-	FIELD_STRING("plugin", plugin, .required = true), FIELD_MAP("parameters", parameters),     \
-		FIELD_BOOL("default", is_default)
-#define STORAGE_FIELDS                                                                             \
-	FIELD_ENUM("reclaimPolicy", policy, reclaim_policy_names),                                 \
-		FIELD_STRV("mountOptions", mount_options),                                         \
-		FIELD_BOOL("allowExpansion", allow_expansion),                                     \
-		FIELD_MAPS("allowedTopologies", allowed_topologies)
-
-const struct schema class_schema = SCHEMA({
-	COMMON_FIELDS,
-	STORAGE_FIELDS,
-	FIELD_INT("defaultSinceMs", default_since_ms),
-	FIELD_END,
-});
-static const struct schema storage_request_schema = SCHEMA({
-	COMMON_FIELDS,
-	STORAGE_FIELDS,
-	FIELD_END,
-});
-static const struct schema snapshot_request_schema = SCHEMA({
-	COMMON_FIELDS,
-	FIELD_ENUM("deletionPolicy", policy, reclaim_policy_names),
-	FIELD_END,
-});
-#undef SCHEMA_TYPE
-
-const struct schema *const class_request_schemas[] = {&storage_request_schema,
-						      &snapshot_request_schema};
-const char *const class_nouns[] = {"storage class", "snapshot class"};
-
 struct table *class_table(const struct catalog *catalog, enum class_kind kind)
 {
 	return kind == CLASS_STORAGE ? catalog->storage_classes : catalog->snapshot_classes;

@@ -2,33 +2,8 @@
  * changes nothing that exists. Classes have no namespace, so their keys are bare names. */
 #pragma once
 
+#include "catalog/class_record.h"
 #include "catalog/operation.h"
-
-enum class_kind {
-	CLASS_STORAGE,
-	CLASS_SNAPSHOT,
-};
-
-struct class
-{
-	char *plugin;
-	GHashTable *parameters; /* with Kubernetes' csi.storage.k8s.io/ keys still in */
-	enum reclaim_policy policy;
-	bool is_default;
-	int64_t default_since_ms; /* of several defaults, the newest counts */
-
-	/* Only of a storage class. */
-	char **mount_options; /* may hold credentials */
-	bool allow_expansion;
-	GPtrArray *allowed_topologies;
-};
-
-/* By kind: what a user may say. */
-extern const struct schema *const class_request_schemas[];
-/* By kind: "storage class". */
-extern const char *const class_nouns[];
-/* As it is stored. */
-extern const struct schema class_schema;
 
 struct table *class_table(const struct catalog *catalog, enum class_kind kind);
 const struct class *class_find(const struct catalog *catalog, enum class_kind kind,

@@ -4,7 +4,7 @@
  * the secrets, whose names may hold templates such as ${pvc.namespace}. */
 #pragma once
 
-#include "catalog/class.h"
+#include "catalog/class_record.h"
 
 /* Who a class is being used for. */
 struct class_user {

@@ -4,6 +4,7 @@
 #include "base/name.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "catalog/class.h"
 #include "catalog/class_plan.h"
 #include "plugin/types.h"
 #include "volume/snapshot_request.h"

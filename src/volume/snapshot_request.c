@@ -5,6 +5,7 @@
 #include "base/name.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "catalog/class.h"
 #include "catalog/class_plan.h"
 #include "catalog/secret.h"
 #include "volume/origin.h"
