@@ -61,6 +61,8 @@ void share_unmount(struct share *share, const char *id)
 {
 	remove_id(share, id);
 	share->unmounted = true;
+	/* The other IDs may be of containers whose Unmount came while berthd was down. */
+	share->doubtful |= share->seen && !has_only(share, id);
 	/* An ID is one container's. If more of it is left when that has ended, a Mount was retried.
 	 */
 	share->seen &= strv_length(share->ids) > 0 && has_only(share, id);
@@ -88,7 +90,8 @@ int64_t share_grace_ms(const struct share *share)
 	if (share->seen)
 		return share->podman ? SHARE_PODMAN_GRACE_MS : SHARE_GRACE_MS;
 	/* An engine also uses a volume with no container, as for a copy. */
-	return share->unanswered ? SHARE_UNANSWERED_GRACE_MS : INT64_MAX;
+	bool may_be_stale = share->unanswered || (share->doubtful && share->unmounted);
+	return may_be_stale ? SHARE_UNANSWERED_GRACE_MS : INT64_MAX;
 }
 
 enum share_step share_next_step(const struct share *share, const struct share_facts *facts)

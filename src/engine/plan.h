@@ -19,7 +19,7 @@
 #define SHARE_GRACE_MS 5000
 /* Podman says nothing while one container starts and another ends. */
 #define SHARE_PODMAN_GRACE_MS 10000
-/* For a Mount whose reply may have been lost, and whose container may be slow to start. */
+/* For a Mount whose reply or Unmount may have been lost, or whose container is slow to start. */
 #define SHARE_UNANSWERED_GRACE_MS 120000
 
 enum sighting {
@@ -35,7 +35,7 @@ struct share {
 	char *boot_id;
 	bool podman;
 	char **ids;      /* one for each Mount that has had no Unmount; Docker's may repeat */
-	bool doubtful;   /* there may be containers that have no ID here */
+	bool doubtful;   /* the IDs here may not match the containers */
 	bool unmounted;  /* the engine's last word was an Unmount */
 	bool seen;       /* a container has had the volume, and the last ID may be its own */
 	bool unanswered; /* the last Mount was counted, and its reply has not yet gone out */

@@ -38,8 +38,12 @@ static void create_volume(struct call *call)
 	json_auto_t *body = engine_options_translate(json_object_get(call->body, "Opts"), &error);
 	if (!body)
 		return engine_call_fail(call, error);
-	if (json_object_size(body) == 0 && catalog_volume(catalog_of(call), call->volume_key))
+	const struct volume *existing = catalog_volume(catalog_of(call), call->volume_key);
+	if (existing && json_object_size(body) == 0)
 		return engine_call_succeed(call, NULL);
+	if (existing && !json_object_get(body, "plugin") && !json_object_get(body, "class"))
+		json_object_set_new(body, existing->spec.class ? "class" : "plugin",
+				    json_string(existing->spec.class ?: existing->spec.plugin));
 
 	/* Both engines create whatever a container names, so a typing error ends up here. */
 	if (!json_object_get(body, "plugin") && !json_object_get(body, "class") &&

@@ -197,6 +197,7 @@ def test_a_share_that_an_operator_has_released_starts_afresh(node, driver):
 def test_creating_again_does_not_make_a_volume_the_engines(node, driver):
     node.create("precious")
     docker("Create", Name="precious", Opts={"plugin": "strict"})
+    docker("Create", Name="precious", Opts={"access": "single-node-writer"})
     docker("Remove", Name="precious")
     assert driver.count("DeleteVolume") == 0 and node.volume("precious")
 

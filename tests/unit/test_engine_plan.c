@@ -106,6 +106,22 @@ static void a_lost_reply_is_remembered_when_another_container_ends(void **state)
 	assert_true(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS));
 }
 
+static void an_unmount_that_was_lost_does_not_outlast_the_other_containers(void **state)
+{
+	auto_share share = {0};
+	share_mount(&share, "ended while berthd was down");
+	share_mount(&share, "b");
+	share.seen = true;
+	share_unmount(&share, "b");
+	assert_false(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS - 1));
+	assert_true(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS));
+
+	share_mount(&share, "too brief to be seen");
+	assert_false(ends(&share, SIGHTING_NONE, A_YEAR_MS));
+	share_unmount(&share, "too brief to be seen");
+	assert_true(ends(&share, SIGHTING_NONE, SHARE_UNANSWERED_GRACE_MS));
+}
+
 #define PUBLISHED "/b/pods/u/volumes/kubernetes.io~csi/db/mount"
 
 static void a_containers_mount_is_told_from_a_copy_of_the_hosts(void **state)
@@ -146,6 +162,7 @@ int main(void)
 		cmocka_unit_test(a_mount_whose_reply_was_lost_ends_it_too),
 		cmocka_unit_test(a_retried_mount_does_not_outlast_its_container),
 		cmocka_unit_test(a_lost_reply_is_remembered_when_another_container_ends),
+		cmocka_unit_test(an_unmount_that_was_lost_does_not_outlast_the_other_containers),
 		cmocka_unit_test(a_containers_mount_is_told_from_a_copy_of_the_hosts),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
