@@ -6,6 +6,9 @@
 It uses the end-to-end tests' strict driver, and an etcd of three members whose data is on a tmpfs.
 """
 
+# The tests' support code has no types, and nearly every value here comes from it.
+# mypy: disable-error-code="import, no-untyped-def, no-untyped-call"
+
 import argparse
 import collections
 import contextlib
@@ -35,12 +38,12 @@ TTL = "10s"
 def etcd_metrics(etcd):
     """Summed over the members, by the metric's name and its gRPC method, if it has one."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    totals = collections.Counter()
+    totals: collections.Counter[object] = collections.Counter()
     for member in etcd.members:
         text = opener.open(f"http://127.0.0.1:{member.port}/metrics").read().decode()
-        for name, labels, value in re.findall(r"^(\w+)(\{.*\})? (\S+)$", text, re.MULTILINE):
+        for name, labels, value in re.findall(r"^(\w+)(\{.*\})? ([-+.e\d]+)$", text, re.MULTILINE):
             method = re.search(r'grpc_method="(\w+)"', labels)
-            totals[name, method and method[1]] += float(value)
+            totals[name, method and method[1]] += round(float(value))
     return totals
 
 
@@ -52,7 +55,7 @@ def requests(metrics):
 
 def rss_mib(node):
     status = Path(f"/proc/{node.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
+    return int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) / 1024
 
 
 def cpu_s(node):

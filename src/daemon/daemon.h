@@ -12,6 +12,7 @@ struct daemon {
 
 	/* daemon_start_stores */
 	struct tables *node_state;
+	struct table *node_name;
 	struct tables *catalog_tables;
 	struct cluster *cluster;
 
@@ -58,6 +59,7 @@ bool daemon_check_root(struct daemon *daemon, GError **error);
 bool daemon_start_stores(struct daemon *daemon, GError **error);
 bool daemon_start_freshness(struct daemon *daemon, GError **error);
 bool daemon_start_catalog(struct daemon *daemon, GError **error);
+bool daemon_keep_node_name(struct daemon *daemon, GError **error);
 bool daemon_start_plugins(struct daemon *daemon, GError **error);
 bool daemon_start_nodes(struct daemon *daemon, GError **error);
 bool daemon_start_devices(struct daemon *daemon, GError **error);
@@ -66,6 +68,9 @@ bool daemon_start_volumes(struct daemon *daemon, GError **error);
 bool daemon_start_workloads(struct daemon *daemon, GError **error);
 bool daemon_start_engine(struct daemon *daemon, GError **error);
 bool daemon_start_monitoring(struct daemon *daemon, GError **error);
+
+/* Settles host->node. For daemon_start_stores, as soon as there is a node state. */
+bool daemon_recall_node_name(struct daemon *daemon, GError **error);
 
 /* Instead of all those, for --move-catalog. */
 bool daemon_move_catalog(struct daemon *daemon, GError **error);

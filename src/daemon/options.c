@@ -42,7 +42,8 @@ static bool read_arguments(struct options *options, struct raw_options *raw, int
 	const GOptionEntry entries[] = {
 		TEXT("root", &options->root, "DIR",
 		     "Keep state and mounts here (BERTH_ROOT, or " DEFAULT_ROOT ")"),
-		TEXT("node", &options->node, "NAME", "This node's name (the host's name)"),
+		TEXT("node", &options->node, "NAME",
+		     "This node's name (the one it last had, at first the host's)"),
 		TEXT("group", &raw->group, "GROUP", "Let this group use berth, as root can"),
 		TEXT("cdi-dir", &options->cdi_dir, "DIR",
 		     "Where CDI specs are written (" DEFAULT_CDI_DIR ")"),
@@ -121,9 +122,10 @@ static bool convert(struct options *options, const struct raw_options *raw, GErr
 	options->adopt = raw->adopt;
 	options->move_catalog = raw->move_catalog;
 	options->version = raw->version;
+	options->node_given = options->node;
 	if (!options->node)
 		options->node = g_strdup(g_get_host_name());
-	return (options->version || name_check("node", options->node, error)) &&
+	return (!options->node_given || name_check("node", options->node, error)) &&
 	       settle_directory("--root", &options->root, text_is_empty(root) ? DEFAULT_ROOT : root,
 				error) &&
 	       settle_directory("--cdi-dir", &options->cdi_dir, DEFAULT_CDI_DIR, error) &&

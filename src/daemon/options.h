@@ -8,7 +8,8 @@
 
 struct options {
 	char *root;
-	char *node;
+	char *node; /* the host's name, unless given; a root may remember another */
+	bool node_given;
 	char *cdi_dir;
 	gid_t group; /* or API_NO_GROUP */
 	int64_t call_timeout_ms;

@@ -82,6 +82,9 @@ static bool open_node_state(struct daemon *daemon, struct catalog_home *home, GE
 
 	daemon_own(daemon, home->local, store_stop, store_free);
 	daemon->node_state = open_tables(daemon, home->local, NODE_PREFIX);
+	if (!daemon_recall_node_name(daemon, error))
+		return false;
+	home->node = daemon->host->node;
 	home->enrolment = enrolment_open(daemon->node_state, error);
 	return home->enrolment;
 }
@@ -95,7 +98,6 @@ static void etcd_link_stop(struct etcd_link *etcd)
 static bool open_stores(struct daemon *daemon, struct catalog_home *home, struct etcd_link **etcd,
 			GError **error)
 {
-	home->node = daemon->host->node;
 	if (daemon->options->etcd_urls) {
 		*etcd = etcd_link_new(daemon->host->loop, daemon->options, error);
 		if (!*etcd)

@@ -144,6 +144,27 @@ def test_a_lone_host_lists_itself_and_cannot_be_fenced(node):
     assert "no node n9" in node.fails("node", "unfence", "n9")
 
 
+def test_a_lone_host_keeps_its_name_for_as_long_as_a_volume_names_it(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    node.stop()
+    assert "volume default/db is claimed" in refusal(node, "--node", "renamed")
+
+    without_node_flag = ["sh", "-c", 'exec "$0" "$1" "$2" "$5" "$6"']
+    node.start(wrapper=without_node_flag).release("w")
+    assert node.status()["node"] == "n1"
+    assert driver.leftovers() == []
+    node.create("scratch", plugin="local")
+    node.stop()
+    assert "volume default/scratch" in refusal(node, "--node", "renamed")
+
+    node.start().cli("volume", "delete", "scratch")
+    node.stop()
+    node.start("--node", "renamed").create("later")
+    node.stop()
+    assert node.start(wrapper=without_node_flag).status()["node"] == "renamed"
+
+
 def test_a_backup_restores_a_lost_store_under_a_running_workload(node, driver, tmp_path):
     node.create("db")
     node.acquire("w", "db")
