@@ -92,6 +92,13 @@ def describe_machine(state: Path) -> Json:
             "loadBefore": round(os.getloadavg()[0], 2)}
 
 
+def save(result: Json, output: Path) -> None:
+    """After each part, so that one that fails does not lose those before it."""
+    result["targets"] = report.judge(result["figures"], result["sizes"])
+    (output / "results.json").write_text(json.dumps(result, indent=1) + "\n")
+    (output / "chart.svg").write_text(chart(result))
+
+
 def main(arguments: argparse.Namespace) -> None:
     sizes = QUICK if arguments.quick else Sizes()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -112,10 +119,9 @@ def main(arguments: argparse.Namespace) -> None:
                                 result["versions"])
         result["figures"].setdefault(host, {}).update(
             {figure: report.summarise(values) for figure, values in samples.items()})
+        save(result, arguments.output)
 
-    result["targets"] = report.judge(result["figures"], result["sizes"])
-    (arguments.output / "results.json").write_text(json.dumps(result, indent=1) + "\n")
-    (arguments.output / "chart.svg").write_text(chart(result))
+    save(result, arguments.output)
     print(report.tables(result), end="\n\n")
     for part, reason in result["skipped"].items():
         print(f"Not measured: {part}, because {reason}.")

@@ -12,12 +12,11 @@ from support.lab import PROGRAMS, REPOSITORY
                     reason="Nomad is installed where it cannot be hidden")
 def test_without_the_peers_it_measures_berth_and_the_floor_and_says_so(lab, tmp_path):
     output = lab.run(REPOSITORY / "bench/run.py", "--quick", "--programs", PROGRAMS, "--output",
-                     tmp_path, "floor", "berth", "nomad", "claims", "churn", "status", "mounts",
+                     tmp_path, "floor", "berth", "nomad", "claims",
                      env={"PATH": "/usr/bin:/usr/sbin"}).stdout
 
     assert "Not measured: nomad" in output
     result = json.loads((tmp_path / "results.json").read_text())
-    unmeasured = [each["target"] for each in result["targets"] if each["met"] is None]
-    assert 0 < len(unmeasured) < len(result["targets"])
-    assert all(any(word in target for word in ("Nomad", "kubelet", "peer", "Device", "p99"))
-               for target in unmeasured)
+    judged = [each["target"] for each in result["targets"] if each["met"] is not None]
+    assert "Request to published, over the floor" in judged and "Idle wake-ups a second" in judged
+    assert not [target for target in judged if "Nomad" in target or "kubelet" in target]

@@ -13,7 +13,7 @@ from support.wait import wait_until
 
 IMAGE = "localhost/driver:1"
 ENTRYPOINT = """#!/bin/sh
-echo "token: $TOKEN, file: $(cat /credentials/TOKEN), kubelet: $(ls -d /var/lib/kubelet/berth.db)"
+echo "token: ${#TOKEN}, file: $(wc -c </credentials/TOKEN), kubelet: $(ls -d /var/lib/kubelet/berth.db)"
 touch /programs/written 2>/dev/null && echo "the mount is writable"
 exec /programs/berth-csi-local "$@"
 """
@@ -66,7 +66,7 @@ def test_an_image_mounts_for_the_host_outlives_the_daemon_and_leaves_no_containe
              "--file-secret", "cloud:/credentials", "--", "--endpoint", "$(CSI_ENDPOINT)",
              "--node", "$(NODE_NAME)", "--data-dir", "$(BERTH_ROOT)/boxed")
     log = node.cli("plugin", "logs", "boxed").stdout
-    assert "token: hunter2, file: hunter2, kubelet: /var/lib/kubelet/berth.db" in log
+    assert "token: 7, file: 7, kubelet: /var/lib/kubelet/berth.db" in log
     assert "writable" not in log
 
     node.create("db", plugin="boxed")
