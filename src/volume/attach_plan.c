@@ -22,9 +22,14 @@ static bool note_report(struct volume *volume, const struct call_report *report,
 			const struct custody *leader)
 {
 	struct attachment *attachment = volume_attachment(volume, report->node);
-	enum csi_method method;
-	if (!attachment || attachment->custody.term != leader->term ||
-	    !volume_plan_call(volume, attachment, &method) || method != report->method)
+	if (!attachment || attachment->custody.term != leader->term)
+		return false;
+
+	/* The outcome of an attach counts even if no further attach is due. */
+	enum csi_method method = CSI_CONTROLLER_PUBLISH_VOLUME;
+	bool expected = attachment->state == ATTACHMENT_ATTACHING ||
+			volume_plan_call(volume, attachment, &method);
+	if (!expected || method != report->method)
 		return false;
 
 	if (report->error)

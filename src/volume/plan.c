@@ -27,7 +27,10 @@ bool volume_plan_call(const struct volume *volume, const struct attachment *atta
 		if (attachment->state == ATTACHMENT_DETACHING)
 			return !volume_doubt(volume, attachment->node, ATTACHMENT_ATTACHING,
 					     &attachment->custody);
-		return attachment->state == ATTACHMENT_ATTACHING;
+		/* An adopted volume is mounted before its attach is confirmed, so without a claim
+		 * that is taken the node may be tearing it down. */
+		return attachment->state == ATTACHMENT_ATTACHING &&
+		       volume_claim_on(volume, attachment->node, CLAIM_TAKEN);
 	}
 	switch (volume->state) {
 	case VOLUME_CREATING:

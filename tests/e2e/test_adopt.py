@@ -6,8 +6,8 @@ import pytest
 
 from support import csi, kernel
 from support.needs import need_loop_devices
-from support.steps import ATTACH, DELETE, DOWN, UNPUBLISH
-from support.wait import wait_until
+from support.steps import ATTACH, DELETE, DOWN, UNPUBLISH, UNSTAGE
+from support.wait import stays, wait_until
 
 POD_UID = "6f1c1d0e-7a52-4b1e-9c53-0d6a7e1f2b34"
 
@@ -71,6 +71,27 @@ def test_adopted_workloads_are_held_until_released(node, driver, block):
 
     node.cli("release", workload["name"])
     assert driver.leftovers() == [] and driver.count(DELETE) == 0
+
+
+def test_attach_is_not_repeated_while_an_adopted_volume_is_torn_down(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    lose_store(node)
+    driver.allow("ControllerPublishVolume .* another volume context")
+    node.start("--adopt")
+    driver.add()
+    node.retry_until(lambda: driver.count(ATTACH) > 10)
+    wait_until(lambda: any(each.get("nextRetry") for each in node.status()["unsettled"]))
+    unstage = driver.hold(UNSTAGE)
+    node.release("w", wait=False)
+    unstage.wait()
+    wait_until(lambda: node.claims("db") == {"w": "unpublishing"})
+    attaches = driver.count(ATTACH)
+    node.cli("retry")
+    stays(lambda: driver.count(ATTACH) == attaches)
+    unstage.release()
+    node.wait_gone("w")
+    assert driver.leftovers() == []
 
 
 def test_adopted_mount_without_a_record_keeps_its_staging(node, driver):
