@@ -6,6 +6,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* Posted calls run in one turn, so that a flood of them does not keep the loop from its sockets. */
+#define CALLS_PER_TURN 32
+
 struct loop {
 	struct event_base *base;
 	struct event *signals[2];
@@ -46,17 +49,29 @@ static void enqueue(struct call *call)
 		eventfd_write(fd_watch_fd(loop->doorbell), 1);
 }
 
+static guint count_due(struct loop *loop)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&loop->lock);
+	return MIN(loop->posted.length, CALLS_PER_TURN);
+}
+
+static struct call *dequeue(struct loop *loop)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&loop->lock);
+	eventfd_t rings;
+	if (loop->posted.length == 1)
+		eventfd_read(fd_watch_fd(loop->doorbell), &rings);
+	return g_queue_pop_head(&loop->posted);
+}
+
+/* What is posted meanwhile waits for the next turn. */
 static void run_posted(void *data)
 {
 	struct loop *loop = data;
-	eventfd_t rings;
-	g_mutex_lock(&loop->lock);
-	eventfd_read(fd_watch_fd(loop->doorbell), &rings);
-	GQueue batch = loop->posted;
-	g_queue_init(&loop->posted);
-	g_mutex_unlock(&loop->lock);
-
-	for (struct call *call; (call = g_queue_pop_head(&batch)); g_free(call)) {
+	for (guint count = count_due(loop); count > 0; count--) {
+		g_autofree struct call *call = dequeue(loop);
+		if (!call)
+			return;
 		if (call->job)
 			loop->jobs_out--;
 		call->fn(call->data);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 /* Keys run in one turn, so that a flood of them does not keep the loop from its sockets. */
-#define KEYS_PER_TURN 128
+#define KEYS_PER_TURN 16
 
 struct workboard {
 	struct loop *loop;
