@@ -117,7 +117,7 @@ bool schema_parse_enum(const char *const *names, const char *name, unsigned int 
 		}
 	}
 	g_autofree char *shown = text_shorten(name, 64);
-	g_autofree char *choices = g_strjoinv(", ", (char **)names + !*names[0]);
+	g_autofree char *choices = g_strjoinv(", ", (char **)names + text_is_empty(names[0]));
 	return error_set(error, ERROR_INVALID, "\"%s\" is not one of: %s", shown, choices);
 }
 

@@ -98,7 +98,7 @@ char *size_format(int64_t size_bytes)
 	const char *prefix = size_prefixes;
 	for (; value >= 1024; prefix++)
 		value /= 1024;
-	int64_t tenths = value * 10 + 0.5;
+	int64_t tenths = ((int64_t)(value * 20) + 1) / 2;
 	if (tenths % 10 == 0)
 		return g_strdup_printf("%" PRId64 "%ci", tenths / 10, *prefix);
 	return g_strdup_printf("%" PRId64 ".%d%ci", tenths / 10, (int)(tenths % 10), *prefix);

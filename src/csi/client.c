@@ -141,7 +141,7 @@ static void report_status(struct csi_call *call, const struct rpc_result *status
 		result.outcome = CSI_OUTCOME_NOT_SENT;
 
 	enum error_kind kind = ERROR_FAILED;
-	if (status->from_peer && csi_code_is_refusal(status->code))
+	if (status->from_peer && rpc_code_is_refusal(status->code))
 		kind = ERROR_REFUSED;
 	else if (status->code == RPC_DEADLINE_EXCEEDED)
 		kind = ERROR_TIMEOUT;

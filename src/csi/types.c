@@ -162,13 +162,6 @@ enum csi_outcome csi_code_outcome(enum rpc_code code)
 
 /* INTERNAL, NOT_FOUND and the like are not here: drivers use them for a backend that is only
  * slow to come up. */
-bool csi_code_is_refusal(enum rpc_code code)
-{
-	return code == RPC_INVALID_ARGUMENT || code == RPC_ALREADY_EXISTS ||
-	       code == RPC_PERMISSION_DENIED || code == RPC_OUT_OF_RANGE ||
-	       code == RPC_UNIMPLEMENTED || code == RPC_UNAUTHENTICATED;
-}
-
 static const char *const expansion_names[] = {"", "online", "offline", NULL};
 
 #define SCHEMA_TYPE struct csi_info

@@ -76,8 +76,6 @@ enum csi_outcome {
 
 /* Of a status that the plugin itself sent. */
 enum csi_outcome csi_code_outcome(enum rpc_code code);
-/* Would the plugin say the same again, so that a waiting user should be told no? */
-bool csi_code_is_refusal(enum rpc_code code);
 
 /* Capabilities are in CSI's numbering. A set of them has bit 1 << capability. */
 enum csi_plugin_capability {

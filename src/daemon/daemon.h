@@ -79,5 +79,6 @@ bool daemon_move_catalog(struct daemon *daemon, GError **error);
  * daemon. */
 int64_t daemon_fence_delay_ms(const char *node, void *data);
 
-/* Why a plugin cannot be removed, or NULL if nothing needs it. The caller frees it. */
-char *daemon_plugin_use(const char *plugin, void *daemon);
+/* Why a plugin cannot be removed, or NULL if nothing needs it. The caller frees it. `data` is the
+ * daemon. */
+char *daemon_plugin_use(const char *plugin, void *data);

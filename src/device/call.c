@@ -19,13 +19,6 @@ void driver_call_send(struct driver_call *call, const char *path, const void *me
 	call->rpc = rpc_call_start(channel, &request, on_result, call);
 }
 
-static bool is_refusal(enum rpc_code code)
-{
-	return code == RPC_INVALID_ARGUMENT || code == RPC_ALREADY_EXISTS ||
-	       code == RPC_PERMISSION_DENIED || code == RPC_OUT_OF_RANGE ||
-	       code == RPC_UNIMPLEMENTED || code == RPC_UNAUTHENTICATED;
-}
-
 const void *driver_call_reply(struct driver_call *call, const struct rpc_result *result)
 {
 	call->rpc = NULL;
@@ -33,9 +26,10 @@ const void *driver_call_reply(struct driver_call *call, const struct rpc_result 
 		return result->reply;
 
 	g_autofree char *message = text_shorten(result->message, DRIVER_MESSAGE_MAX_BYTES);
-	g_autoptr(GError) error = error_new(
-		result->from_peer && is_refusal(result->code) ? ERROR_REFUSED : ERROR_FAILED,
-		"%s: %s", rpc_code_name(result->code), message);
+	g_autoptr(GError) error =
+		error_new(result->from_peer && rpc_code_is_refusal(result->code) ? ERROR_REFUSED
+										 : ERROR_FAILED,
+			  "%s: %s", rpc_code_name(result->code), message);
 	call->done(call, result->sent ? STEP_FAILED : STEP_NOT_SENT, error);
 	return NULL;
 }

@@ -275,7 +275,8 @@ static bool send_setup(struct call *call, struct csi_client *client, GError **er
 		request.target_path = call->path;
 		request.read_only |= target->intent->read_only;
 		if (registry_settings(mounter->registry, volume->plugin)->pod_info_on_mount)
-			request.volume_context = context = context_with_pod_info(record, target);
+			context = context_with_pod_info(record, target);
+		request.volume_context = context ?: request.volume_context;
 	}
 	csi_call_start(client, &request, on_result, call);
 	return true;

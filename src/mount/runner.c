@@ -159,6 +159,7 @@ static bool skip_detach(const struct pass *pass)
 
 static bool expand(const struct pass *pass, const struct target *target)
 {
+	g_assert(target);
 	const char *subject = target->published == FACT_YES ? target->uid : NULL;
 	if (!work_begin(pass->work,
 			&(struct work_step){csi_method_name(CSI_NODE_EXPAND_VOLUME), subject,

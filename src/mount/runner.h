@@ -4,8 +4,8 @@
 
 #include "mount/state.h"
 
-/* The queue's runner. */
-void mount_run(struct work *work, void *mounter);
+/* The queue's runner. Its data is the mounter. */
+void mount_run(struct work *work, void *data);
 
 /* Stage, publish and their inverses, with or without the plugin: call.c. */
 void mount_call(struct mounter *mounter, struct work *work, enum mount_step step,

@@ -37,7 +37,7 @@ char *node_volume_id(const char *plugin, const char *handle_sha256);
 /* Finds the volume or adds it. A new one has nothing mounted, and is not yet queued. */
 struct node_volume *node_volume_ensure(struct mounter *mounter, const char *plugin,
 				       const char *handle, const char *spec_name, bool block);
-void node_volume_free(void *volume);
+void node_volume_free(void *data);
 /* Its record, or NULL if the catalog has none for this disk. */
 const struct volume *node_volume_record(const struct mounter *mounter,
 					const struct node_volume *volume);

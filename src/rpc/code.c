@@ -24,3 +24,10 @@ const char *rpc_code_name(enum rpc_code code)
 {
 	return names[code < RPC_CODE_COUNT ? code : RPC_UNKNOWN];
 }
+
+bool rpc_code_is_refusal(enum rpc_code code)
+{
+	return code == RPC_INVALID_ARGUMENT || code == RPC_ALREADY_EXISTS ||
+	       code == RPC_PERMISSION_DENIED || code == RPC_OUT_OF_RANGE ||
+	       code == RPC_UNIMPLEMENTED || code == RPC_UNAUTHENTICATED;
+}

@@ -1,6 +1,8 @@
 /* gRPC's status codes, in its numbering. No I/O, so planners can use it. */
 #pragma once
 
+#include <stdbool.h>
+
 enum rpc_code {
 	RPC_OK,
 	RPC_CANCELLED,
@@ -25,3 +27,5 @@ enum rpc_code {
 
 /* Such as "NOT_FOUND". */
 const char *rpc_code_name(enum rpc_code code);
+/* Would the plugin say the same again, so that a waiting user should be told no? */
+bool rpc_code_is_refusal(enum rpc_code code);

@@ -81,7 +81,7 @@ static enum trace trace_of(const struct csi_result *result)
 	if (result->outcome != CSI_OUTCOME_FINAL)
 		return TRACE_UNCERTAIN;
 	/* An inverse would only get the same answer, for ever, and the claim would stick. */
-	if (csi_code_is_refusal(result->code) || result->code == RPC_NOT_FOUND ||
+	if (rpc_code_is_refusal(result->code) || result->code == RPC_NOT_FOUND ||
 	    result->code == RPC_FAILED_PRECONDITION)
 		return TRACE_NONE;
 	return TRACE_FAILED;

@@ -127,7 +127,7 @@ static void call(struct world *world, struct sim_host *host, int volume,
 			    .step = step};
 	if (step == MOUNT_STEP_STAGE)
 		truth->staging_directory = true;
-	if (step == MOUNT_STEP_PUBLISH)
+	if (step == MOUNT_STEP_PUBLISH && target)
 		truth->target_directories |= 1U << task.workload;
 	host->memory.mounts[volume].maybe_open = true;
 	if (step == MOUNT_STEP_UNSTAGE && !world->stages)

@@ -43,7 +43,7 @@ static void on_called(struct world *world, struct task *task)
 		return;
 
 	char handle[] = {'h', '0' + task->volume, '\0'};
-	bool refused = task->outcome == CSI_OUTCOME_FINAL && csi_code_is_refusal(task->code);
+	bool refused = task->outcome == CSI_OUTCOME_FINAL && rpc_code_is_refusal(task->code);
 	g_autoptr(GError) error = NULL;
 	if (task->code != RPC_OK)
 		error = error_new(refused ? ERROR_REFUSED : ERROR_FAILED, "%s",

@@ -30,7 +30,7 @@ static void fail_call(struct world *world, struct csi_result *result, GError **e
 		codes[g_rand_int_range(world->random, 0, world->cut ? 3 : G_N_ELEMENTS(codes))];
 	result->outcome = csi_code_outcome(result->code);
 	result->error = *error =
-		error_new(csi_code_is_refusal(result->code) ? ERROR_REFUSED : ERROR_FAILED, "no");
+		error_new(rpc_code_is_refusal(result->code) ? ERROR_REFUSED : ERROR_FAILED, "no");
 	if ((result->code == RPC_DEADLINE_EXCEEDED || result->code == RPC_INTERNAL) &&
 	    one_in(world, 2))
 		world->cut = result->method == CSI_CREATE_SNAPSHOT;

@@ -146,7 +146,7 @@ static void work_is_dropped_when_the_lead_goes_and_resumed_when_it_comes(void **
 static void note_delete(struct volume_memory *memory, enum rpc_code code)
 {
 	g_autoptr(GError) error =
-		error_new(csi_code_is_refusal(code) ? ERROR_REFUSED : ERROR_FAILED, "no");
+		error_new(rpc_code_is_refusal(code) ? ERROR_REFUSED : ERROR_FAILED, "no");
 	volume_memory_note_call(
 		memory, NULL,
 		&(struct csi_result){CSI_DELETE_VOLUME, code, csi_code_outcome(code), error});

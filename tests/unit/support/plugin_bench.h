@@ -47,7 +47,7 @@ void bench_start(struct bench *bench);
 void bench_stop(struct bench *bench);
 
 /* Pass this and the bench to a change, then wait for it. */
-void bench_on_done(bool changed, const GError *error, void *bench);
+void bench_on_done(bool changed, const GError *error, void *data);
 void bench_wait(struct bench *bench);
 
 /* A path under the root, which lasts as long as the process. */
