@@ -4,6 +4,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "catalog/claim_plan.h"
 #include "catalog/operation.h"
 #include "cluster/nodes.h"
 
@@ -17,13 +18,14 @@ struct node_request {
 	char *node; /* NULL for the list */
 	bool wait;
 	bool fenced; /* seen so, even if someone has undone it since */
-	struct subscription *subscription;
+	GPtrArray *subscriptions;
 	json_t *reply;
 };
 
 /* What one node has in the catalog. */
 struct holdings {
 	unsigned int claims;
+	const char *local_key;        /* of a claimed volume that is local to the node */
 	const struct volume *blocker; /* one that is claimed, and that another host could use */
 };
 
@@ -37,7 +39,9 @@ static void count_claims(const char *key, const void *record, void *data)
 			g_hash_table_insert(by_node, claim->node,
 					    holdings = g_new0(struct holdings, 1));
 		holdings->claims++;
-		if (!volume->host)
+		if (volume->host)
+			holdings->local_key = key;
+		else
 			holdings->blocker = volume;
 	}
 }
@@ -123,6 +127,23 @@ static void on_volume(const char *key, const void *detail, void *data)
 		operations_notify(request->catalog->host, "node", request->node);
 }
 
+static void on_cluster(const char *plugin, const void *node, void *data)
+{
+	struct node_request *request = data;
+	if (!*plugin)
+		operations_notify(request->catalog->host, "node", request->node);
+}
+
+static void follow_node(struct node_request *request)
+{
+	struct catalog *catalog = request->catalog;
+	if (request->subscriptions->len > 0)
+		return;
+	g_ptr_array_add(request->subscriptions, catalog_subscribe(catalog, on_volume, request));
+	g_ptr_array_add(request->subscriptions,
+			cluster_subscribe(catalog->cluster, on_cluster, request));
+}
+
 static bool fence(struct operation *operation, void *state, GError **error)
 {
 	struct node_request *request = state;
@@ -144,8 +165,7 @@ static bool fence(struct operation *operation, void *state, GError **error)
 	if (!blocker || !is_fenced || !request->wait)
 		return show(operation, state, error);
 
-	if (!request->subscription)
-		request->subscription = catalog_subscribe(catalog, on_volume, request);
+	follow_node(request);
 	return operation_wait(operation, "%s; the node is fenced", blocker);
 }
 
@@ -161,33 +181,65 @@ static bool unfence(struct operation *operation, void *state, GError **error)
 			 change);
 }
 
+/* Only the node itself could detach a volume that is local to it, and it is gone for good. */
+static bool forget_local_claims(struct operation *operation, struct node_request *request,
+				const char *key)
+{
+	struct catalog *catalog = request->catalog;
+	g_autoptr(volume_record) volume = volume_copy(catalog_volume(catalog, key));
+	if (volume_claim_on(volume, request->node, CLAIM_UNPUBLISHING))
+		return operation_wait(operation, "the claims on volume %s to be reaped", key);
+
+	volume_skip_detach(volume, request->node);
+	struct catalog_change *change = catalog_change_new(catalog);
+	cluster_guard_fenced(catalog->cluster, request->node, change->txn);
+	catalog_change_volume(change, key, volume);
+	return operation_commit(operation, change);
+}
+
 static bool remove_node(struct operation *operation, void *state, GError **error)
 {
 	struct node_request *request = state;
+	struct catalog *catalog = request->catalog;
 	const char *node = request->node;
-	struct catalog_change *change = catalog_change_new(request->catalog);
-	bool built = cluster_remove(request->catalog->cluster, node, change->txn, error);
-	if (!built && operation_result(operation)->changed && error_is(*error, ERROR_NOT_FOUND)) {
-		g_clear_error(error);
-		catalog_change_free(change);
+	struct node_status status;
+	bool changed = operation_result(operation)->changed;
+	if (!cluster_node_status(catalog->cluster, node, &status, changed ? NULL : error)) {
 		request->reply = json_object();
-		return true;
+		return changed;
 	}
 
-	g_autoptr(GHashTable) by_node = holdings_by_node(request->catalog);
-	unsigned int claims = holdings_of(by_node, node).claims;
-	if (built && claims > 0)
-		built = error_set(error, ERROR_CONFLICT,
-				  "node %s still has claims (%u); if it writes no more, "
-				  "\"berth node fence %s\" frees them",
-				  node, claims, node);
-	return commit_if(built, operation, change);
+	g_strfreev(status.leads);
+	g_autoptr(GHashTable) by_node = holdings_by_node(catalog);
+	struct holdings holdings = holdings_of(by_node, node);
+	if (status.state == NODE_FENCED) {
+		g_autofree char *blocker = describe_blocker(catalog, node, holdings);
+		follow_node(request);
+		if (status.connected)
+			return operation_wait(
+				operation,
+				"the lease of node %s to end; if its daemon is running, stop it",
+				node);
+		if (blocker)
+			return operation_wait(operation, "%s", blocker);
+		if (holdings.local_key)
+			return forget_local_claims(operation, request, holdings.local_key);
+	}
+	if (status.state == NODE_LOST && holdings.claims > 0)
+		return error_set(error, ERROR_CONFLICT,
+				 "node %s still has claims (%u); if it writes no more, "
+				 "\"berth node fence %s\" frees them",
+				 node, holdings.claims, node);
+
+	struct catalog_change *change = catalog_change_new(catalog);
+	return commit_if(cluster_remove(catalog->cluster, node, change->txn, error), operation,
+			 change);
 }
 
 static void node_request_free(void *data)
 {
 	struct node_request *request = data;
-	subscription_free(request->subscription);
+	g_ptr_array_unref(request->subscriptions);
 	json_decref(request->reply);
 	g_free(request->node);
 	g_free(request);
@@ -225,7 +277,8 @@ static void start(struct http_request *http, struct catalog *catalog,
 	}
 
 	struct node_request *request = g_new(struct node_request, 1);
-	*request = (struct node_request){catalog, http, .node = g_strdup(node), .wait = wait};
+	*request = (struct node_request){catalog, http, .node = g_strdup(node), .wait = wait,
+					 .subscriptions = subscriptions_new()};
 	request->operation =
 		operation_start(catalog, "node", node ?: "", deadline_ms, type, request);
 	operation_on_done(request->operation, on_done, request);

@@ -94,9 +94,8 @@ static const struct command commands[] = {
 		.name = "node remove",
 		.operands = "NAME",
 		.summary = "Forget a host that is gone, and free its name",
-		.description =
-			"Its daemon must be stopped and it must have no claims; fence it first if "
-			"it has. If the host ever comes back, it does so fenced.",
+		.description = "Its daemon must be stopped, and if it has claims it must be fenced "
+			       "first. If the host ever comes back, it does so fenced.",
 		.example = "berth node remove db2",
 		.run = remove_node,
 	},

@@ -19,7 +19,8 @@ void cluster_free(struct cluster *cluster);
 bool cluster_is_shared(const struct cluster *cluster);
 
 /* The key is the plugin whose leadership changed, or one of whose past terms is now over. It is ""
- * when this node's membership or any node's fencing changed; the detail is then that node's name.
+ * when this node's membership or any node's fencing changed, or a fenced node's lease ended; the
+ * detail is then that node's name.
  */
 struct subscription *cluster_subscribe(struct cluster *cluster, broadcast_fn *fn, void *data);
 

@@ -266,6 +266,8 @@ static void on_session_change(const char *node, const void *detail, void *data)
 	} else if (!change->after) {
 		journal_warn(host->journal, "node", node, "lost",
 			     "its daemon has stopped or cannot reach etcd; its claims stay");
+		if (cluster_node_is_fenced(membership->cluster, node))
+			broadcast_send(membership->cluster->broadcast, "", node);
 	} else if (!change->before && membership->was_current) {
 		journal_note(host->journal, "node", node, "joined", "joined the cluster");
 	}

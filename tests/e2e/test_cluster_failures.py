@@ -94,6 +94,21 @@ def test_a_lost_host_is_fenced_unasked_only_if_all_its_plugins_allow_it(cluster)
     assert not victim.driver.calls("NodeStageVolume", "NodePublishVolume")
 
 
+def test_a_dead_host_is_removed_straight_after_fencing_with_its_local_claims(cluster):
+    other, victim = cluster.host(add=False), cluster.host(ttl="2s", add=False)
+    victim.driver.add("--set", "hostLocal=true")
+    victim.create("db")
+    victim.acquire("w", "db")
+    other.fails("node", "remove", "n2")
+    victim.power_off()
+    victim.abandon()
+
+    other.cli("node", "fence", "n2")
+    other.cli("node", "remove", "n2")
+    assert [node["name"] for node in other.json("node", "list")] == ["n1"]
+    other.cli("volume", "deregister", "db")
+
+
 def test_work_goes_on_when_the_member_in_use_dies_or_freezes(cluster):
     hosts = [cluster.host(ttl="6s") for _ in range(3)]
     hosts[0].create("db")
