@@ -84,7 +84,7 @@ static void report_events(struct etcd_watch *watch, const Etcd__WatchReply *repl
 	int64_t revision = 0;
 	for (size_t i = 0; i < reply->n_events; i++) {
 		const Etcd__Event *event = reply->events[i];
-		if (!event->kv)
+		if (!event->kv || event->kv->mod_revision <= watch->revision)
 			continue;
 		if (revision != 0 && event->kv->mod_revision != revision)
 			report_reached(watch, revision);
@@ -136,7 +136,9 @@ static void follow(struct etcd_watch *watch)
 	Etcd__WatchCreate create = ETCD__WATCH_CREATE__INIT;
 	create.key = etcd_bytes(watch->start);
 	create.range_end = etcd_bytes(watch->end);
-	create.start_revision = watch->revision + 1;
+	/* One revision earlier than is needed. Some releases of etcd, such as 3.4.23, accept a
+	 * watch from the very revision that they were compacted to, and leave out its deletions. */
+	create.start_revision = watch->revision;
 	/* Keeps a quiet watch ahead of compaction. */
 	create.progress_notify = true;
 	Etcd__Watch message = ETCD__WATCH__INIT;

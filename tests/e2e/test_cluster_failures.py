@@ -191,3 +191,17 @@ def test_a_watch_survives_compaction_of_what_it_missed(cluster):
     link.mend()
     behind.wait_ready("next")
     assert [volume["name"] for volume in behind.json("volume", "list")] == ["db", "new"]
+
+
+def test_a_watch_misses_no_deletion_at_the_very_revision_that_was_compacted(cluster):
+    busy, link = wait_leader(cluster.host()), cluster.link()
+    link.urls = link.urls.split(",")[-1]  # the member whose compaction is waited for
+    behind = cluster.host(link=link)
+    busy.api.put("secrets/login", {"data": {"key": "value"}})
+    wait_until(lambda: behind.api.get("secrets"))
+
+    link.cut()
+    busy.api.delete("secrets/login")
+    cluster.etcd.compact()
+    link.mend()
+    wait_until(lambda: behind.api.get("secrets") == [], "the deletion to show")
