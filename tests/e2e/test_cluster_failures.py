@@ -161,6 +161,17 @@ def test_without_a_quorum_running_workloads_are_untouched_and_the_rest_waits(clu
     assert node.driver.count("NodeUnpublishVolume") == 1
 
 
+def test_the_renewal_of_a_ttl_does_not_wait_for_an_etcd_that_has_gone_silent(cluster):
+    link = cluster.link()
+    node = cluster.host(link=link)
+    node.create("db")
+    body = {"holder": {"type": "ttl", "ttl": "2500ms"}, "volumes": [{"name": "db"}]}
+    uid = node.api.put("workloads/w", body)["uid"]
+    link.cut()
+    assert node.api.put("workloads/w?timeout=5s", body)["uid"] == uid
+    link.mend()
+
+
 def test_a_full_etcd_fails_a_request_with_its_reason(lab):
     etcd = Etcd(lab, 1, flags=["--quota-backend-bytes", "300000"])
     node = lab.node(flags=["--etcd", etcd.urls])
