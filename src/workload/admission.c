@@ -379,6 +379,14 @@ bool admission_resolve(struct admission *admission, struct workload_record *reco
 	return changed;
 }
 
+/* A node half need not advertise the controller that another host runs. */
+static bool has_controller_elsewhere(const struct cluster *cluster, const struct volume *volume)
+{
+	bool made_by_one = !volume->registered && !volume->adopted;
+	return cluster_is_shared(cluster) &&
+	       (made_by_one || cluster_leader(cluster, volume->spec.plugin));
+}
+
 /* When in doubt it does, and the leader finds out. */
 static bool needs_attach(const struct admission *admission, const struct volume *volume,
 			 const struct csi_info *node)
@@ -392,8 +400,10 @@ static bool needs_attach(const struct admission *admission, const struct volume 
 		registry_csi(registry, PLUGIN_CSI_CONTROLLER, plugin, NULL);
 	if (controller)
 		return csi_controller_can(csi_client_info(controller), CSI_CONTROLLER_CAN_PUBLISH);
-	return !volume->needs_no_attach && (csi_plugin_has(node, CSI_PLUGIN_CONTROLLER_SERVICE) ||
-					    registry_has(registry, PLUGIN_CSI_CONTROLLER, plugin));
+	return !volume->needs_no_attach &&
+	       (csi_plugin_has(node, CSI_PLUGIN_CONTROLLER_SERVICE) ||
+		registry_has(registry, PLUGIN_CSI_CONTROLLER, plugin) ||
+		has_controller_elsewhere(admission->catalog->cluster, volume));
 }
 
 static void take_claim(struct admission *admission, struct catalog_change *change, const char *key,

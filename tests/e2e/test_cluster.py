@@ -72,6 +72,16 @@ def test_a_volume_is_used_only_where_its_topology_allows(cluster):
     west.acquire("w", "db")
 
 
+def test_a_node_half_that_advertises_no_controller_still_waits_for_the_attach(cluster):
+    leader, user = wait_leader(cluster.host()), cluster.host(halves=["node"], add=False)
+    user.driver.node_only = True
+    user.driver.add()
+    leader.create("db")
+    user.acquire("w", "db", wait=False)
+    leader.driver.wait_for(ATTACH)
+    user.wait_ready("w")
+
+
 def test_leadership_follows_the_healthy_controller(cluster):
     first = wait_leader(cluster.host())
     second = cluster.host()
