@@ -125,6 +125,16 @@ bool volume_settle_node(struct volume *volume, const char *node, const struct cu
 	return true;
 }
 
+void volume_assume_attached(struct volume *volume, const struct claim *claim, bool needs_attach)
+{
+	if (volume_attachment(volume, claim->node))
+		return;
+
+	struct attachment *attachment = add_attachment(volume, claim);
+	attachment->state = ATTACHMENT_ATTACHED;
+	attachment->implicit = !needs_attach;
+}
+
 void volume_admit(struct volume *volume, const struct claim *claim, bool needs_attach,
 		  const struct custody *leader)
 {
@@ -135,9 +145,7 @@ void volume_admit(struct volume *volume, const struct claim *claim, bool needs_a
 		/* What was refused to an earlier claim is asked again for this one. */
 		attachment->trouble.refused = false;
 	} else if (!needs_attach) {
-		attachment = add_attachment(volume, claim);
-		attachment->state = ATTACHMENT_ATTACHED;
-		attachment->implicit = true;
+		volume_assume_attached(volume, claim, false);
 	}
 	volume_settle_node(volume, claim->node, leader);
 }

@@ -17,6 +17,10 @@ bool volume_admits(const struct volume *volume, const char *node, bool read_only
 void volume_admit(struct volume *volume, const struct claim *claim, bool needs_attach,
 		  const struct custody *leader);
 
+/* Before admitting a claim that was found mounted: whoever mounted it had attached it. Attaching
+ * again with settings that are only guessed could only be refused. */
+void volume_assume_attached(struct volume *volume, const struct claim *claim, bool needs_attach);
+
 /* Nothing of the claim is mounted any more. Unless the node has another claim that is not that far,
  * the volume must also be unstaged and closed. */
 void volume_detach_claim(struct volume *volume, const char *uid, const struct custody *leader);

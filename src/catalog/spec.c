@@ -288,6 +288,19 @@ static void replace_if_given(GHashTable **map, GHashTable *given)
 	}
 }
 
+/* Now that an adopted volume's settings are known, repeating its attach gives back the publish
+ * context that its next stage needs. */
+static void attach_again(struct volume *volume)
+{
+	ARRAY_FOR_EACH(struct attachment, attachment, volume->attachments) {
+		if (attachment->state == ATTACHMENT_ATTACHED && !attachment->implicit &&
+		    !attachment->publish_context) {
+			attachment->state = ATTACHMENT_ATTACHING;
+			attachment->custody.inherited = true;
+		}
+	}
+}
+
 bool volume_merge(struct volume *volume, const struct volume_spec *again, GError **error)
 {
 	g_autoptr(GString) fields = g_string_new(NULL);
@@ -319,6 +332,8 @@ bool volume_merge(struct volume *volume, const struct volume_spec *again, GError
 		}
 	}
 	volume->capacity_bytes = volume->capacity_bytes ?: again->size_bytes;
+	if (volume->adopted)
+		attach_again(volume);
 	volume->adopted = false;
 	return true;
 }

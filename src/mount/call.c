@@ -56,10 +56,11 @@ static enum csi_method method_of(const struct call *call)
 	return sets_up(call) ? CSI_NODE_STAGE_VOLUME : CSI_NODE_UNSTAGE_VOLUME;
 }
 
-static void note_device(struct call *call)
+/* A note that cannot be written now is tried again before the undoing, which waits for it. */
+static void note_device(struct call *call, GError **error)
 {
 	if (!call->place->block)
-		call->own_device |= pin_note(call->root, call->id, call->path);
+		call->own_device |= pin_note(call->root, call->id, call->path, error);
 }
 
 static void prepare(void *data)
@@ -78,7 +79,7 @@ static void prepare(void *data)
 	if (sets_up(call))
 		disk_prepare(call->root, call->place, call->record, &call->error);
 	else
-		note_device(call);
+		note_device(call, &call->error);
 }
 
 static void verify_published(struct call *call)
@@ -121,7 +122,7 @@ static void verify(void *data)
 		disk_remove_device_name(call->root, call->place);
 	outcome->mounted = disk_look(call->root, call->place);
 	if (sets_up(call) && outcome->mounted == FACT_YES)
-		note_device(call);
+		note_device(call, NULL);
 
 	if (call->step == MOUNT_STEP_PUBLISH && outcome->call == CSI_OUTCOME_DONE)
 		verify_published(call);

@@ -58,8 +58,14 @@ static void on_cluster(const char *plugin, const void *detail, void *data)
 		workqueue_wake(mounter->queue, plugin);
 		return;
 	}
-	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes)
-		workqueue_add(mounter->queue, volume->id);
+	/* In etcd the catalog comes after the reconstruction. */
+	bool first_sight = !mounter->catalog_seen && catalog_is_current(mounter->catalog, NULL);
+	mounter->catalog_seen |= first_sight;
+	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes) {
+		node_volume_refresh(mounter, volume);
+		if (first_sight)
+			mount_note_restart(volume, node_volume_record(mounter, volume));
+	}
 	workqueue_wake(mounter->queue, TOPIC_CATALOG);
 	strays_wake(mounter->strays);
 }
@@ -165,6 +171,7 @@ bool mounter_start(struct mounter *mounter, mount_held_fn *is_held, void *data, 
 	if (!mounter->monitor || !reconstruct_all(mounter, error))
 		return false;
 
+	mounter->catalog_seen = catalog_is_current(mounter->catalog, NULL);
 	mounter->is_held = is_held;
 	mounter->held_data = data;
 	HASH_FOR_EACH(struct node_volume, volume, mounter->volumes) {

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/mountpoint.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -62,7 +61,7 @@ static bool is_own_device(const char *root, const char *number)
 	return false;
 }
 
-bool pin_note(const char *root, const char *id, const char *path)
+bool pin_note(const char *root, const char *id, const char *path, GError **error)
 {
 	struct mountpoint found, home;
 	if (!mountpoint_look(path, &found, NULL) || !found.mounted || major(found.device) == 0 ||
@@ -79,11 +78,9 @@ bool pin_note(const char *root, const char *id, const char *path)
 	if (!is_own_device(root, number))
 		return false;
 
-	g_autoptr(GError) error = NULL;
 	g_autofree char *directory = g_path_get_dirname(file);
-	if (!directory_make(directory, 0700, &error) ||
-	    !file_write(file, identity, 0600, FILE_VOLATILE, &error))
-		log_warning("cannot note a volume's device", "path", path, "error", error->message);
+	if (directory_make(directory, 0700, error))
+		file_write(file, identity, 0600, FILE_VOLATILE, error);
 	return true;
 }
 

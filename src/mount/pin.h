@@ -11,8 +11,9 @@
 #include "loop/child.h"
 
 /* For a worker. Notes the device of the filesystem mounted at `path`, if it has one to itself.
- * Returns whether it has. `id` names the volume. */
-bool pin_note(const char *root, const char *id, const char *path);
+ * Returns whether it has, even with an error, which says that the note could not be written. `id`
+ * names the volume. */
+bool pin_note(const char *root, const char *id, const char *path, GError **error);
 
 /* The error is NULL if the filesystem is closed, and ERROR_BUSY while it is pinned. */
 typedef void pin_done_fn(const GError *error, void *data);

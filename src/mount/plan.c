@@ -248,11 +248,12 @@ void mount_note_restart(struct node_volume *volume, const struct volume *record)
 {
 	volume->maybe_open = true;
 	ARRAY_FOR_EACH(struct target, target, volume->targets) {
-		if (volume->attached && claim_is_live(target)) {
+		if (!volume->attached || !claim_is_live(target))
+			continue;
+		if (target->published == FACT_NO)
 			mount_note_found(volume, target);
-			if (!record->ephemeral)
-				mount_note_found(volume, NULL);
-		}
+		if (volume->staged == FACT_NO && !record->ephemeral)
+			mount_note_found(volume, NULL);
 	}
 }
 

@@ -147,7 +147,7 @@ void mount_note_record(struct node_volume *volume, const struct volume *record, 
 
 /* A directory was found for a target or, given NULL, for the staging. */
 void mount_note_found(struct node_volume *volume, struct target *target);
-/* The daemon has just started, and the volume has taken in its record. */
+/* The volume has taken in its record for the first time since the daemon started. */
 void mount_note_restart(struct node_volume *volume, const struct volume *record);
 
 /* True when the volume can be forgotten. */

@@ -41,9 +41,10 @@ static struct mount_view view_of(const struct mounter *mounter, const struct nod
 				 csi_node_can(csi_client_info(client), CSI_NODE_CAN_STAGE) &&
 				 !(record && record->ephemeral),
 		.plugin_connecting = registry_is_connecting(mounter->registry, plugin),
-		.controller_ready = ours ? !!registry_serving(mounter->registry,
-							      PLUGIN_CSI_CONTROLLER, plugin, NULL)
-					 : !!cluster_leader(cluster, plugin),
+		/* With a controller here, a leader is at most an election away. */
+		.controller_ready =
+			registry_serving(mounter->registry, PLUGIN_CSI_CONTROLLER, plugin, NULL) ||
+			(!ours && cluster_leader(cluster, plugin)),
 	};
 }
 

@@ -22,6 +22,7 @@ struct mounter {
 	GHashTable *by_uid;     /* from a UID to an array of its targets */
 	mount_held_fn *is_held; /* NULL until every workload has been announced */
 	void *held_data;
+	bool catalog_seen; /* it has been current since the start */
 
 	GHashTable *to_measure; /* the IDs of the volumes whose usage somebody has asked for */
 	unsigned int measuring;

@@ -415,9 +415,10 @@ static void take_claim(struct admission *admission, struct catalog_change *chang
 			      info->node_id, intent->read_only};
 	struct custody custody;
 	const struct custody *leader = catalog_change_as_leader(change, volume, &custody);
-	/* Whoever mounted it had attached it. */
-	custody.inherited = intent->adopted_as;
-	volume_admit(volume, &claim, needs_attach(admission, volume, info), leader);
+	bool attaches = needs_attach(admission, volume, info);
+	if (intent->adopted_as)
+		volume_assume_attached(volume, &claim, attaches);
+	volume_admit(volume, &claim, attaches, leader);
 	if (volume->ephemeral)
 		secrets_require(admission->catalog, volume->spec.secrets, change->txn, NULL);
 	catalog_change_volume(change, key, volume);

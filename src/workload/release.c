@@ -73,6 +73,7 @@ static bool begin(struct release *release, struct workload *workload, GError **e
 		release->skips =
 			mounter_subscribe(release->workloads->mounter, on_skipped, release);
 	operation_result(release->operation)->changed = true;
+	g_clear_error(&workload->refusal);
 	workload_begin_release(workload, "it was asked to be", release->force);
 	return true;
 }
@@ -91,6 +92,10 @@ static bool advance(struct operation *operation, void *data, GError **error)
 	if (!workload || !g_str_equal(workload->uid, release->uid) ||
 	    (!release->wait && workload_is_saved(workload)))
 		return true;
+
+	if (workload->refusal && !workload_is_saved(workload))
+		return error_set(error, ERROR_FAILED, "%s; the release goes on when that is mended",
+				 workload->refusal->message);
 
 	g_autofree char *step = workloads_describe(release->workloads, release->key);
 	return operation_wait(operation, "%s; the release goes on in the background",

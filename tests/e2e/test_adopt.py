@@ -58,8 +58,6 @@ def test_adopted_workloads_are_held_until_released(node, driver, block):
     target = node.path("w")
     lose_store(node)
     holder.kill()
-    # The volume's context was in the store, so the attach can only be confirmed without it.
-    driver.allow("ControllerPublishVolume .* another volume context")
     node.start("--adopt").restart()
     driver.add()
 
@@ -67,19 +65,36 @@ def test_adopted_workloads_are_held_until_released(node, driver, block):
     assert (workload["uid"], workload["holder"]["type"]) == (uid, "manual")
     node.wait_ready(workload["name"])
     assert node.path(workload["name"]) == target and kernel.is_mounted(target)
-    assert driver.calls(*DOWN) == []
+    assert driver.calls(*DOWN) == [] and driver.count(ATTACH) == 1
 
     node.cli("release", workload["name"])
     assert driver.leftovers() == [] and driver.count(DELETE) == 0
 
 
-def test_attach_is_not_repeated_while_an_adopted_volume_is_torn_down(node, driver):
+def adopt_and_register(node, driver, with_context):
     node.create("db")
     node.acquire("w", "db")
+    volume = node.volume("db")
     lose_store(node)
-    driver.allow("ControllerPublishVolume .* another volume context")
     node.start("--adopt")
     driver.add()
+    wait_until(lambda: node.api.get("volumes"))
+    context = volume["context"] if with_context else {}
+    node.cli("volume", "register", "db", "--plugin", driver.name, "--handle", volume["handle"],
+             *(f"--context={key}={value}" for key, value in context.items()))
+
+
+def test_adopted_volume_that_is_registered_again_comes_back_after_a_reboot(node, driver):
+    adopt_and_register(node, driver, with_context=True)
+    node.wait_settled()
+    node.reboot()
+    node.wait_ready("w")
+    assert kernel.is_mounted(node.path("w"))
+
+
+def test_attach_is_not_repeated_while_an_adopted_volume_is_torn_down(node, driver):
+    driver.allow("ControllerPublishVolume .* another volume context")
+    adopt_and_register(node, driver, with_context=False)
     node.retry_until(lambda: driver.count(ATTACH) > 10)
     wait_until(lambda: any(each.get("nextRetry") for each in node.status()["unsettled"]))
     unstage = driver.hold(UNSTAGE)

@@ -177,6 +177,19 @@ def test_pinned_filesystem_is_not_detached_even_by_force(node, driver):
     assert driver.count(DETACH) == 1
 
 
+def test_filesystem_is_not_unmounted_until_its_device_has_been_noted(node, driver):
+    need_loop_devices()
+    obstacle = node.root / "pins"
+    obstacle.touch()
+    node.create("db", parameters={"backing": "ext4"})
+    node.acquire("w", "db")
+    node.release("w", wait=False)
+    node.wait_unsettled("pins")
+    assert kernel.is_mounted(node.path("w"))
+    obstacle.unlink()
+    node.retry_until(lambda: not node.claims("db"))
+
+
 def test_pinned_sized_volume_is_not_handed_on_and_stays_sound(lab, node):
     need_loop_devices()
     node.cli("volume", "create", "db", "--size", "16Mi")

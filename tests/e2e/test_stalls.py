@@ -197,6 +197,17 @@ def test_full_disk_refuses_new_work_and_no_call_goes_out(node, driver):
 
 
 @pytest.mark.node(disk="4m")
+def test_release_on_a_full_disk_says_so_at_once_and_goes_on_later(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    node.wait_settled()
+    filler = fill_disk(node)
+    assert "the release goes on when that is mended" in node.fails("release", "w")
+    filler.unlink()
+    node.wait_gone("w")
+
+
+@pytest.mark.node(disk="4m")
 def test_reaping_resumes_by_itself_when_the_disk_has_room(node, driver):
     node.create("db")
     holder = node.holder()
