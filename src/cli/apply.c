@@ -108,6 +108,8 @@ static int change(struct cli *cli, const struct manifest_object *object, const c
 		.aftermath = "the command is safe to repeat",
 	};
 	json_auto_t *reply = client_call(cli, &request, error);
+	if (json_get_string(reply, "hint"))
+		output_warning("%s", json_get_string(reply, "hint"));
 	return reply ? request.status : 0;
 }
 
@@ -268,7 +270,8 @@ static bool find_bound_objects(struct cli *cli, struct manifest *manifest, GErro
 			if (object->former_path)
 				text_set(&object->path, object->former_path);
 		} else if (object->kind == KIND_VOLUME_CLAIM &&
-			   (object->partner || binding_has_stored_volume(object, stored))) {
+			   (object->partner || binding_is_required(object) ||
+			    binding_has_stored_volume(object, stored))) {
 			text_set(&object->skipped, "it goes with its PersistentVolume");
 		}
 	}

@@ -56,7 +56,7 @@ static const char *wanted_volume(const struct manifest_object *claim)
 	return text_is_empty(name) ? NULL : name;
 }
 
-static bool wants_existing_storage(const struct manifest_object *claim)
+bool binding_is_required(const struct manifest_object *claim)
 {
 	const char *class = class_name(claim);
 	return wanted_volume(claim) || value_get(claim->source, "spec.selector") ||
@@ -252,7 +252,7 @@ static bool settle_new_claim(struct manifest_object *claim, json_t *stored, GErr
 	json_t *entry = find_stored(claim, stored);
 	if (entry)
 		return take_stored(claim, entry, error);
-	if (!wants_existing_storage(claim))
+	if (!binding_is_required(claim))
 		return true;
 	error_store(
 		error, ERROR_INVALID,
@@ -314,7 +314,7 @@ bool binding_settle(struct manifest_object *object, const json_t *volume, json_t
 	g_ptr_array_set_size(object->needs, 0);
 	if (is_claim && json_is_true(json_object_get(volume, "registered")))
 		return settle_registered_claim(object, stored, error);
-	if (is_claim && wants_existing_storage(object)) {
+	if (is_claim && binding_is_required(object)) {
 		error_store(
 			error, ERROR_INVALID,
 			"it asks for an existing PersistentVolume, but berth has created a volume "

@@ -10,6 +10,9 @@
 /* Where a claim or a volume names its class, or NULL. */
 const struct value *binding_class(const struct value *source);
 
+/* Whether the claim asks for storage that exists, and so never stands for a created volume. */
+bool binding_is_required(const struct manifest_object *claim);
+
 /* Makes partners of the claims and volumes among the objects. A claim that names a volume which
  * cannot serve it is an error. */
 bool binding_bind(const GPtrArray *objects, GError **error);

@@ -164,7 +164,18 @@ def test_a_volume_in_use_keeps_its_name_until_it_is_released(node, driver):
 def test_deleting_a_persistent_volume_spares_another_volume_of_that_name(node, driver):
     node.create("media", plugin=PLUGIN)
     assert results(node, "delete", example("existing-volume.yaml"))["nas-media"] == "absent"
+    claim = example("existing-volume.yaml").split("---\n")[1]
+    assert results(node, "delete", claim) == {"media": "skipped"}
     assert names(node, "volumes") == ["media"]
+
+
+@with_driver
+def test_deleting_a_retained_claim_says_where_its_data_is(node, driver):
+    text = example("dynamic-volume.yaml").replace("Delete", "Retain")
+    results(node, "apply", text)
+    handle = node.volume("pgdata")["handle"]
+    assert handle in node.cli("delete", "-f", "-", input=text).stderr
+    assert list(driver.backend.volumes) == [handle]
 
 
 @pytest.mark.driver(name=PLUGIN, secrets={"token": "change-me"})
