@@ -11,15 +11,22 @@
 #include "base/text.h"
 #include "csi/redact.h"
 
+#define QUARTERS_DIRECTORY "supervised"
 #define SUMMARY_FIRST_LINES 2
 #define SUMMARY_LAST_LINES 10
 #define SUMMARY_LINE_BYTES 300
 /* Of more output than this, a summary sees only the end. */
 #define SUMMARY_READ_BYTES 65536
 
+char **quarters_list(const char *root)
+{
+	g_autofree char *directory = g_build_filename(root, QUARTERS_DIRECTORY, NULL);
+	return directory_list(directory, NULL);
+}
+
 void quarters_init(struct quarters *quarters, const char *root, const char *id)
 {
-	char *directory = g_build_filename(root, "supervised", id, NULL);
+	char *directory = g_build_filename(root, QUARTERS_DIRECTORY, id, NULL);
 	*quarters = (struct quarters){
 		.directory = directory,
 		.socket = g_build_filename(directory, "csi.sock", NULL),

@@ -16,6 +16,9 @@ struct quarters {
 	char *secrets; /* a directory for each secret that is given as files */
 };
 
+/* The IDs that have a directory, or NULL. The caller frees them. */
+char **quarters_list(const char *root);
+
 void quarters_init(struct quarters *quarters, const char *root, const char *id);
 void quarters_clear(struct quarters *quarters);
 

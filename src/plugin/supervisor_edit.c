@@ -36,10 +36,12 @@ static struct order *order_new(struct supervisor *supervisor, const char *name, 
 	return g_memdup2(&order, sizeof(order));
 }
 
-static struct member *candidate_new(const struct process_spec *spec)
+/* `builtin` is the name of a built-in driver, or NULL. Its IDs say whose they are. */
+static struct member *candidate_new(const struct process_spec *spec, const char *builtin)
 {
 	struct member *member = g_new0(struct member, 1);
-	member->id = g_strdup_printf("%08x", g_random_int());
+	member->id = builtin ? g_strdup_printf("%s-%06x", builtin, g_random_int() >> 8)
+			     : g_strdup_printf("%08x", g_random_int());
 	schema_assign(&process_spec_schema, &member->spec, spec);
 	return member;
 }
@@ -90,6 +92,18 @@ static bool check_candidates(const struct order *order, GError **error)
 	return true;
 }
 
+/* A built-in driver outlives a store that is lost, and keeps a second from using its data. A member
+ * with its ID adopts it. */
+static void take_survivors_id(const struct order *order)
+{
+	struct member *candidate = order->candidates->pdata[0];
+	g_autofree char *prefix = g_strconcat(order->name, "-", NULL);
+	g_auto(GStrv) ids = quarters_list(order->supervisor->host->root);
+	STRV_FOR_EACH(id, ids)
+		if (g_str_has_prefix(id, prefix))
+			text_set(&candidate->id, id);
+}
+
 static bool apply_specs(void **record, void *argument, GError **error)
 {
 	const struct order *order = argument;
@@ -97,6 +111,8 @@ static bool apply_specs(void **record, void *argument, GError **error)
 	if ((!builtin && !check_builtin(*record, error)) || !check_candidates(order, error))
 		return false;
 
+	if (!*record && builtin)
+		take_survivors_id(order);
 	if (!*record)
 		*record = g_new0(struct lineup, 1);
 	struct lineup *lineup = *record;
@@ -113,7 +129,8 @@ void supervisor_apply(struct supervisor *supervisor, const char *name, const GPt
 					(struct order){.flags = flags, .done = done, .data = data});
 	order->candidates = g_ptr_array_new_with_free_func(member_free);
 	ARRAY_FOR_EACH(const struct process_spec, spec, specs)
-		g_ptr_array_add(order->candidates, candidate_new(spec));
+		g_ptr_array_add(order->candidates,
+				candidate_new(spec, flags & APPLY_BUILTIN ? name : NULL));
 	/* A request may ask for a built-in driver before its record is stored. */
 	if (flags & APPLY_BUILTIN)
 		registry_expect(supervisor->registry, name, "is starting");
@@ -136,7 +153,8 @@ static bool apply_restart(void **record, void *argument, GError **error)
 	ARRAY_FOR_EACH(const struct member, member, stored->members) {
 		if (member->stage != MEMBER_ACTIVE)
 			continue;
-		struct member *candidate = candidate_new(&member->spec);
+		struct member *candidate =
+			candidate_new(&member->spec, stored->builtin ? stored->name : NULL);
 		lineup_renew(*record, candidate);
 		member_free(candidate);
 	}

@@ -27,7 +27,9 @@ static void tell_of_use(struct journal *journal, const char *key, const struct v
 			const struct volume *after)
 {
 	ARRAY_FOR_EACH(struct attachment, old, before->attachments)
-		if (is_attached(old) && !is_attached(volume_attachment(after, old->node)))
+		if (is_attached(old) && (old->state == ATTACHMENT_DETACHING
+						 ? !is_attached(volume_attachment(after, old->node))
+						 : !volume_attachment(after, old->node)))
 			journal_note(journal, "volume", key, "detached", "from node %s", old->node);
 	ARRAY_FOR_EACH(struct attachment, new, after->attachments)
 		if (is_attached(new) && new->state == ATTACHMENT_ATTACHED &&

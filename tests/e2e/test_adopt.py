@@ -71,6 +71,17 @@ def test_adopted_workloads_are_held_until_released(node, driver, block):
     assert driver.leftovers() == [] and driver.count(DELETE) == 0
 
 
+def test_built_in_driver_that_outlived_the_store_serves_again(node):
+    node.cli("volume", "create", "db")
+    node.acquire("w", "db")
+    (node.path("w") / "file").write_text("data")
+    lose_store(node)
+    node.start("--adopt").wait_settled()
+    node.release("w")
+    node.acquire("again", "db")
+    assert (node.path("again") / "file").read_text() == "data"
+
+
 def adopt_and_register(node, driver, with_context):
     node.create("db")
     node.acquire("w", "db")
@@ -115,10 +126,9 @@ def test_adopted_mount_without_a_record_keeps_its_staging(node, driver):
     target, mounts = node.path("w"), node.mounts()
     lose_store(node)
     target.with_name("vol_data.json").write_text("")
-    driver.allow("ControllerPublishVolume .* another volume context")
     node.start("--adopt")
     driver.add()
-    wait_until(lambda: driver.count(ATTACH) > 1 or driver.calls(*DOWN))
+    node.wait_settled()
     assert driver.calls(*DOWN) == [] and node.mounts() == mounts
 
     node.cli("release", uid)
