@@ -25,12 +25,12 @@ static void on_described(const GError *error, void *data)
 	g_autofree struct examination *examination = data;
 	g_autoptr(GError) ours = NULL;
 	if (!examination->client)
-		error = ours = error_new(ERROR_UNAVAILABLE, "the examination was cancelled");
+		ours = error_new(ERROR_UNAVAILABLE, "the examination was cancelled");
 	else if (error_is(error, ERROR_UNAVAILABLE) && rpc_channel_is_up(examination->channel))
-		error = ours = error_new(ERROR_BUSY, "%s", error->message);
+		ours = error_new(ERROR_BUSY, "%s", error->message);
 
-	if (error) {
-		examination->done(NULL, error, examination->data);
+	if (ours || error) {
+		examination->done(NULL, ours ?: error, examination->data);
 	} else {
 		const struct csi_info *info = csi_client_info(examination->client);
 		struct finding finding = {csi_types_served(info) & examination->types, info->name};
