@@ -15,5 +15,5 @@ parts += {'proto': declare_dependency(
   link_with: static_library('proto', generated_sources, generated_headers,
     dependencies: parts['libprotobuf-c']),
   sources: generated_headers,
-  include_directories: include_directories('..', is_system: true),
+  include_directories: include_directories('..'),
   dependencies: parts['libprotobuf-c'])}

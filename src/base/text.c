@@ -115,10 +115,3 @@ bool strv_contains(char *const *strv, const char *item)
 {
 	return strv && g_strv_contains((const char *const *)strv, item);
 }
-
-bool strv_equal(char *const *a, char *const *b)
-{
-	if (!a || !b)
-		return strv_length(a) == strv_length(b);
-	return g_strv_equal((const char *const *)a, (const char *const *)b);
-}

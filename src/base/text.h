@@ -32,4 +32,3 @@ void text_set(char **field, const char *value);
 void strv_append(char ***strv, const char *item);
 size_t strv_length(char *const *strv);
 bool strv_contains(char *const *strv, const char *item);
-bool strv_equal(char *const *a, char *const *b);
