@@ -15,7 +15,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/mountpoint.h"
-#include "drivers/local/patience.h"
+#include "base/patience.h"
 
 bool bind_attach(int mount_fd, const char *target, GError **error)
 {

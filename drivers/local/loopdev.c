@@ -6,22 +6,12 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "drivers/local/patience.h"
+#include "base/patience.h"
 #include "drivers/local/record.h"
-
-#define CONTROL_PATH "/dev/loop-control"
-/* Others may take each free device between our asking for it and our using it. */
-#define MAX_ATTACH_ATTEMPTS 64
-
-void loopdev_clear(struct loopdev *device)
-{
-	fd_clear(&device->fd);
-}
 
 static bool in_user_namespace(void)
 {
@@ -37,44 +27,11 @@ bool loopdev_check_host(GError **error)
 		return error_set(error, ERROR_UNSUPPORTED,
 				 "%s, which only the host's root can set up; %s", need, remedy);
 
-	g_autofd int control = open(CONTROL_PATH, O_RDWR | O_CLOEXEC);
+	g_autofd int control = open(LOOPDEV_CONTROL_PATH, O_RDWR | O_CLOEXEC);
 	return control >= 0 || error_set(error, ERROR_UNSUPPORTED,
-					 "%s, but " CONTROL_PATH
+					 "%s, but " LOOPDEV_CONTROL_PATH
 					 " cannot be opened (%s); load the loop module, or %s",
 					 need, g_strerror(errno), remedy);
-}
-
-static char *read_attribute(const char *name, const char *attribute)
-{
-	g_autofree char *path = g_strdup_printf("/sys/block/%s/%s", name, attribute);
-	char *text = file_read(path, PATH_MAX + 64, NULL, NULL);
-	return text ? g_strchomp(text) : NULL;
-}
-
-/* In a container /dev is often a copy, which lacks the devices that were added later. */
-static void make_node(const char *name, const char *path)
-{
-	g_autofree char *text = read_attribute(name, "dev");
-	char *colon = NULL;
-	guint64 major_number = text ? g_ascii_strtoull(text, &colon, 10) : 0;
-	if (colon && *colon == ':')
-		mknod(path, S_IFBLK | 0600,
-		      makedev(major_number, g_ascii_strtoull(colon + 1, NULL, 10)));
-}
-
-/* Sets errno on failure. */
-static bool device_open(struct loopdev *device, const char *name, int access_mode)
-{
-	g_snprintf(device->path, sizeof(device->path), "/dev/%s", name);
-	if (access(device->path, F_OK) < 0)
-		make_node(name, device->path);
-
-	struct stat status;
-	device->fd = open(device->path, access_mode | O_CLOEXEC);
-	if (device->fd < 0 || fstat(device->fd, &status) < 0)
-		return false;
-	device->number = status.st_rdev;
-	return true;
 }
 
 /* The end of the path, which is the same in every mount namespace: "/ID/image" or "/loop3". */
@@ -95,7 +52,7 @@ static bool try_candidate(const char *name, const struct stat *backing, struct l
 			  GError **error)
 {
 	struct loop_info64 info;
-	bool answered = device_open(device, name, O_RDONLY) &&
+	bool answered = loopdev_open(device, name, O_RDONLY) &&
 			ioctl(device->fd, LOOP_GET_STATUS64, &info) == 0;
 	if (!answered || !is_backed_by(&info, backing))
 		loopdev_clear(device);
@@ -117,7 +74,7 @@ bool loopdev_find(const char *backing, struct loopdev *device, GError **error)
 	g_auto(GStrv) names = directory_list("/sys/block", error);
 	STRV_FOR_EACH(name, names) {
 		g_autofree char *file = g_str_has_prefix(name, "loop")
-						? read_attribute(name, "loop/backing_file")
+						? loopdev_read_attribute(name, "loop/backing_file")
 						: NULL;
 		if (file && g_str_has_suffix(file, suffix) &&
 		    !try_candidate(name, &status, device, error))
@@ -128,24 +85,6 @@ bool loopdev_find(const char *backing, struct loopdev *device, GError **error)
 	return names;
 }
 
-/* Sets errno on failure. */
-static bool configure_free_device(int control, const struct loop_config *config,
-				  struct loopdev *device)
-{
-	int index = ioctl(control, LOOP_CTL_GET_FREE);
-	if (index < 0)
-		return false;
-
-	/* Some kernels refuse to mount a device that is open for writing, so we keep a reader. */
-	g_autofree char *name = g_strdup_printf("loop%d", index);
-	g_auto(loopdev_t) writer = LOOPDEV_NONE;
-	if (device_open(&writer, name, O_RDWR) && device_open(device, name, O_RDONLY) &&
-	    ioctl(writer.fd, LOOP_CONFIGURE, config) == 0)
-		return true;
-	loopdev_clear(device);
-	return false;
-}
-
 static bool attach(const char *backing, enum loopdev_mode mode, struct loopdev *device,
 		   GError **error)
 {
@@ -153,9 +92,6 @@ static bool attach(const char *backing, enum loopdev_mode mode, struct loopdev *
 	g_autofd int file = open(backing, (read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
 	if (file < 0)
 		return error_from_errno(error, "open %s", backing);
-	g_autofd int control = open(CONTROL_PATH, O_RDWR | O_CLOEXEC);
-	if (control < 0)
-		return error_from_errno(error, "open " CONTROL_PATH);
 
 	/* Direct I/O keeps data from being cached twice. The kernel drops it where it cannot work.
 	 */
@@ -165,13 +101,7 @@ static bool attach(const char *backing, enum loopdev_mode mode, struct loopdev *
 		.info.lo_flags = LO_FLAGS_DIRECT_IO | (read_only ? LO_FLAGS_READ_ONLY : 0) |
 				 (mode == LOOPDEV_WHILE_USED ? LO_FLAGS_AUTOCLEAR : 0),
 	};
-	for (int i = 0; i < MAX_ATTACH_ATTEMPTS; i++) {
-		if (configure_free_device(control, &config, device))
-			return true;
-		if (errno != EBUSY && errno != ENXIO)
-			break;
-	}
-	return error_from_errno(error, "attach a loop device to %s", backing);
+	return loopdev_attach(device, &config, backing, NULL, NULL, error);
 }
 
 /* A release that found the device open has left it marked to go with its last close. */

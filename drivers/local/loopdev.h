@@ -4,23 +4,8 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <sys/types.h>
 
-/* Held open, so that it stays with its backing file. */
-struct loopdev {
-	int fd; /* -1 if there is no device */
-	char path[32];
-	dev_t number;
-};
-
-#define LOOPDEV_NONE                                                                               \
-	{                                                                                          \
-		.fd = -1                                                                           \
-	}
-
-void loopdev_clear(struct loopdev *device);
-typedef struct loopdev loopdev_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(loopdev_t, loopdev_clear)
+#include "base/loopdev.h"
 
 enum loopdev_mode {
 	LOOPDEV_WHILE_USED, /* the kernel detaches it after its last close or unmount */

@@ -13,8 +13,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/name.h"
+#include "base/patience.h"
 #include "base/text.h"
-#include "drivers/local/patience.h"
 #include "drivers/local/tree.h"
 
 #define RECORD_FILE "record.json"

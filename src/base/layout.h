@@ -8,3 +8,5 @@
 #define EXPOSED_NAME "exposed"
 /* In such a directory, the mount of the volume's sub-directory. */
 #define EXPOSE_VIEW_NAME "sub-path"
+/* And that of the device that a read-only use of a block volume gets. */
+#define EXPOSE_DEVICE_NAME "device"

@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/layout.h"
 #include "base/mountinfo.h"
+#include "base/mountpoint.h"
 #include "base/schema.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -135,6 +136,14 @@ bool binding_protect(int tree_fd, GError **error)
 	struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
 	return mount_setattr(tree_fd, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0 ||
 	       errno == ENOSYS || error_from_errno(error, "make the bind read-only");
+}
+
+bool binding_unmount_view(const char *view, GError **error)
+{
+	struct mountpoint found;
+	return mountpoint_look(view, &found, error) &&
+	       (!found.mounted || umount2(view, UMOUNT_NOFOLLOW) == 0 ||
+		error_from_errno(error, "unmount %s", view));
 }
 
 bool binding_make(const char *root, const struct exposure *exposure, const char *source,

@@ -15,6 +15,9 @@ bool binding_make(const char *root, const struct exposure *exposure, const char 
 /* Makes a bind read-only before it is attached, in case its source is a plain directory. */
 bool binding_protect(int tree_fd, GError **error);
 
+/* Unmounts one of berth's own mounts under the root, if it is there. */
+bool binding_unmount_view(const char *view, GError **error);
+
 /* `directory` is that of the exposure. */
 
 /* Unmounts, never lazily. That there is no such bind is a success. */

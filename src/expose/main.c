@@ -19,6 +19,7 @@
 #include "base/tree.h"
 #include "expose/access.h"
 #include "expose/binding.h"
+#include "expose/device.h"
 #include "expose/order.h"
 
 /* Holds the ID of the boot in which the volume was given its owners. A restart of the daemon must
@@ -74,12 +75,23 @@ static bool enforce_read_only(const char *path, GError **error)
 	return mount_restrict(path, MS_RDONLY, true, error);
 }
 
+static bool expose_device(const char *root, const struct exposure *volume, GError **error)
+{
+	g_autofree char *view = g_build_filename(volume->directory, EXPOSE_DEVICE_NAME, NULL);
+	return directory_make(volume->directory, 0755, error) &&
+	       device_protect(volume, view, error) &&
+	       (!volume->mount_path || binding_make(root, volume, view, error));
+}
+
 static bool expose(const char *root, const struct exposure *volume, const char *view,
 		   GError **error)
 {
 	/* First, since the binds below inherit it. */
 	if (volume->read_only && !enforce_read_only(volume->source, error))
 		return false;
+
+	if (volume->block && volume->read_only)
+		return expose_device(root, volume, error);
 
 	bool has_ownership = !ownership_is_empty(&volume->ownership);
 	if ((has_ownership || volume->mount_path) &&
@@ -94,11 +106,9 @@ static bool expose(const char *root, const struct exposure *volume, const char *
 
 static bool withdraw(const struct exposure *volume, const char *view, GError **error)
 {
-	struct mountpoint found;
-	if (!binding_remove(volume->directory, error) || !mountpoint_look(view, &found, error))
+	if (!binding_remove(volume->directory, error) || !binding_unmount_view(view, error) ||
+	    (volume->block && !device_withdraw(volume->directory, error)))
 		return false;
-	if (found.mounted && umount2(view, UMOUNT_NOFOLLOW) < 0)
-		return error_from_errno(error, "unmount %s", view);
 
 	g_auto(GStrv) names = directory_list(volume->directory, error);
 	STRV_FOR_EACH(name, names) {
@@ -157,6 +167,7 @@ int main(void)
 	g_autofree char *line = text_escape(error->message);
 	puts(line);
 	bool hopeless = error_is(error, ERROR_INVALID) || error_is(error, ERROR_CONFLICT) ||
-			error_is(error, ERROR_DENIED) || error_is(error, ERROR_TOO_LARGE);
+			error_is(error, ERROR_DENIED) || error_is(error, ERROR_TOO_LARGE) ||
+			error_is(error, ERROR_UNSUPPORTED);
 	return hopeless ? EXPOSE_STATUS_REFUSED : EXIT_FAILURE;
 }

@@ -7,6 +7,7 @@ const struct schema exposure_schema = SCHEMA({
 	FIELD_STRING("volume", volume, .required = true),
 	FIELD_STRING("directory", directory, .required = true),
 	FIELD_STRING("source", source),
+	FIELD_BOOL("block", block),
 	FIELD_BOOL("readOnly", read_only),
 	OWNERSHIP_FIELDS(ownership),
 	FIELD_STRING("mountPath", mount_path),

@@ -18,6 +18,7 @@ struct exposure {
 	char *volume;    /* its name, for messages */
 	char *directory; /* see expose_directory */
 	char *source;    /* where the driver has published it */
+	bool block;
 	bool read_only;
 	struct ownership ownership;
 	char *mount_path; /* where to bind it on the host, or NULL */

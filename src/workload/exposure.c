@@ -62,15 +62,23 @@ static char *host_path(const struct workload_record *record, const struct mount_
 	return record->holder.type == HOLDER_RUN ? NULL : intent->mount_path;
 }
 
+static bool gets_own_device(const struct mount_intent *intent)
+{
+	return intent->block && intent->read_only;
+}
+
 static bool leaves_traces(const struct workload_record *record, const struct mount_intent *intent)
 {
-	return host_path(record, intent) || !ownership_is_empty(&intent->ownership);
+	/* Adoption cannot tell whether a block volume's use was read-only. */
+	bool may_have_device = gets_own_device(intent) || (intent->block && intent->adopted_as);
+	return may_have_device || host_path(record, intent) ||
+	       !ownership_is_empty(&intent->ownership);
 }
 
 static bool needs_exposing(const struct workload_record *record, const struct mount_intent *intent)
 {
 	return leaves_traces(record, intent) ||
-	       (intent->read_only && !intent->block && record->holder.type != HOLDER_RUN);
+	       (intent->read_only && record->holder.type != HOLDER_RUN);
 }
 
 bool exposure_is_due(const struct workload *workload)
@@ -95,12 +103,13 @@ char *workloads_path(const struct workloads *workloads, const struct workload_re
 		     const struct mount_intent *intent)
 {
 	struct mount_user user = workload_user(record);
-	if (!intent->ownership.sub_path)
+	if (!intent->ownership.sub_path && !gets_own_device(intent))
 		return mounter_path(workloads->mounter, &user, intent);
 
 	g_autofree char *directory =
 		expose_directory(workloads->host->root, record->uid, intent->name);
-	return g_build_filename(directory, EXPOSE_VIEW_NAME, NULL);
+	return g_build_filename(directory, intent->block ? EXPOSE_DEVICE_NAME : EXPOSE_VIEW_NAME,
+				NULL);
 }
 
 static void fill_order(struct expose_order *order, const struct workload *workload)
@@ -120,6 +129,7 @@ static void fill_order(struct expose_order *order, const struct workload *worklo
 			.volume = intent->name,
 			.directory = directory,
 			.source = source,
+			.block = intent->block,
 			.read_only = intent->read_only,
 			.ownership = intent->ownership,
 			.mount_path = host_path(record, intent),

@@ -1,5 +1,5 @@
-/* Short waits, on a worker, for things that the kernel ends soon but does not announce: the last
- * close of a loop device, the teardown of a namespace, a child's copies of our descriptors. */
+/* Short waits, off the event loop, for things that the kernel ends soon but does not announce: the
+ * last close of a loop device, the teardown of a namespace, a child's copies of our descriptors. */
 #pragma once
 
 #include <glib.h>
