@@ -19,15 +19,32 @@ enum {
 	COLUMN_TAGS
 };
 
-static void mount_entry_free(void *data)
+void mount_entry_free(struct mount_entry *entry)
 {
-	struct mount_entry *entry = data;
+	if (!entry)
+		return;
 	g_free(entry->root);
 	g_free(entry->path);
 	g_free(entry);
 }
 
-static struct mount_entry *parse_line(const char *line)
+bool mount_entry_propagates(const struct mount_entry *entry)
+{
+	return entry->peer_group || entry->master_group;
+}
+
+/* The tags end at a lone hyphen. What follows it, such as the source, can say anything. */
+static int read_tag(const char *tags, const char *prefix)
+{
+	for (const char *tag = tags; *tag && *tag != '-'; tag += strspn(tag, " ")) {
+		if (g_str_has_prefix(tag, prefix))
+			return strtol(tag + strlen(prefix), NULL, 10);
+		tag += strcspn(tag, " ");
+	}
+	return 0;
+}
+
+struct mount_entry *mount_entry_parse(const char *line)
 {
 	g_auto(GStrv) columns = g_strsplit(line, " ", COLUMN_TAGS + 1);
 	if (g_strv_length(columns) <= COLUMN_TAGS)
@@ -42,17 +59,17 @@ static struct mount_entry *parse_line(const char *line)
 	/* The kernel writes spaces and backslashes in octal, as C does. */
 	entry->root = g_strcompress(columns[COLUMN_ROOT]);
 	entry->path = g_strcompress(columns[COLUMN_PATH]);
-	entry->propagates = g_str_has_prefix(columns[COLUMN_TAGS], "shared:") ||
-			    g_str_has_prefix(columns[COLUMN_TAGS], "master:");
+	entry->peer_group = read_tag(columns[COLUMN_TAGS], "shared:");
+	entry->master_group = read_tag(columns[COLUMN_TAGS], "master:");
 	return entry;
 }
 
 GPtrArray *mountinfo_parse(const char *text)
 {
-	GPtrArray *mounts = g_ptr_array_new_with_free_func(mount_entry_free);
+	GPtrArray *mounts = g_ptr_array_new_with_free_func((GDestroyNotify)mount_entry_free);
 	g_auto(GStrv) lines = g_strsplit_set(text, "\n", 0);
 	STRV_FOR_EACH(line, lines) {
-		struct mount_entry *entry = parse_line(line);
+		struct mount_entry *entry = mount_entry_parse(line);
 		if (entry)
 			g_ptr_array_add(mounts, entry);
 	}

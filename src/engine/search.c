@@ -30,7 +30,7 @@ static bool is_copy_of_ours(const struct mount_entry *entry, const GPtrArray *ou
 		return true;
 
 	const struct mount_entry *original = mountinfo_find(ours, entry->path);
-	return entry->propagates && original && original->device == entry->device;
+	return mount_entry_propagates(entry) && original && original->device == entry->device;
 }
 
 static bool has_volume(const GPtrArray *ours, const GPtrArray *theirs,

@@ -207,7 +207,7 @@ static bool follows_the_host(const struct mount_entry *bind, const GPtrArray *mo
 {
 	ARRAY_FOR_EACH(const struct mount_entry, entry, mounts)
 		if (entry->id == bind->parent_id)
-			return entry->propagates;
+			return mount_entry_propagates(entry);
 	return false;
 }
 

@@ -1,13 +1,13 @@
 #include "mount/pin.h"
 
 #include <fcntl.h>
-#include <libmount.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/mountinfo.h"
 #include "base/mountpoint.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -45,18 +45,16 @@ static char *identify(const char *number)
 /* A volume that is a directory of some larger filesystem is always open, and harmlessly so. The
  * device is the volume's own if the oldest of its mounts is of its top, and is under the root. This
  * stops at that line instead of parsing the whole table, which can be long. */
-static bool is_own_device(const char *root, const char *number)
+static bool is_own_device(const char *root, dev_t device)
 {
 	g_autoptr(FILE) table = fopen("/proc/self/mountinfo", "re");
 	g_autofree char *line = NULL;
 	size_t capacity = 0;
 	while (table && getline(&line, &capacity, table) > 0) {
-		g_auto(GStrv) fields = g_strsplit(line, " ", 6);
-		if (g_strv_length(fields) < 6 || !g_str_equal(fields[2], number))
-			continue;
-		g_autofree char *where = mnt_unmangle(fields[4]);
-		return g_str_equal(fields[3], "/") && g_str_has_prefix(where, root) &&
-		       where[strlen(root)] == '/';
+		g_autoptr(mount_entry_t) mount = mount_entry_parse(line);
+		if (mount && mount->device == device)
+			return g_str_equal(mount->root, "/") && !g_str_equal(mount->path, root) &&
+			       path_is_within(mount->path, root);
 	}
 	return false;
 }
@@ -75,7 +73,7 @@ bool pin_note(const char *root, const char *id, const char *path, GError **error
 	g_autofree char *noted = file_read(file, NOTE_MAX_BYTES, NULL, NULL);
 	if (text_equal(noted, identity))
 		return true;
-	if (!is_own_device(root, number))
+	if (!is_own_device(root, found.device))
 		return false;
 
 	g_autofree char *directory = g_path_get_dirname(file);
