@@ -1120,6 +1120,9 @@ components:
         parameters: {$ref: '#/components/schemas/Map'}
         mutableParameters: {$ref: '#/components/schemas/Map'}
         context: {$ref: '#/components/schemas/Map'}
+        annotations:
+          allOf: [{$ref: '#/components/schemas/Map'}]
+          description: For the templates of its class. They are not kept.
         secrets:
           allOf: [{$ref: '#/components/schemas/Map'}]
           description: From default, provision, controllerPublish, nodeStage, nodePublish, controllerExpand,

@@ -10,6 +10,7 @@
 
 #define RESERVED "csi.storage.k8s.io/"
 #define FS_TYPE_KEY RESERVED "fstype"
+#define ANNOTATION_OPENING "pvc.annotations['"
 
 /* What comes between RESERVED and "secret-name" or "secret-namespace". */
 static const char *const volume_secret_prefixes[] = {
@@ -31,25 +32,61 @@ static char *secret_key(const char *prefix, const char *part)
 	return g_strconcat(RESERVED, prefix, "secret-", part, NULL);
 }
 
+/* KEY, if the variable is pvc.annotations['KEY']. */
+static char *annotation_key(const char *variable)
+{
+	if (!g_str_has_prefix(variable, ANNOTATION_OPENING))
+		return NULL;
+	const char *key = variable + strlen(ANNOTATION_OPENING);
+	return g_str_has_suffix(key, "']") ? g_strndup(key, strlen(key) - strlen("']")) : NULL;
+}
+
 /* One berth volume is both the claim and its PersistentVolume, and likewise for a snapshot. */
-static char *fill_template(const char *text, enum class_kind kind, struct class_user user,
+static const char *look_up(const char *variable, enum class_kind kind, struct class_user user,
 			   GError **error)
 {
 	static const char *const variables[][3] = {
-		[CLASS_STORAGE] = {"${pvc.namespace}", "${pvc.name}", "${pv.name}"},
-		[CLASS_SNAPSHOT] = {"${volumesnapshot.namespace}", "${volumesnapshot.name}",
-				    "${volumesnapshotcontent.name}"},
+		[CLASS_STORAGE] = {"pvc.namespace", "pvc.name", "pv.name"},
+		[CLASS_SNAPSHOT] = {"volumesnapshot.namespace", "volumesnapshot.name",
+				    "volumesnapshotcontent.name"},
 	};
 	const char *const *known = variables[kind];
-	g_autoptr(GString) filled = g_string_new(text);
 	for (size_t i = 0; i < G_N_ELEMENTS(variables[0]); i++)
-		g_string_replace(filled, known[i], i == 0 ? user.namespace : user.name, 0);
-	if (strstr(filled->str, "${"))
-		return error_set(
-			error, ERROR_INVALID,
-			"\"%s\" has a template that berth cannot fill; it knows %s, %s and %s",
-			text, known[0], known[1], known[2]);
-	return g_string_free(g_steal_pointer(&filled), false);
+		if (g_str_equal(variable, known[i]))
+			return i == 0 ? user.namespace : user.name;
+
+	g_autofree char *key = kind == CLASS_STORAGE ? annotation_key(variable) : NULL;
+	if (!key)
+		return error_set(error, ERROR_INVALID,
+				 "berth cannot fill ${%s}; it knows ${%s}, ${%s}%s and ${%s}",
+				 variable, known[0], known[1],
+				 kind == CLASS_STORAGE ? ", ${" ANNOTATION_OPENING "KEY']}" : "",
+				 known[2]);
+	const char *value = user.is_example ? user.name : strmap_get(user.annotations, key);
+	return value
+		       ?: error_set(error, ERROR_INVALID,
+				    "it needs a PersistentVolumeClaim with the annotation \"%s\"",
+				    key);
+}
+
+/* In one pass, so that an annotation's value is never read as a template. */
+static char *fill_template(const char *text, enum class_kind kind, struct class_user user,
+			   GError **error)
+{
+	g_autoptr(GString) filled = g_string_new(NULL);
+	for (const char *start; (start = strstr(text, "${"));) {
+		const char *end = strchr(start, '}');
+		if (!end)
+			return error_set(error, ERROR_INVALID, "\"%s\" lacks its \"}\"", start);
+		g_autofree char *variable = g_strndup(start + 2, end - start - 2);
+		const char *value = look_up(variable, kind, user, error);
+		if (!value)
+			return NULL;
+		g_string_append_len(filled, text, start - text);
+		g_string_append(filled, value);
+		text = end + 1;
+	}
+	return g_strconcat(filled->str, text, NULL);
 }
 
 /* Leaves *key NULL if the class names no such secret. */
@@ -136,7 +173,7 @@ static bool check_reserved_keys(enum class_kind kind, const struct class *class,
 /* A template that can never be filled is found now, by filling it for an example. */
 static bool check_templates(enum class_kind kind, const struct class *class, GError **error)
 {
-	const struct class_user example = {DEFAULT_NAMESPACE, "x"};
+	const struct class_user example = {DEFAULT_NAMESPACE, "x", .is_example = true};
 	g_autofree char *secret = NULL;
 	if (kind == CLASS_SNAPSHOT)
 		return read_secret(class, kind, snapshot_secret_prefixes[0], example, &secret,

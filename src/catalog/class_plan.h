@@ -10,6 +10,8 @@
 struct class_user {
 	const char *namespace;
 	const char *name;
+	GHashTable *annotations;
+	bool is_example; /* it has every annotation */
 };
 
 bool class_check(enum class_kind kind, const struct class *class, GError **error);

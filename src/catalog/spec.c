@@ -40,6 +40,7 @@ const struct schema volume_spec_schema = SCHEMA({
 	FIELD_MAP("parameters", parameters),
 	FIELD_MAP("mutableParameters", mutable_parameters),
 	FIELD_MAP("context", context),
+	FIELD_MAP("annotations", annotations),
 	FIELD_MAP("secrets", secrets),
 	FIELD_MAPS("requisiteTopology", requisite_topology),
 	FIELD_MAPS("preferredTopology", preferred_topology),

@@ -43,7 +43,8 @@ struct volume_spec {
 	GHashTable *parameters;
 	GHashTable *mutable_parameters;
 	GHashTable *context;
-	GHashTable *secrets; /* from the name of a secret_use to "namespace/name" */
+	GHashTable *annotations; /* for the templates of its class; never stored */
+	GHashTable *secrets;     /* from the name of a secret_use to "namespace/name" */
 	GPtrArray *requisite_topology;
 	GPtrArray *preferred_topology;
 	char *from_snapshot; /* these two are names in the volume's namespace */

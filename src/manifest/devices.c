@@ -32,20 +32,13 @@ static void lift_requests(json_t *claim_spec)
 		lift_request(json_array_get(requests, i));
 }
 
-static json_t *text_map_at(const struct value *source, const char *path)
-{
-	const struct value *map = value_get(source, path);
-	return map ? as_text_map(map, NULL, NULL) : NULL;
-}
-
 static bool finish(struct manifest_object *object, GError **error)
 {
-	json_t *annotations = text_map_at(object->source, "metadata.annotations");
-	json_object_del(annotations, "kubectl.kubernetes.io/last-applied-configuration");
+	const struct value *labels = value_get(object->source, "metadata.labels");
 	json_object_set_new(object->body, "metadata",
 			    json_pack("{s:o*, s:o*}", "labels",
-				      text_map_at(object->source, "metadata.labels"), "annotations",
-				      annotations));
+				      labels ? as_text_map(labels, NULL, NULL) : NULL,
+				      "annotations", kind_annotations(object)));
 
 	json_t *spec = json_object_get(object->body, "spec");
 	if (g_str_has_suffix(value_get_text(object->source, "apiVersion"), "/v1beta1"))

@@ -183,3 +183,11 @@ struct manifest_object *kind_convert(const struct value *document, const char *n
 	manifest_object_free(object);
 	return NULL;
 }
+
+json_t *kind_annotations(const struct manifest_object *object)
+{
+	const struct value *map = value_get(object->source, "metadata.annotations");
+	json_t *annotations = map ? as_text_map(map, NULL, NULL) : NULL;
+	json_object_del(annotations, "kubectl.kubernetes.io/last-applied-configuration");
+	return annotations;
+}

@@ -39,3 +39,6 @@ void volume_body_trim(json_t *body);
 
 /* The Secret that stands for the `secrets` block of a Nomad volume, or NULL. */
 struct manifest_object *nomad_volume_secret(const struct manifest_object *volume);
+
+/* An object's annotations, or NULL, without the copy of the whole object that kubectl adds. */
+json_t *kind_annotations(const struct manifest_object *object);

@@ -303,6 +303,9 @@ static bool finish_claim(struct manifest_object *object, GError **error)
 		json_object_set_new(object->body, "class", name);
 		manifest_object_need(object, class, "storage class", NULL, class->text);
 	}
+	json_auto_t *annotations = kind_annotations(object);
+	if (json_object_size(annotations) > 0)
+		json_object_set(object->body, "annotations", annotations);
 	return take_data_source(object, error) && take_ownership(object, error);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/name.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "catalog/class.h"
@@ -75,8 +76,8 @@ static bool take_class(const struct catalog *catalog, struct volume *volume, GEr
 				 name, class->plugin, volume->spec.plugin);
 
 	struct volume_spec settings = {0};
-	bool ok = class_to_volume_spec(class, (struct class_user){volume->namespace, volume->name},
-				       &settings, error);
+	struct class_user user = {volume->namespace, volume->name, volume->spec.annotations};
+	bool ok = class_to_volume_spec(class, user, &settings, error);
 	if (ok)
 		volume_spec_inherit(&volume->spec, &settings);
 	schema_clear(&volume_spec_schema, &settings);
@@ -147,6 +148,7 @@ bool volume_take_origin(const struct catalog *catalog, struct volume *volume, GE
 	spec->block = spec->block || (source.volume && source.volume->spec.block);
 	if (spec->class && !take_class(catalog, volume, error))
 		return false;
+	strmap_free(g_steal_pointer(&spec->annotations));
 
 	if (source.volume && !check_fits_source(catalog, spec, &source, error))
 		return false;

@@ -1,5 +1,7 @@
 """Storage classes."""
 
+import json
+
 import pytest
 
 from support.steps import CREATE, DELETE, STAGE
@@ -39,6 +41,22 @@ def test_class_gives_a_volume_its_settings_and_secrets(node, driver):
     assert "no storage class" in node.fails("volume", "create", "new", "--class", "fast")
 
 
+def test_a_claims_annotation_can_name_its_secret(node, driver):
+    def claim(annotations):
+        return json.dumps({"apiVersion": "v1", "kind": "PersistentVolumeClaim",
+                           "metadata": {"name": "db", "annotations": annotations},
+                           "spec": {"storageClassName": "teams"}})
+    node.api.put("secrets/red-key", {"data": {"token": "red"}})
+    put_class(node, "teams", {f"{KEY}secret-name": "${pvc.annotations['example.com/team']}-key"})
+
+    apply = ("apply", "-f", "-")
+    assert 'annotation "example.com/team"' in node.fails(*apply, input=claim({}))
+    assert "secret-name" in node.fails(*apply, input=claim({"example.com/team": "${pvc.name}"}))
+    node.cli(*apply, input=claim({"example.com/team": "red"}))
+    assert driver.calls(CREATE)[0].request.secrets["token"] == "red"
+    assert "unchanged" in node.cli(*apply, input=claim({"example.com/team": "red"})).stdout
+
+
 def test_newest_default_class_serves_volumes_that_name_no_plugin(node, driver):
     node.cli("volume", "create", "before")
     for name in ("a", "b", "a"):
@@ -76,7 +94,8 @@ def test_allowed_topologies_are_required_of_the_volume(node, driver):
 def test_class_that_could_never_work_is_refused(node):
     for parameters, reason in [
             ({f"{KEY}fstyp": "xfs"}, "reserved"),
-            ({f"{KEY}secret-name": "${pvc.annotations['key']}"}, "cannot fill"),
+            ({f"{KEY}secret-name": "${pvc.labels['key']}"}, "cannot fill"),
+            ({f"{KEY}secret-name": "${pvc.name"}, "lacks its"),
             ({f"{KEY}secret-name": "../x"}, "secret-name"),
             ({f"{KEY}secret-namespace": "x"}, "without")]:
         assert reason in put_class(node, "bad", parameters).error["message"]

@@ -162,7 +162,9 @@ static void a_persistent_volume_registers_under_its_claims_name(void **state)
 static void annotations_give_a_volume_its_owner_and_sub_path(void **state)
 {
 	assert_converts(CLAIM("c, annotations: {berth/mode: 0750, berth/subPath: data, a/b: c}", ),
-			"/v1/namespaces/default/volumes/c", "{'mode': '0750', 'subPath': 'data'}");
+			"/v1/namespaces/default/volumes/c",
+			"{'mode': '0750', 'subPath': 'data', 'annotations': "
+			"{'berth/mode': '0750', 'berth/subPath': 'data', 'a/b': 'c'}}");
 	const char *cases[][2] = {
 		{CLAIM("c, annotations: {berth/subpath: a}", ), "did you mean \"subPath\"?"},
 		{CLAIM("c, annotations: {berth/subPath: ../a}", ),
