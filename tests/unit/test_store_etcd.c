@@ -86,7 +86,7 @@ static void test_a_write_without_a_reply_is_unknown_and_one_never_sent_has_faile
 	struct ending ending = {0};
 	struct txn *txn = txn_new(f->tables);
 	txn_update(txn, f->notes, "b", &(struct note){"in doubt"});
-	kill(server->pid, SIGSTOP);
+	etcd_server_freeze(server);
 	txn_commit(txn, ending_record, &ending);
 	for (int turns = 0; turns < 5; turns++)
 		run_briefly(f->loop);

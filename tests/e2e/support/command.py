@@ -61,7 +61,10 @@ class Command:
         return self
 
     def signal(self, number):
+        """After SIGSTOP it waits, since the threads of a process run on for a moment."""
         self.process.send_signal(number)
+        if number == signal.SIGSTOP and self.process.returncode is None:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def kill(self):
         """Ends this process, and not its children."""

@@ -38,6 +38,12 @@ void etcd_server_start(struct etcd_server *server)
 				  end_with_parent, NULL, &server->pid, NULL));
 }
 
+void etcd_server_freeze(struct etcd_server *server)
+{
+	kill(server->pid, SIGSTOP);
+	assert_int_equal(waitpid(server->pid, NULL, WUNTRACED), server->pid);
+}
+
 void etcd_server_kill(struct etcd_server *server)
 {
 	kill(server->pid, SIGKILL);
