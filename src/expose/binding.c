@@ -95,14 +95,12 @@ static char *make_place(const char *root, const char *path, bool is_file, GError
 	return check_place(root, real, error) ? g_steal_pointer(&real) : NULL;
 }
 
-/* Two workloads may want one path at once. Nothing that is done under this lock asks a volume. */
-static int lock_bindings(const char *root, GError **error)
+int binding_lock(const char *directory, GError **error)
 {
-	g_autofree char *path = g_build_filename(root, EXPOSED_NAME, NULL);
-	g_autofd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	g_autofd int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd >= 0 && flock(fd, LOCK_EX) == 0)
 		return g_steal_fd(&fd);
-	error_from_errno(error, "lock %s", path);
+	error_from_errno(error, "lock %s", directory);
 	return -1;
 }
 
@@ -170,9 +168,17 @@ bool binding_make(const char *root, const struct exposure *exposure, const char 
 		return false;
 	g_autofree char *place =
 		make_place(root, exposure->mount_path, !S_ISDIR(about.st_mode), error);
-	g_autofd int lock = place ? lock_bindings(root, error) : -1;
+	/* Two workloads may want one path at once. Nothing under this lock asks a volume. */
+	g_autofree char *top = g_build_filename(root, EXPOSED_NAME, NULL);
+	g_autofd int lock = place ? binding_lock(top, error) : -1;
 	return lock >= 0 &&
 	       attach(directory, tree, source, &(struct binding){place, about.st_dev}, error);
+}
+
+char *binding_path(const char *directory)
+{
+	g_autoptr(binding_note) binding = read_note(directory, NULL);
+	return binding ? g_strdup(binding->path) : NULL;
 }
 
 bool binding_remove(const char *directory, GError **error)

@@ -18,7 +18,13 @@ bool binding_protect(int tree_fd, GError **error);
 /* Unmounts one of berth's own mounts under the root, if it is there. */
 bool binding_unmount_view(const char *view, GError **error);
 
-/* `directory` is that of the exposure. */
+/* Waits until no other helper has the directory. Returns the descriptor that holds it, or -1. */
+int binding_lock(const char *directory, GError **error);
+
+/* Below, `directory` is that of the exposure. */
+
+/* Where the note says that the bind is, or NULL. The caller frees it. */
+char *binding_path(const char *directory);
 
 /* Unmounts, never lazily. That there is no such bind is a success. */
 bool binding_remove(const char *directory, GError **error);

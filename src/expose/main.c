@@ -19,8 +19,8 @@
 #include "base/tree.h"
 #include "expose/access.h"
 #include "expose/binding.h"
-#include "expose/device.h"
 #include "expose/order.h"
+#include "expose/readonly_block.h"
 
 /* Holds the ID of the boot in which the volume was given its owners. A restart of the daemon must
  * not do that again under a workload that has since changed them. */
@@ -79,7 +79,7 @@ static bool expose_device(const char *root, const struct exposure *volume, GErro
 {
 	g_autofree char *view = g_build_filename(volume->directory, EXPOSE_DEVICE_NAME, NULL);
 	return directory_make(volume->directory, 0755, error) &&
-	       device_protect(volume, view, error) &&
+	       readonly_block_make(volume, view, error) &&
 	       (!volume->mount_path || binding_make(root, volume, view, error));
 }
 
@@ -107,7 +107,7 @@ static bool expose(const char *root, const struct exposure *volume, const char *
 static bool withdraw(const struct exposure *volume, const char *view, GError **error)
 {
 	if (!binding_remove(volume->directory, error) || !binding_unmount_view(view, error) ||
-	    (volume->block && !device_withdraw(volume->directory, error)))
+	    !readonly_block_remove(volume->directory, error))
 		return false;
 
 	g_auto(GStrv) names = directory_list(volume->directory, error);
@@ -127,6 +127,11 @@ static int compare_mount_paths(const void *a, const void *b)
 
 static bool carry_out(struct expose_order *order, GError **error)
 {
+	/* The daemon may have lost the record that says where the binds are. */
+	ARRAY_FOR_EACH(struct exposure, volume, order->withdraw ? order->volumes : NULL) {
+		g_free(volume->mount_path);
+		volume->mount_path = binding_path(volume->directory);
+	}
 	/* A path that lies in another is bound after it, and unmounted before it. */
 	guint count = schema_list_length(order->volumes);
 	if (count > 0)

@@ -27,7 +27,7 @@ struct exposure {
 
 struct expose_order {
 	char *root;
-	bool withdraw;      /* undo it all, so that the drivers can unpublish */
+	bool withdraw; /* undo all that is in each `directory`, so that the drivers can unpublish */
 	GPtrArray *volumes; /* of struct exposure */
 };
 

@@ -1,5 +1,6 @@
 """A block volume that is used read-only refuses writes, whatever its driver has published."""
 
+import contextlib
 import errno
 import fcntl
 import itertools
@@ -92,16 +93,44 @@ def test_a_release_waits_for_whoever_has_the_device_open(node, driver, disk):
     node.retry_until(lambda: not node.workload("w"))
 
 
-def test_a_device_that_is_read_only_already_gets_no_loop(node, disk):
-    with open(disk.device, "rb") as device:
+@contextlib.contextmanager
+def set_read_only(path):
+    with open(path, "rb") as device:
         # The flag would outlast the device's present use.
         fcntl.ioctl(device, BLKROSET, struct.pack("i", 1))
         try:
-            node.acquire("w", "raw:ro")
-            assert_only_readable(node.path("w"))
-            assert node.path("w").stat().st_rdev == os.fstat(device.fileno()).st_rdev
+            yield
         finally:
             fcntl.ioctl(device, BLKROSET, struct.pack("i", 0))
+
+
+@contextlib.contextmanager
+def loop_control_replaced(by, flags=0):
+    kernel.bind(by, "/dev/loop-control")
+    try:
+        kernel.mount("", "/dev/loop-control", flags=kernel.MS_BIND | kernel.MS_REMOUNT | flags)
+        yield
+    finally:
+        kernel.unmount("/dev/loop-control")
+
+
+def loop_devices_denied():
+    return loop_control_replaced("/dev/loop-control", os.ST_NODEV)
+
+
+def test_a_reader_stays_one_when_the_driver_makes_its_device_writable(node, disk):
+    with set_read_only(disk.device):
+        node.acquire("w", "raw:ro")
+    assert_only_readable(node.path("w"))
+
+
+def test_without_loop_devices_a_read_only_device_serves_as_it_is(node, disk):
+    with set_read_only(disk.device):
+        with loop_devices_denied():
+            node.acquire("w", "raw:ro")
+        node.restart().wait_ready("w")
+        assert_only_readable(node.path("w"))
+        assert node.path("w").stat().st_rdev == os.stat(disk.device).st_rdev
 
 
 def test_a_regular_file_gets_only_a_read_only_bind(node, driver, disk):
@@ -114,12 +143,18 @@ def test_a_regular_file_gets_only_a_read_only_bind(node, driver, disk):
 
 def test_without_loop_devices_a_reader_is_refused(node, disk):
     assert disk.device
-    kernel.bind("/dev/null", "/dev/loop-control")
-    try:
+    with loop_devices_denied():
         assert "read-only use needs a loop device" in node.fails("acquire", "w", "-v", "raw:ro")
-    finally:
-        kernel.unmount("/dev/loop-control")
     node.wait_gone("w")
+
+
+def test_any_other_failure_to_attach_a_loop_is_retried(node, disk):
+    assert disk.device
+    with loop_control_replaced("/dev/null"):
+        acquire = node.cli_in_background("acquire", "w", "-v", "raw:ro")
+        node.wait_unsettled("attach a loop device")
+    acquire.wait()
+    assert_only_readable(node.path("w"))
 
 
 def test_the_loop_goes_even_after_the_store_was_lost(node, driver, disk):
@@ -197,7 +232,33 @@ def test_a_killed_helper_neither_leaks_nor_doubles_a_loop(node, disk, tmp_path, 
 def test_a_volume_that_is_published_anew_is_followed(node, driver, disk, tmp_path):
     helper = Helper(node, disk.device, tmp_path / "disk")
     helper.expose()
+    [loop] = loops(node)
     node.create("other", block=True, size="1Mi")
     kernel.bind(driver.volume("other").device, helper.source)
-    helper.expose(bytes(8))
+    with open(loop, "rb", buffering=0) as held:
+        assert held.read(8) == DATA
+        helper.expose(bytes(8))
+        assert os.pread(held.fileno(), 8, 0) == bytes(8)
+    helper.withdraw()
+
+
+def test_a_holder_keeps_its_loop_when_the_new_device_does_not_fit(node, driver, disk, tmp_path):
+    helper = Helper(node, disk.device, tmp_path / "disk")
+    helper.expose()
+    node.create("other", block=True, size="2Mi")
+    kernel.bind(driver.volume("other").device, helper.source)
+    assert "acquire it anew" in helper.run(status=3).stdout
+    assert_only_readable(helper.place)
+    helper.withdraw()
+
+
+def test_a_loop_that_was_marked_to_go_is_kept_for_its_holder(node, disk, tmp_path):
+    helper = Helper(node, disk.device, tmp_path / "disk")
+    helper.expose()
+    [loop] = loops(node)
+    with open(loop, "rb") as held, open(loop, "rb"):
+        fcntl.ioctl(held, kernel.LOOP_CLR_FD)
+        helper.expose()
+    assert loops(node) == [loop]
+    assert_only_readable(helper.place)
     helper.withdraw()

@@ -1,8 +1,7 @@
-#include "expose/device.h"
+#include "expose/readonly_block.h"
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -23,20 +22,10 @@
 /* What the driver has published. */
 struct source {
 	const char *path;
-	int fd;
+	int fd; /* -1 for a regular file, which needs no loop device */
 	struct stat about;
-	bool needs_loop;
+	bool writable; /* only ever of a device */
 };
-
-/* A helper that has been killed may still be in the call that attaches. */
-static int lock_directory(const char *directory, GError **error)
-{
-	g_autofd int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd >= 0 && flock(fd, LOCK_EX) == 0)
-		return g_steal_fd(&fd);
-	error_from_errno(error, "lock %s", directory);
-	return -1;
-}
 
 /* The last part has the workload's UID, and does not depend on how the root is spelt. */
 static void make_label(const char *directory, char label[LO_NAME_SIZE])
@@ -77,6 +66,8 @@ static bool find_loop(const char *directory, struct loopdev *loop, struct loop_i
 	       error_from_errno(error, "look at %s", loop->path);
 }
 
+/* A driver can make a read-only device writable at any time, so that serves as it is only on a host
+ * that gives us no loop devices. This then succeeds without one. */
 static bool attach_loop(const char *directory, const struct source *source, struct loopdev *loop,
 			GError **error)
 {
@@ -92,7 +83,17 @@ static bool attach_loop(const char *directory, const struct source *source, stru
 	};
 	make_label(directory, (char *)config.info.lo_file_name);
 	g_autoptr(GError) failure = NULL;
-	return loopdev_attach(loop, &config, source->path, write_note, directory, &failure) ||
+	if (loopdev_attach(loop, &config, source->path, write_note, directory, &failure))
+		return true;
+
+	bool never = errno == ENOENT || errno == ENODEV || errno == EACCES || errno == EPERM;
+	if (!never)
+		return error_set(error, ERROR_FAILED, "%s", failure->message);
+	/* It may name a device that we are not even allowed to look at. */
+	g_autofree char *note = g_build_filename(directory, NOTE_NAME, NULL);
+	if (!file_remove(note, error))
+		return false;
+	return !source->writable ||
 	       error_set(error, ERROR_UNSUPPORTED,
 			 "the driver's device is writable, so a read-only use needs a loop device, "
 			 "which takes the host's root and the loop module: %s",
@@ -143,7 +144,7 @@ static bool open_source(struct source *source, GError **error)
 	source->fd = open(source->path, O_RDONLY | O_CLOEXEC);
 	if (source->fd < 0 || ioctl(source->fd, BLKROGET, &read_only) < 0)
 		return error_from_errno(error, "ask whether %s is read-only", source->path);
-	source->needs_loop = !read_only;
+	source->writable = !read_only;
 	return true;
 }
 
@@ -157,21 +158,50 @@ static bool shows_source(const char *view, const struct source *source)
 							about.st_ino == source->about.st_ino;
 }
 
-/* Leaves `loop` open if there is one that can stay. */
-static bool drop_if_stale(const char *directory, const char *view, const struct source *source,
-			  struct loopdev *loop, GError **error)
+/* The kernel swaps the device below a read-only loop device, if the size stays the same. */
+static bool follow_source(const struct loopdev *loop, const struct source *source, GError **error)
+{
+	if (source->fd >= 0 && ioctl(loop->fd, LOOP_CHANGE_FD, source->fd) == 0)
+		return ioctl(loop->fd, BLKFLSBUF) == 0 ||
+		       error_from_errno(error, "drop the cache of %s", loop->path);
+	if (source->fd >= 0 && errno != EINVAL)
+		return error_from_errno(error, "put %s below %s", source->path, loop->path);
+	return error_set(
+		error, ERROR_CONFLICT,
+		"what the driver has published now differs in size or kind from the device "
+		"below %s; release the workload and acquire it anew",
+		loop->path);
+}
+
+/* A holder may have a node of its own for the loop device. If that were detached, the node would
+ * show whichever volume next gets the number. */
+static bool keep_loop(const struct loopdev *loop, struct loop_info64 *info,
+		      const struct source *source, GError **error)
+{
+	if (info->lo_flags & LO_FLAGS_AUTOCLEAR) {
+		info->lo_flags &= ~LO_FLAGS_AUTOCLEAR;
+		if (ioctl(loop->fd, LOOP_SET_STATUS64, info) < 0)
+			return error_from_errno(error, "keep %s attached", loop->path);
+	}
+	if (info->lo_rdevice != source->about.st_rdev)
+		return follow_source(loop, source, error);
+	return ioctl(loop->fd, LOOP_SET_CAPACITY) == 0 ||
+	       error_from_errno(error, "resize %s", loop->path);
+}
+
+/* Leaves `loop` open, unless the workload is to get the source itself. */
+static bool settle_loop(const char *directory, const char *view, const struct source *source,
+			struct loopdev *loop, GError **error)
 {
 	struct loop_info64 info;
 	if (!find_loop(directory, loop, &info, error))
 		return false;
-	if (loop->fd < 0 && !source->needs_loop && shows_source(view, source))
+	if (loop->fd >= 0)
+		return keep_loop(loop, &info, source, error);
+	if (!source->writable && shows_source(view, source))
 		return true;
-	if (loop->fd >= 0 && info.lo_rdevice == source->about.st_rdev &&
-	    !(info.lo_flags & LO_FLAGS_AUTOCLEAR))
-		return ioctl(loop->fd, LOOP_SET_CAPACITY) == 0 ||
-		       error_from_errno(error, "resize %s", loop->path);
-	loopdev_clear(loop);
-	return take_down(directory, error);
+	return take_down(directory, error) &&
+	       (source->fd < 0 || attach_loop(directory, source, loop, error));
 }
 
 static bool make_view(const char *origin, const char *view, GError **error)
@@ -186,25 +216,24 @@ static bool make_view(const char *origin, const char *view, GError **error)
 	       tree_attach(tree, AT_FDCWD, view, error);
 }
 
-bool device_protect(const struct exposure *exposure, const char *view, GError **error)
+bool readonly_block_make(const struct exposure *exposure, const char *view, GError **error)
 {
 	const char *directory = exposure->directory;
 	struct source source = {.path = exposure->source, .fd = -1};
 	g_auto(loopdev_t) loop = LOOPDEV_NONE;
 	bool opened = open_source(&source, error);
-	g_autofd int lock = opened ? lock_directory(directory, error) : -1;
-	bool done = lock >= 0 && drop_if_stale(directory, view, &source, &loop, error) &&
-		    (loop.fd >= 0 || !source.needs_loop ||
-		     attach_loop(directory, &source, &loop, error)) &&
+	/* A helper that has been killed may still be in the call that attaches. */
+	g_autofd int lock = opened ? binding_lock(directory, error) : -1;
+	bool done = lock >= 0 && settle_loop(directory, view, &source, &loop, error) &&
 		    make_view(loop.fd >= 0 ? loop.path : source.path, view, error);
 	fd_clear(&source.fd);
 	return done;
 }
 
-bool device_withdraw(const char *directory, GError **error)
+bool readonly_block_remove(const char *directory, GError **error)
 {
 	if (access(directory, F_OK) < 0 && errno == ENOENT)
 		return true;
-	g_autofd int lock = lock_directory(directory, error);
+	g_autofd int lock = binding_lock(directory, error);
 	return lock >= 0 && take_down(directory, error);
 }

@@ -1,6 +1,6 @@
 /* The read-only use of a block volume. A read-only bind of a device's node does not stop writes to
- * the device, so over a writable one goes a read-only loop device. Either way, what the workload is
- * to get is bound at EXPOSE_DEVICE_NAME.
+ * the device, so over it goes a read-only loop device. What the workload is to get is bound at
+ * EXPOSE_DEVICE_NAME.
  *
  * Each use has a loop device of its own. A note names the device before it is attached, and the
  * call that attaches it also labels it for that use. So whenever the process dies, the note leads
@@ -14,9 +14,9 @@
 
 #include "expose/order.h"
 
-/* Makes whatever is missing. What was made for another device than the one that is published now
- * is made anew, for which the bind at a fixed path is removed. */
-bool device_protect(const struct exposure *exposure, const char *view, GError **error);
+/* Makes whatever is missing. It never detaches the loop device: that is moved to the device that is
+ * published now, and if it cannot be, that is ERROR_CONFLICT. */
+bool readonly_block_make(const struct exposure *exposure, const char *view, GError **error);
 
 /* Succeeds once there is neither bind nor loop device. One that is open is ERROR_BUSY. */
-bool device_withdraw(const char *directory, GError **error);
+bool readonly_block_remove(const char *directory, GError **error);
