@@ -44,6 +44,10 @@ static bool check_possible(const struct acquire *acquire, GError **error)
 {
 	struct workloads *workloads = acquire->workloads;
 	const struct workload_record *asked = acquire->asked;
+	if (g_hash_table_contains(workloads->by_uid, asked->uid))
+		return error_set(error, ERROR_CONFLICT,
+				 "the workload that had the UID %s is still being released",
+				 asked->uid);
 	if (!device_wants_are_empty(&asked->devices) &&
 	    !device_manager_check(workloads->devices, asked->namespace, &asked->devices, error))
 		return false;

@@ -147,7 +147,8 @@ void adopt_note_saved(struct workloads *workloads)
 	if (!workloads->adopting)
 		return;
 	HASH_FOR_EACH(struct workload, workload, workloads->by_key)
-		if (!table_get(workloads->table, workload->key))
+		if (!table_get(workloads->table, workload->key) &&
+		    !workload_record(workload)->releasing)
 			return;
 
 	g_autoptr(GError) error = NULL;

@@ -1,7 +1,11 @@
 #include "workload/exposure.h"
 
+#include <string.h>
+
+#include "base/clock.h"
 #include "base/each.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/layout.h"
 #include "base/name.h"
 #include "base/text.h"
@@ -69,9 +73,7 @@ static bool gets_own_device(const struct mount_intent *intent)
 
 static bool leaves_traces(const struct workload_record *record, const struct mount_intent *intent)
 {
-	/* Adoption cannot tell whether a block volume's use was read-only. */
-	bool may_have_device = gets_own_device(intent) || (intent->block && intent->adopted_as);
-	return may_have_device || host_path(record, intent) ||
+	return gets_own_device(intent) || host_path(record, intent) ||
 	       !ownership_is_empty(&intent->ownership);
 }
 
@@ -96,7 +98,61 @@ bool exposure_must_be_withdrawn(const struct workload *workload)
 	ARRAY_FOR_EACH(const struct mount_intent, intent, record->volumes)
 		if (intent->plugin && leaves_traces(record, intent))
 			return workload->exposed != EXPOSED_NOT;
+	return workload->unrecorded && workload->exposed != EXPOSED_NOT;
+}
+
+/* It is never stored. While it lasts the mounter holds its targets back, as for any release. */
+static struct workload *add_lost_workload(struct workloads *workloads, const char *uid)
+{
+	g_autofree char *unique = g_uuid_string_random();
+	g_autofree char *by_uid = name_join(DEFAULT_NAMESPACE, uid);
+	bool can_use_uid = name_check("workload", uid, NULL) && !workload_find(workloads, by_uid);
+	struct workload_record record = {
+		.namespace = DEFAULT_NAMESPACE,
+		.name = can_use_uid ? (char *)uid : unique,
+		.uid = (char *)uid,
+		.created_ms = clock_wall_ms(),
+		.releasing = "the store has no record of it",
+	};
+	g_autofree char *key = name_join(record.namespace, record.name);
+	return workload_add(workloads, key, schema_copy(&workload_record_schema, &record));
+}
+
+/* `name` is as expose_directory makes it. Both of its parts may have dots. */
+static struct workload *owner_of(struct workloads *workloads, const char *name)
+{
+	for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+		g_autofree char *uid = g_strndup(name, dot - name);
+		struct workload *workload = g_hash_table_lookup(workloads->by_uid, uid);
+		if (workload)
+			return workload;
+	}
+	g_autofree char *uid = g_strndup(name, strcspn(name, "."));
+	return *uid && name[strlen(uid)] ? add_lost_workload(workloads, uid) : NULL;
+}
+
+static bool explains(const struct workload_record *record, const char *volume)
+{
+	ARRAY_FOR_EACH(const struct mount_intent, intent, record->volumes)
+		if (g_str_equal(intent->name, volume))
+			return intent->plugin && leaves_traces(record, intent);
 	return false;
+}
+
+bool exposure_find_unrecorded(struct workloads *workloads, GError **error)
+{
+	g_autofree char *top = g_build_filename(workloads->host->root, EXPOSED_NAME, NULL);
+	g_auto(GStrv) names = directory_list(top, error);
+	STRV_FOR_EACH(name, names) {
+		struct workload *workload = owner_of(workloads, name);
+		if (!workload)
+			continue;
+		const char *volume = name + strlen(workload->uid) + 1;
+		if (!explains(workload_record(workload), volume))
+			strv_append(&workload->unrecorded, volume);
+		workload->exposed = EXPOSED_PERHAPS;
+	}
+	return names != NULL;
 }
 
 char *workloads_path(const struct workloads *workloads, const struct workload_record *record,
@@ -135,6 +191,11 @@ static void fill_order(struct expose_order *order, const struct workload *worklo
 			.mount_path = host_path(record, intent),
 			.binds_once = record->holder.type == HOLDER_BIND,
 		};
+		schema_list_add(&order->volumes, schema_copy(&exposure_schema, &exposure));
+	}
+	STRV_FOR_EACH(volume, order->withdraw ? workload->unrecorded : NULL) {
+		g_autofree char *directory = expose_directory(order->root, record->uid, volume);
+		struct exposure exposure = {(char *)volume, directory};
 		schema_list_add(&order->volumes, schema_copy(&exposure_schema, &exposure));
 	}
 }

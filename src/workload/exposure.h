@@ -7,6 +7,10 @@
 /* Straight after admission_resolve: settles each volume's owners, sub-directory and fsGroup. */
 void exposure_resolve(struct workloads *workloads, struct workload_record *record);
 
+/* At a start, before the mounter's. What was added for a workload that has since been adopted goes
+ * when that does. One of which the store knows nothing is released. */
+bool exposure_find_unrecorded(struct workloads *workloads, GError **error);
+
 /* Whether anything remains to be added, or may have been added and remains to be undone. */
 bool exposure_is_due(const struct workload *workload);
 bool exposure_must_be_withdrawn(const struct workload *workload);

@@ -63,7 +63,8 @@ struct workload {
 		       */
 
 	enum exposed exposed;
-	struct helper *helper;    /* while berth-expose runs for it */
+	char **unrecorded;     /* volumes found exposed for it, which its record does not explain */
+	struct helper *helper; /* while berth-expose runs for it */
 	struct work *helper_work; /* the step that this is */
 	bool withdrawing;         /* what that step does */
 	GError *exposure_refusal;

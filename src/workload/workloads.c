@@ -75,6 +75,7 @@ static void workload_free(void *data)
 	schema_free(&workload_record_schema, workload->draft);
 	g_clear_error(&workload->refusal);
 	g_clear_error(&workload->exposure_refusal);
+	g_strfreev(workload->unrecorded);
 	g_free(workload->uid);
 	g_free(workload->key);
 	g_free(workload);
@@ -194,7 +195,8 @@ static bool start(struct workloads *workloads, struct tables *node_state, GError
 
 	subscribe(workloads);
 	table_each(workloads->table, load, workloads);
-	return adopt_if_ordered(workloads, error) && announce_all(workloads, error);
+	return adopt_if_ordered(workloads, error) && exposure_find_unrecorded(workloads, error) &&
+	       announce_all(workloads, error);
 }
 
 struct workloads *workloads_new(const struct workloads_setup *setup, GError **error)

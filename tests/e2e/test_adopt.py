@@ -71,6 +71,23 @@ def test_adopted_workloads_are_held_until_released(node, driver, block):
     assert driver.leftovers() == [] and driver.count(DELETE) == 0
 
 
+@pytest.mark.parametrize("plugin_first", [True, False], ids=["ready", "pending"])
+def test_binds_of_an_adopted_workload_go_with_it(node, driver, tmp_path, plugin_first):
+    node.create("outer", subPath="data")
+    node.create("a.inner")
+    node.cli("acquire", "w", "-v", f"outer:{tmp_path}/at", "-v", f"a.inner:{tmp_path}/at/in")
+    lose_store(node)
+    node.start("--adopt")
+    if plugin_first:
+        driver.add()
+        node.wait_ready("w")
+    assert kernel.is_mounted(tmp_path / "at/in")
+    node.cli("release", "w", "--force")
+    assert not kernel.mounts_below(tmp_path) and not node.mounts()
+    assert not list(node.root.glob("exposed/*"))
+    driver.backend.volumes.clear()
+
+
 def test_built_in_driver_that_outlived_the_store_serves_again(node):
     node.cli("volume", "create", "db")
     node.acquire("w", "db")
