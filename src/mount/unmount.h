@@ -6,6 +6,6 @@
 
 typedef void unmount_done_fn(const GError *error, void *data);
 
-/* Removes every mount that is stacked on `path`; none is a success. done runs exactly once, from a
- * later turn. */
+/* Removes every mount that is stacked on `path`, and then those on the entries of the bare
+ * directory; none is a success. done runs exactly once, from a later turn. */
 void unmount_start(struct children *children, const char *path, unmount_done_fn *done, void *data);

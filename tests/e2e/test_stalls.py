@@ -121,6 +121,22 @@ def test_force_frees_a_volume_whose_driver_is_gone_for_good(node, driver):
     driver.backend.volumes.clear()
 
 
+def test_force_frees_a_volume_that_was_staged_one_level_down(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    volume = driver.volume("db")
+    staging = node.staging_path(driver.name, volume.handle)
+    node.stop()
+    driver.stop()
+    kernel.unmount(staging)
+    (staging / "image").mkdir()
+    volume.mount(staging / "image")
+    node.start()
+    node.cli("release", "w", "--force", "--timeout", "10s")
+    assert node.leftovers() == [] and not (node.root / "set-aside").exists()
+    driver.backend.volumes.clear()
+
+
 def test_force_frees_a_block_volume_that_was_published_as_a_link(node, driver):
     need_loop_devices()
     node.create("db", block=True)
