@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "base/error.h"
@@ -86,11 +87,33 @@ struct check {
 	struct loop *loop;
 	struct children *children;
 	char *note;
-	char *node; /* under /dev; NULL if there is nothing to ask */
+	char *node;     /* under /dev; NULL if there is nothing to ask */
+	char *own_node; /* what is opened in its place, if /dev lacks it */
 	GError *error;
 	pin_done_fn *done;
 	void *data;
 };
+
+/* In a container /dev is often a copy, which lacks the devices that were added later. The node does
+ * not get the kernel's name, which the next disk may need. Nor is it under the root, which may be
+ * mounted nodev. */
+static void ensure_node(struct check *check, const char *number)
+{
+	char *colon;
+	guint64 major_number = g_ascii_strtoull(number, &colon, 10);
+	dev_t device = makedev(major_number, g_ascii_strtoull(colon + (*colon == ':'), NULL, 10));
+	struct stat about;
+	if (stat(check->node, &about) == 0 && S_ISBLK(about.st_mode) && about.st_rdev == device)
+		return;
+
+	check->own_node = g_strconcat("/dev/.berth-", number, NULL);
+	if (mknod(check->own_node, S_IFBLK | 0600, device) < 0 && errno != EEXIST)
+		error_from_errno(
+			&check->error,
+			"cannot tell whether %s is still open: it is not in berthd's /dev, "
+			"and no node can be made there",
+			check->node);
+}
 
 static void find_device(void *data)
 {
@@ -108,18 +131,22 @@ static void find_device(void *data)
 	if (name && g_str_equal(identity, noted)) {
 		name += strlen("DEVNAME=");
 		check->node = g_strdup_printf("/dev/%.*s", (int)strcspn(name, "\n"), name);
+		ensure_node(check, number);
 	}
 }
 
 static int open_exclusively(const void *data)
 {
 	const struct check *check = data;
-	return open(check->node, O_RDONLY | O_EXCL | O_NONBLOCK | O_CLOEXEC) < 0 ? errno : 0;
+	const char *node = check->own_node ?: check->node;
+	return open(node, O_RDONLY | O_EXCL | O_NONBLOCK | O_CLOEXEC) < 0 ? errno : 0;
 }
 
 static void forget_note(void *data)
 {
 	struct check *check = data;
+	if (check->own_node)
+		unlink(check->own_node);
 	if (!check->error)
 		file_remove_written(check->note, &check->error);
 }
@@ -129,6 +156,7 @@ static void finish(void *data)
 	struct check *check = data;
 	check->done(check->error, check->data);
 	g_clear_error(&check->error);
+	g_free(check->own_node);
 	g_free(check->node);
 	g_free(check->note);
 	g_free(check);
@@ -137,8 +165,9 @@ static void finish(void *data)
 static void on_opened(int failure, void *data)
 {
 	struct check *check = data;
-	/* A device that is gone holds nothing; one that we may not open, we cannot have mounted. */
-	bool closed = failure == 0 || failure == ENOENT || failure == ENXIO || failure == ENODEV ||
+	/* A device that is gone holds nothing; one that we may not open, we cannot have mounted.
+	 * A missing node says nothing of the device, so sysfs is asked again. */
+	bool closed = failure == 0 || failure == ENXIO || failure == ENODEV ||
 		      failure == ENOMEDIUM || failure == EACCES || failure == EPERM;
 	if (failure == EBUSY)
 		check->error =
@@ -155,7 +184,7 @@ static void on_opened(int failure, void *data)
 static void on_found(void *data)
 {
 	struct check *check = data;
-	if (check->node)
+	if (check->node && !check->error)
 		child_start(check->children, check->note, OPEN_TIMEOUT_MS, open_exclusively,
 			    on_opened, check);
 	else

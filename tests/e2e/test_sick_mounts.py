@@ -177,6 +177,23 @@ def test_pinned_filesystem_is_not_detached_even_by_force(node, driver):
     assert driver.count(DETACH) == 1
 
 
+def test_pin_is_found_although_dev_lacks_the_device(node, driver):
+    need_loop_devices()
+    node.stop()
+    node.start(wrapper=["unshare", "--mount", "--propagation=unchanged", "sh", "-ec",
+                        "mount --make-rprivate /dev; mount -t tmpfs dev /dev; "
+                        'mknod -m 666 /dev/null c 1 3; exec "$@"', "sh"])
+    node.create("db", parameters={"backing": "ext4"})
+    node.acquire("w", "db")
+    pinner = pin(node, node.path("w"))
+    node.release("w", wait=False)
+    node.wait_unsettled("pinned")
+    assert driver.count(DETACH) == 0
+    pinner.kill()
+    node.retry_until(lambda: not node.claims("db"))
+    assert os.listdir(f"/proc/{node.pid}/root/dev") == ["null"]
+
+
 def test_filesystem_is_not_unmounted_until_its_device_has_been_noted(node, driver):
     need_loop_devices()
     obstacle = node.root / "pins"
