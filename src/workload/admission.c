@@ -429,10 +429,15 @@ struct catalog_change *admission_take_claims(struct admission *admission,
 					     const struct workload_record *record)
 {
 	struct catalog_change *change = NULL;
+	unsigned int adopted = 0;
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
 		g_autofree char *key = name_join(record->namespace, intent->name);
 		if (volume_claim(catalog_volume(admission->catalog, key), record->uid))
 			continue;
+		/* An adopted workload has its volumes already, so it need not claim them at once.
+		 */
+		if (intent->adopted_as && ++adopted > WORKLOAD_MAX_VOLUMES / 2)
+			break;
 		change = change ?: catalog_change_new(admission->catalog);
 		take_claim(admission, change, key, record, intent);
 	}

@@ -22,9 +22,10 @@ bool admission_check_claims(struct admission *admission, const struct workload_r
 
 /* Only straight after a check that passed. */
 
-/* Fills in each volume's plugin and handle. Returns whether that changed anything. */
-bool admission_resolve(struct admission *admission, struct workload_record *record);
-/* The change that takes the claims, or NULL if it lacks none. */
+/* Fills in each volume's plugin and handle, in a record that is not yet resolved. */
+void admission_resolve(struct admission *admission, struct workload_record *record);
+/* The change that takes the claims, or NULL if it lacks none. An adopted workload may need several.
+ */
 struct catalog_change *admission_take_claims(struct admission *admission,
 					     const struct workload_record *record);
 

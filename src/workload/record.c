@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/text.h"
 
 const char *const holder_type_names[] = {"manual", "process", "run", "ttl", "engine", "bind", NULL};
 
@@ -62,10 +63,25 @@ static bool check_holder(const struct holder_spec *holder, GError **error)
 	return true;
 }
 
+/* The records that the transaction which admits them writes or guards. */
+static guint count_records(const GPtrArray *volumes)
+{
+	guint count = 0;
+	g_autoptr(GHashTable) secrets = g_hash_table_new(g_str_hash, g_str_equal);
+	ARRAY_FOR_EACH(struct mount_intent, intent, volumes) {
+		count += intent->inline_volume ? 2 : 1;
+		if (intent->inline_volume && !text_is_empty(intent->inline_volume->secret))
+			count += g_hash_table_add(secrets, intent->inline_volume->secret);
+	}
+	return count;
+}
+
 bool workload_spec_check(const struct workload_spec *spec, GError **error)
 {
-	if (schema_list_length(spec->volumes) > WORKLOAD_MAX_VOLUMES)
-		return error_set(error, ERROR_TOO_LARGE, "a workload has at most %d volumes",
+	if (count_records(spec->volumes) > WORKLOAD_MAX_VOLUMES)
+		return error_set(error, ERROR_TOO_LARGE,
+				 "a workload has at most %d volumes; an inline volume counts as "
+				 "two, and each secret that those name as one",
 				 WORKLOAD_MAX_VOLUMES);
 
 	g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);

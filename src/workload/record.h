@@ -7,7 +7,8 @@
 #include "mount/intent.h"
 #include "workload/namespaces.h"
 
-/* One transaction admits them all, and etcd allows 128 operations in one. */
+/* One transaction admits them all, and etcd allows 128 operations in one. A volume whose record is
+ * made by that transaction counts twice, since its handle gets a record too. */
 #define WORKLOAD_MAX_VOLUMES 120
 
 /* What keeps a workload alive. */

@@ -88,6 +88,19 @@ def test_binds_of_an_adopted_workload_go_with_it(node, driver, tmp_path, plugin_
     driver.backend.volumes.clear()
 
 
+def test_more_volumes_than_one_transaction_takes_are_adopted(node, driver):
+    names = [f"v{number}" for number in range(64)]
+    for name in names:
+        node.create(name)
+    node.acquire("w", *names)
+    lose_store(node)
+    node.start("--adopt")
+    driver.add()
+    wait_until(lambda: len(node.api.get("volumes")) == len(names))
+    node.release("w")
+    assert driver.leftovers() == []
+
+
 def test_built_in_driver_that_outlived_the_store_serves_again(node):
     node.cli("volume", "create", "db")
     node.acquire("w", "db")

@@ -98,3 +98,14 @@ def test_a_plugin_serves_only_its_lifecycle_modes(node, inline):
     allow_inline(node, modes=["Persistent"])
     assert '"Ephemeral"' in node.fails("acquire", "-f", "-", input=pod())
     assert inline.count("NodePublishVolume") == 0
+
+
+def test_an_inline_volume_counts_twice_towards_the_limit(node, inline):
+    def ask(count, **fields):
+        return node.api.request("PUT", "workloads/w", {"volumes": [
+            {"name": f"v{number}", "inline": {"plugin": "inline", **fields}}
+            for number in range(count)]})
+    node.api.put("secrets/login", {"data": {"key": "value"}})
+    for reply in [ask(64), ask(60, secret="login")]:
+        assert reply.status == 413 and "counts as two" in reply.error["message"]
+    assert ask(60).status < 300
