@@ -150,6 +150,12 @@ void volume_admit(struct volume *volume, const struct claim *claim, bool needs_a
 	volume_settle_node(volume, claim->node, leader);
 }
 
+void volume_retire_claim(struct volume *volume, const char *uid)
+{
+	struct claim *claim = volume_claim(volume, uid);
+	claim->state = MAX(claim->state, CLAIM_UNPUBLISHING);
+}
+
 void volume_detach_claim(struct volume *volume, const char *uid, const struct custody *leader)
 {
 	struct claim *claim = volume_claim(volume, uid);

@@ -21,6 +21,9 @@ void volume_admit(struct volume *volume, const struct claim *claim, bool needs_a
  * again with settings that are only guessed could only be refused. */
 void volume_assume_attached(struct volume *volume, const struct claim *claim, bool needs_attach);
 
+/* Its workload is going, so the claim becomes a past one. */
+void volume_retire_claim(struct volume *volume, const char *uid);
+
 /* Nothing of the claim is mounted any more. Unless the node has another claim that is not that far,
  * the volume must also be unstaged and closed. */
 void volume_detach_claim(struct volume *volume, const char *uid, const struct custody *leader);

@@ -191,9 +191,7 @@ void mounter_mount(struct mounter *mounter, const struct mount_user *user,
 	if (target->want == WANT_MOUNT)
 		return;
 
-	target->want = WANT_MOUNT;
-	if (volume->restage && volume->staged == FACT_YES)
-		volume->staged = FACT_UNCERTAIN;
+	mount_note_wanted(volume, target);
 	node_volume_refresh(mounter, volume);
 }
 

@@ -231,6 +231,23 @@ void mount_note_record(struct node_volume *volume, const struct volume *record, 
 		target->standing = standing_of(g_hash_table_lookup(claims, target->uid));
 }
 
+void mount_note_wanted(struct node_volume *volume, struct target *target)
+{
+	target->want = WANT_MOUNT;
+	/* A newcomer must not be given a staging that may be dead. */
+	if (volume->restage && volume->staged == FACT_YES)
+		volume->staged = FACT_UNCERTAIN;
+}
+
+void mount_note_adopted(struct node_volume *volume, struct target *target, bool staging_is_mount)
+{
+	target->published = FACT_YES;
+	if (volume->staged != FACT_NO) {
+		volume->staged = FACT_YES;
+		volume->staging_is_mount = staging_is_mount;
+	}
+}
+
 void mount_note_found(struct node_volume *volume, struct target *target)
 {
 	volume->maybe_open = true;

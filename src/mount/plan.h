@@ -145,6 +145,11 @@ enum discrepancy mount_note_seen(struct node_volume *volume, struct target *targ
 /* Takes in the volume's record, which may be NULL. Every claim of this node must have a target. */
 void mount_note_record(struct node_volume *volume, const struct volume *record, const char *node);
 
+/* The target's workload has begun to want it mounted. */
+void mount_note_wanted(struct node_volume *volume, struct target *target);
+/* An adopted target was seen mounted, and is taken as published without a call. */
+void mount_note_adopted(struct node_volume *volume, struct target *target, bool staging_is_mount);
+
 /* A directory was found for a target or, given NULL, for the staging. */
 void mount_note_found(struct node_volume *volume, struct target *target);
 /* The volume has taken in its record for the first time since the daemon started. */

@@ -111,11 +111,7 @@ static void trust_adopted(const struct mounter *mounter, struct node_volume *vol
 		if (!target->intent || !target->intent->adopted_as ||
 		    (record && !record->adopted) || disk_look(root, &place) != FACT_YES)
 			continue;
-		target->published = FACT_YES;
-		if (volume->staged != FACT_NO) {
-			volume->staged = FACT_YES;
-			volume->staging_is_mount = disk_look(root, &staging) == FACT_YES;
-		}
+		mount_note_adopted(volume, target, disk_look(root, &staging) == FACT_YES);
 	}
 }
 

@@ -357,9 +357,8 @@ bool admission_check_claims(struct admission *admission, const struct workload_r
 	return passed;
 }
 
-bool admission_resolve(struct admission *admission, struct workload_record *record)
+void admission_resolve(struct admission *admission, struct workload_record *record)
 {
-	bool changed = false;
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
 		if (intent->plugin)
 			continue;
@@ -372,11 +371,8 @@ bool admission_resolve(struct admission *admission, struct workload_record *reco
 		intent->plugin = g_strdup(volume->spec.plugin);
 		intent->handle = g_strdup(volume->handle);
 		intent->block = volume->spec.block;
-		changed = true;
 	}
-	if (changed)
-		record->fence_count = cluster_fence_count(admission->catalog->cluster);
-	return changed;
+	record->fence_count = cluster_fence_count(admission->catalog->cluster);
 }
 
 /* A node half need not advertise the controller that another host runs. */

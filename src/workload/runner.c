@@ -264,6 +264,20 @@ static void take_step(const struct pass *pass)
 	}
 }
 
+static void pass_clear(struct pass *pass)
+{
+	g_clear_error(&pass->obstacle);
+	g_free(pass->topic);
+}
+
+void workload_update_demand(struct workload *workload)
+{
+	struct pass pass = {workload->workloads, .workload = workload};
+	gather(&pass);
+	workload_pass_on(workload, workload_demand(&pass.facts));
+	pass_clear(&pass);
+}
+
 void workload_run(struct work *work, void *data)
 {
 	struct pass pass = {data, work, workload_find(data, work_key(work))};
@@ -276,6 +290,5 @@ void workload_run(struct work *work, void *data)
 	note_readiness(&pass);
 	take_step(&pass);
 	workload_notify(pass.workloads, work_key(work));
-	g_clear_error(&pass.obstacle);
-	g_free(pass.topic);
+	pass_clear(&pass);
 }

@@ -98,3 +98,5 @@ void workload_notify(struct workloads *workloads, const char *key);
 void workload_run(struct work *work, void *data);
 /* Passes a demand on to the mounter and the device manager. */
 void workload_pass_on(struct workload *workload, enum workload_demand demand);
+/* Passes on the one that the planner names now, without waiting for the workload's step to end. */
+void workload_update_demand(struct workload *workload);

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "catalog/claim_plan.h"
 #include "workload/admission.h"
 #include "workload/adopt.h"
 #include "workload/exposure.h"
@@ -48,8 +49,8 @@ static void on_saved(enum txn_outcome outcome, const GError *error, void *data)
 		workload->saved_edits = write->edits;
 		schema_free(&workload_record_schema, g_steal_pointer(&workload->draft));
 		/* Unmounting must not wait for the other half of this step, should etcd be slow. */
-		if (workload_record(workload)->releasing && !exposure_must_be_withdrawn(workload))
-			workload_pass_on(workload, DEMAND_RELEASE);
+		if (workload_record(workload)->releasing)
+			workload_update_demand(workload);
 		adopt_note_saved(write->workloads);
 	}
 	end_part(write, outcome, error);
@@ -141,11 +142,6 @@ void workload_retire_claims(struct workload *workload, struct work *work)
 		catalog_change_free(change);
 }
 
-static void on_deleted(enum txn_outcome outcome, const GError *error, void *work)
-{
-	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
-}
-
 void workload_delete(struct workload *workload, struct work *work)
 {
 	if (!begin_write(work))
@@ -156,5 +152,5 @@ void workload_delete(struct workload *workload, struct work *work)
 		workload->draft = schema_copy(&workload_record_schema, workload_record(workload));
 	struct txn *txn = txn_new(table_owner(workload->workloads->table));
 	txn_update(txn, workload->workloads->table, workload->key, NULL);
-	txn_commit(txn, on_deleted, work);
+	txn_commit_step(txn, work);
 }

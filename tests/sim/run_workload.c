@@ -63,7 +63,8 @@ static void pass_on(struct world *world, struct sim_host *host, int index,
 	workload->demand = demand;
 	EACH_VOLUME(&world->jobs[index], volume) {
 		if (demand == DEMAND_USE) {
-			mount_ensure_target(world, host, volume, index)->want = WANT_MOUNT;
+			mount_note_wanted(&host->memory.mounts[volume],
+					  mount_ensure_target(world, host, volume, index));
 			mount_refresh(world, host, volume);
 		} else if (demand == DEMAND_RELEASE && mount_target(host, volume, index)) {
 			mount_target(host, volume, index)->want = WANT_RELEASE;
@@ -118,8 +119,10 @@ static void on_saved(struct world *world, struct task *task)
 	if (task->committed && task->job_record.exists &&
 	    task->job_record.releasing == workload->draft.releasing) {
 		workload->saved = true;
-		if (workload->draft.releasing)
-			pass_on(world, task->host, task->workload, DEMAND_RELEASE);
+		if (workload->draft.releasing) {
+			struct workload_facts facts = gather(world, task->host, task->workload);
+			pass_on(world, task->host, task->workload, workload_demand(&facts));
+		}
 	}
 	end_half(world, task);
 }
@@ -159,7 +162,7 @@ static void write_claims(struct world *world, struct sim_host *host, int index, 
 			volume_admit(record, &claim, world->attaches || chance(world, 20),
 				     host_custody(host, &custody));
 		else
-			volume_claim(record, job->uid)->state = CLAIM_UNPUBLISHING;
+			volume_retire_claim(record, job->uid);
 		commit_add(world, &commit, volume, record);
 	}
 	if (commit.written)
