@@ -103,6 +103,8 @@ static void check_holder(struct world *world, int index)
 			breach(world, 3, "w%d is alive and ready, and has lost its claim on v%d",
 			       index, volume);
 	}
+	if (job->exposes && !HAS(job->host->exposed, index))
+		breach(world, 3, "w%d is alive and ready, and lacks its binds", index);
 	if (job->resource_claim != NONE && !job->host->cdi_written[job->resource_claim])
 		breach(world, 3, "w%d is alive and ready, and its device is not prepared", index);
 }
@@ -187,7 +189,7 @@ void check_empty(struct world *world)
 			const struct truth *truth = &host->truth[volume];
 			if (truth->attached || truth->staged || truth->published ||
 			    truth->staging_directory || truth->target_directories ||
-			    !mount_is_gone(&host->memory.mounts[volume]) ||
+			    host->exposed || !mount_is_gone(&host->memory.mounts[volume]) ||
 			    !volume_memory_is_empty(&host->memory.watched[volume]))
 				breach(world, 4, "something of v%d is left on %s", volume,
 				       host->name);

@@ -123,6 +123,7 @@ void host_reboot(struct world *world, struct sim_host *host)
 			task->land = NULL;
 
 	host->boot++;
+	host->exposed = 0;
 	for (int volume = 0; volume < VOLUMES; volume++) {
 		const struct truth old = host->truth[volume];
 		bool synced = chance(world, 80);
@@ -153,7 +154,8 @@ void host_start(struct world *world, struct sim_host *host)
 			continue;
 		/* Its acquire failed with the daemon. */
 		job->released |= !host->stored[i].exists;
-		host->memory.workloads[i] = (struct sim_workload){host->stored[i], .saved = true};
+		host->memory.workloads[i] = (struct sim_workload){host->stored[i], .saved = true,
+								  .exposed = FACT_UNCERTAIN};
 	}
 
 	devices_restore(world, host);

@@ -90,6 +90,8 @@ static void land_teardown(struct world *world, const struct task *task, const ch
 	}
 	if (job_is_alive(&world->jobs[task->workload]))
 		breach(world, 3, "%s under a live holder", call);
+	if (HAS(task->host->exposed, task->workload))
+		breach(world, 1, "%s while berth's own binds are on it", call);
 	truth->published &= ~(1U << task->workload);
 	truth->published_unseen &= ~(1U << task->workload);
 }
@@ -190,4 +192,36 @@ void csi_start(struct world *world, struct task draft)
 	describe(task, call, sizeof(call));
 	trace(world, "%s is sent; the answer will be %s", call, rpc_code_name(task->code));
 	check_intent_is_stored(world, task, call);
+}
+
+static void land_unmount(struct world *world, struct task *task)
+{
+	char call[80];
+	describe(task, call, sizeof(call));
+	trace(world, "%s is passed over, and berth unmounts", call);
+	land_teardown(world, task, call);
+}
+
+void unmount_by_force(struct world *world, struct task draft)
+{
+	ARRAY_FOR_EACH(struct task, earlier, world->tasks)
+		if (is_overtaken_by(earlier, &draft))
+			task_resolve(world, earlier);
+
+	bool busy = world->faults && chance(world, 20);
+	draft.land = busy ? NULL : land_unmount;
+	draft.outcome = busy ? CSI_OUTCOME_UNCERTAIN : CSI_OUTCOME_DONE;
+	task_start(world, draft);
+}
+
+void detach_by_hand(struct world *world, struct sim_host *host, int volume)
+{
+	ARRAY_FOR_EACH(struct task, task, world->tasks)
+		if (task->is_call && task->subject == host && task->volume == volume)
+			task_resolve(world, task);
+
+	trace(world, "the operator detaches v%d from %s", volume, host->name);
+	struct task detach = {
+		.volume = volume, .method = CSI_CONTROLLER_UNPUBLISH_VOLUME, .subject = host};
+	land_controller(world, &detach, "a detach is passed over");
 }

@@ -130,7 +130,9 @@ static void call(struct world *world, struct sim_host *host, int volume,
 	if (step == MOUNT_STEP_PUBLISH && target)
 		truth->target_directories |= 1U << task.workload;
 	host->memory.mounts[volume].maybe_open = true;
-	if (step == MOUNT_STEP_UNSTAGE && !world->stages)
+	if (step == MOUNT_STEP_UNMOUNT_TARGET || step == MOUNT_STEP_UNMOUNT_STAGING)
+		unmount_by_force(world, task);
+	else if (step == MOUNT_STEP_UNSTAGE && !world->stages)
 		on_called(world, &task);
 	else
 		csi_start(world, task);
@@ -162,6 +164,24 @@ static bool detach_claims(struct world *world, struct sim_host *host, int volume
 	return true;
 }
 
+static bool skip_detach(struct world *world, struct sim_host *host, int volume)
+{
+	if (!host_is_current(host))
+		return false;
+
+	struct volume *record = volume_copy(host->memory.seen[volume].record);
+	volume_skip_detach(record, host->name);
+	struct task commit = {host,
+			      &host->memory.mount_busy[volume],
+			      .finish = on_written,
+			      .volume = volume,
+			      .member_since = NONE,
+			      .skips_detach = true};
+	commit_add(world, &commit, volume, record);
+	commit_start(world, commit);
+	return true;
+}
+
 static bool try_step(struct world *world, struct sim_host *host, int volume, struct target *target,
 		     const struct mount_view *view)
 {
@@ -178,9 +198,11 @@ static bool try_step(struct world *world, struct sim_host *host, int volume, str
 		call(world, host, volume, target, step, CSI_NODE_PUBLISH_VOLUME);
 		return true;
 	case MOUNT_STEP_UNPUBLISH:
+	case MOUNT_STEP_UNMOUNT_TARGET:
 		call(world, host, volume, target, step, CSI_NODE_UNPUBLISH_VOLUME);
 		return true;
 	case MOUNT_STEP_UNSTAGE:
+	case MOUNT_STEP_UNMOUNT_STAGING:
 		call(world, host, volume, NULL, step, CSI_NODE_UNSTAGE_VOLUME);
 		return true;
 	case MOUNT_STEP_CHECK_CLOSED:
@@ -191,6 +213,8 @@ static bool try_step(struct world *world, struct sim_host *host, int volume, str
 		return !mount->maybe_open;
 	case MOUNT_STEP_DETACH_CLAIM:
 		return detach_claims(world, host, volume, view);
+	case MOUNT_STEP_SKIP_DETACH:
+		return skip_detach(world, host, volume);
 	case MOUNT_STEP_FORGET:
 		g_ptr_array_remove(mount->targets, target);
 		return true;
@@ -211,6 +235,7 @@ bool run_mount(struct world *world, struct sim_host *host, int volume)
 		.member = host_is_member(host),
 		.plugin_ready = host->plugin_up,
 		.plugin_stages = host->plugin_up && world->stages,
+		.controller_ready = host->plugin_up || (world->leader && world->leader != host),
 	};
 	/* Any of them may be the one that is not backing off. */
 	int count = mount->targets->len + 1, first = pick(world, count);

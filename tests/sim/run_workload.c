@@ -34,6 +34,8 @@ static struct workload_facts gather(struct world *world, struct sim_host *host, 
 		.catalog_current = host_is_current(host),
 		.member = host_is_member(host),
 		.resolved = workload->draft.resolved,
+		.maybe_exposed =
+			job->exposes && workload->draft.resolved && workload->exposed != FACT_NO,
 		.admissible = host_is_member(host) && host->plugin_up &&
 			      !has_fenced_workloads(world, host),
 	};
@@ -57,7 +59,7 @@ static void pass_on(struct world *world, struct sim_host *host, int index,
 		    enum workload_demand demand)
 {
 	struct sim_workload *workload = &host->memory.workloads[index];
-	if (demand == DEMAND_AS_BEFORE || demand == workload->demand)
+	if (demand == DEMAND_AS_BEFORE || (demand == workload->demand && demand != DEMAND_RELEASE))
 		return;
 
 	workload->demand = demand;
@@ -68,6 +70,7 @@ static void pass_on(struct world *world, struct sim_host *host, int index,
 			mount_refresh(world, host, volume);
 		} else if (demand == DEMAND_RELEASE && mount_target(host, volume, index)) {
 			mount_target(host, volume, index)->want = WANT_RELEASE;
+			mount_target(host, volume, index)->forced |= workload->draft.forced;
 		}
 	}
 	devices_demand(world, host, index, demand);
@@ -77,20 +80,55 @@ static void gather_progress(struct world *world, struct sim_host *host, int inde
 			    struct workload_facts *facts)
 {
 	const struct job *job = &world->jobs[index];
+	struct sim_workload *workload = &host->memory.workloads[index];
 	enum device_phase devices = devices_phase(world, host, index);
-	bool ready = !facts->releasing && facts->saved &&
-		     (job->resource_claim == NONE || devices == DEVICES_READY);
+	facts->mounted = !facts->releasing && facts->saved;
 	facts->devices_allocated = job->resource_claim == NONE || devices == DEVICES_ALLOCATED ||
 				   devices == DEVICES_READY;
 	facts->holds_anything = devices != DEVICES_GONE;
 	EACH_VOLUME(job, volume) {
 		const struct target *target = mount_target(host, volume, index);
 		facts->holds_anything |= target != NULL;
-		ready &= target && target->published == FACT_YES;
+		facts->mounted &= target && target->published == FACT_YES;
 	}
-	if (ready && !host->memory.workloads[index].ready)
+	if (!facts->mounted && workload->exposed == FACT_YES)
+		workload->exposed = FACT_UNCERTAIN;
+	facts->exposure_due = job->exposes && workload->exposed != FACT_YES;
+
+	bool ready = facts->mounted && !facts->exposure_due &&
+		     (job->resource_claim == NONE || devices == DEVICES_READY);
+	if (ready && !workload->ready)
 		trace(world, "%s: %s is ready", host->name, job->uid);
-	host->memory.workloads[index].ready = ready;
+	workload->ready = ready;
+}
+
+static void land_helper(struct world *world, struct task *task)
+{
+	bool withdraws = task->job_record.releasing;
+	trace(world, "%s: w%d's binds are %s", task->host->name, task->workload,
+	      withdraws ? "removed" : "made");
+	task->host->exposed &= ~(1U << task->workload);
+	task->host->exposed |= (unsigned int)!withdraws << task->workload;
+}
+
+static void on_helper_done(struct world *world, struct task *task)
+{
+	if (task->outcome == CSI_OUTCOME_DONE)
+		task->host->memory.workloads[task->workload].exposed =
+			task->job_record.releasing ? FACT_NO : FACT_YES;
+}
+
+/* One that fails may have done its work all the same. */
+static void start_helper(struct world *world, struct sim_host *host, int index)
+{
+	struct sim_workload *workload = &host->memory.workloads[index];
+	bool fails = world->faults && chance(world, 15);
+	workload->exposed = FACT_UNCERTAIN;
+	task_start(world, (struct task){host, &workload->busy,
+					fails && chance(world, 50) ? NULL : land_helper,
+					on_helper_done, .workload = index,
+					.outcome = fails ? CSI_OUTCOME_UNCERTAIN : CSI_OUTCOME_DONE,
+					.job_record = workload->draft});
 }
 
 static void land_record(struct world *world, struct task *task)
@@ -117,7 +155,8 @@ static void on_saved(struct world *world, struct task *task)
 {
 	struct sim_workload *workload = &task->host->memory.workloads[task->workload];
 	if (task->committed && task->job_record.exists &&
-	    task->job_record.releasing == workload->draft.releasing) {
+	    task->job_record.releasing == workload->draft.releasing &&
+	    task->job_record.forced == workload->draft.forced) {
 		workload->saved = true;
 		if (workload->draft.releasing) {
 			struct workload_facts facts = gather(world, task->host, task->workload);
@@ -193,6 +232,10 @@ bool run_workload(struct world *world, struct sim_host *host, int index)
 		}
 		write_claims(world, host, index, true);
 		break;
+	case WORKLOAD_STEP_EXPOSE:
+	case WORKLOAD_STEP_WITHDRAW:
+		start_helper(world, host, index);
+		return true;
 	case WORKLOAD_STEP_RETIRE_CLAIMS:
 		write_claims(world, host, index, false);
 		break;

@@ -62,9 +62,11 @@ static void acquire(struct world *world, struct sim_host *host)
 		if (csi_access_mode_is_read_only(record->spec.access_mode) || chance(world, 25))
 			job->read_only |= 1U << volume;
 	}
+	job->exposes = job->volumes && chance(world, 30);
 	host->memory.workloads[index].draft = (struct job_record){true, .resolved = !job->volumes};
-	trace(world, "a user acquires %s on %s: volumes %#x, read-only %#x, resource claim %d",
-	      job->uid, host->name, job->volumes, job->read_only, job->resource_claim);
+	trace(world, "a user acquires %s on %s: volumes %#x, read-only %#x, resource claim %d%s",
+	      job->uid, host->name, job->volumes, job->read_only, job->resource_claim,
+	      job->exposes ? ", with binds" : "");
 }
 
 static void end_job(struct world *world, int index)
@@ -81,6 +83,23 @@ static void end_job(struct world *world, int index)
 	}
 }
 
+static void force_release(struct world *world, int index)
+{
+	struct job *job = &world->jobs[index];
+	struct sim_workload *workload = &job->host->memory.workloads[index];
+	if (!workload->draft.exists || workload->draft.forced)
+		return;
+
+	trace(world, "a user releases %s by force", job->uid);
+	job->released = workload->draft.releasing = workload->draft.forced = true;
+	workload->saved = workload->ready = false;
+}
+
+static int recent_job(struct world *world)
+{
+	return world->job_count - 1 - pick(world, MIN(world->job_count, 5));
+}
+
 static void act_as_user(struct world *world)
 {
 	int volume = pick(world, VOLUMES), choice = pick(world, 100);
@@ -90,8 +109,10 @@ static void act_as_user(struct world *world)
 		delete_volume(world, volume);
 	else if (choice < 45)
 		acquire(world, any_host(world));
+	else if (world->job_count > 0 && choice < 57)
+		force_release(world, recent_job(world));
 	else if (world->job_count > 0)
-		end_job(world, world->job_count - 1 - pick(world, MIN(world->job_count, 5)));
+		end_job(world, recent_job(world));
 }
 
 /* Also a swap: one instance goes with its calls unanswered, and later another comes. */

@@ -58,6 +58,9 @@ static void land_commit(struct world *world, struct task *task)
 	for (int volume = 0; volume < VOLUMES; volume++)
 		if (HAS(task->written, volume))
 			store_put(world, volume, task->writes[volume].record);
+	if (task->skips_detach &&
+	    !volume_attachment(world->catalog[task->volume].record, task->host->name))
+		detach_by_hand(world, task->host, task->volume);
 	task->committed = !task->late;
 }
 

@@ -9,7 +9,9 @@
  *   next call on that volume. A stage or a publish may land at any time.
  * - A deposed leader's call lands before its deadline, or never.
  * - A CreateVolume that fails for certain has made nothing, and none lands after a later call.
- * - An operator fences only a host whose lease has ended. */
+ * - An operator fences only a host whose lease has ended.
+ * - When a forced release passes over a detach, the operator does it in the backend at once, after
+ *   the calls that are in flight. */
 #pragma once
 
 #include "device/consumer_plan.h"
@@ -36,6 +38,7 @@ struct job {
 	unsigned int volumes; /* masks of volumes */
 	unsigned int read_only;
 	int resource_claim; /* or NONE */
+	bool exposes;       /* it needs binds of berth's own on top of its targets */
 	bool survives_reboot;
 	bool holder_ended;
 	bool released;
@@ -46,6 +49,7 @@ struct job_record {
 	bool resolved;
 	bool releasing;
 	int fence_count;
+	bool forced;
 };
 
 /* A workload in a daemon's memory. */
@@ -54,6 +58,7 @@ struct sim_workload {
 	bool saved;
 	bool busy;
 	bool ready;
+	enum fact exposed;
 	enum workload_demand demand;
 	struct consumer_state consumer;
 	bool is_consumer;
@@ -110,6 +115,7 @@ struct sim_host {
 	struct job_record stored[MAX_WORKLOADS];
 	struct allocation allocations[RESOURCE_CLAIMS];
 	struct truth truth[VOLUMES];
+	unsigned int exposed;             /* a mask of the workloads whose binds really exist */
 	int prepared_on[RESOURCE_CLAIMS]; /* a device, or NONE */
 	bool cdi_written[RESOURCE_CLAIMS];
 };
@@ -142,6 +148,7 @@ struct task {
 	struct version writes[VOLUMES]; /* each with the revision that it expects */
 	int member_since;               /* the fence count that it expects, or NONE */
 	unsigned int fenced_hosts;      /* those that it expects to be */
+	bool skips_detach;
 	struct job_record job_record;
 	bool committed;
 };
@@ -194,6 +201,9 @@ bool host_catch_up(struct world *world, struct sim_host *host);
 /* driver.c */
 void call_start(struct world *world, struct task draft, task_fn *land);
 void csi_start(struct world *world, struct task draft);
+/* What a forced release, and then the operator, do in the driver's place. */
+void unmount_by_force(struct world *world, struct task draft);
+void detach_by_hand(struct world *world, struct sim_host *host, int volume);
 
 /* cluster.c */
 bool host_is_current(const struct sim_host *host);
