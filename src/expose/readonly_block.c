@@ -193,7 +193,7 @@ static bool keep_loop(const struct loopdev *loop, struct loop_info64 *info,
 static bool settle_loop(const char *directory, const char *view, const struct source *source,
 			struct loopdev *loop, GError **error)
 {
-	struct loop_info64 info;
+	struct loop_info64 info = {0};
 	if (!find_loop(directory, loop, &info, error))
 		return false;
 	if (loop->fd >= 0)
