@@ -218,6 +218,7 @@ paths:
       summary: Give a PersistentVolume the name of the claim that binds it
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       requestBody:
         content:
           application/json: {schema: {$ref: '#/components/schemas/BindRequest'}}
@@ -354,6 +355,7 @@ paths:
       summary: Create or change a storage class
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       requestBody:
         content:
           application/json: {schema: {$ref: '#/components/schemas/StorageClassRequest'}}
@@ -372,6 +374,7 @@ paths:
       summary: Delete a storage class
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       responses:
         '200':
           description: Done.
@@ -405,6 +408,7 @@ paths:
       summary: Create or change a snapshot class
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       requestBody:
         content:
           application/json: {schema: {$ref: '#/components/schemas/SnapshotClassRequest'}}
@@ -423,6 +427,7 @@ paths:
       summary: Delete a snapshot class
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       responses:
         '200':
           description: Done.
@@ -459,6 +464,7 @@ paths:
       summary: Create or rotate a secret
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       requestBody:
         content:
           application/json: {schema: {$ref: '#/components/schemas/SecretRequest'}}
@@ -477,6 +483,7 @@ paths:
       summary: Delete a secret
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       responses:
         '200':
           description: Done.
@@ -631,6 +638,7 @@ paths:
       summary: Add a CSI driver that is already running
       parameters:
       - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       requestBody:
         content:
           application/json: {schema: {$ref: '#/components/schemas/InstanceRequest'}}
@@ -651,6 +659,8 @@ paths:
       operationId: putSettings
       summary: Change a plugin's settings
       parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       - {$ref: '#/components/parameters/dryRun'}
       requestBody:
         content:
@@ -749,6 +759,8 @@ paths:
       operationId: putDeviceClass
       summary: Create or change a device class
       parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       - {$ref: '#/components/parameters/dryRun'}
       requestBody:
         content:
@@ -766,6 +778,9 @@ paths:
     delete:
       operationId: deleteDeviceClass
       summary: Delete a device class
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       responses:
         '200':
           description: Done.
@@ -801,6 +816,8 @@ paths:
       operationId: putResourceClaim
       summary: Create or change a resource claim
       parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       - {$ref: '#/components/parameters/dryRun'}
       requestBody:
         content:
@@ -818,6 +835,9 @@ paths:
     delete:
       operationId: deleteResourceClaim
       summary: Delete a resource claim
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       responses:
         '200':
           description: Done.
@@ -853,6 +873,8 @@ paths:
       operationId: putResourceClaimTemplate
       summary: Create or change a resource claim template
       parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       - {$ref: '#/components/parameters/dryRun'}
       requestBody:
         content:
@@ -870,6 +892,9 @@ paths:
     delete:
       operationId: deleteResourceClaimTemplate
       summary: Delete a resource claim template
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
       responses:
         '200':
           description: Done.
@@ -1030,10 +1055,11 @@ components:
         message: {type: string, description: For people. Its wording may change.}
     Route:
       type: object
-      required: [method, path]
+      required: [method, path, query]
       properties:
         method: {type: string}
         path: {type: string}
+        query: {type: array, items: {type: string}, description: The keys that its query may have.}
     Status:
       type: object
       required: [version, node, root, pid, cdiDir, sharedCatalog, volumes, workloads, unsettledCount,

@@ -77,8 +77,9 @@ static void get_routes(struct http_request *request, void *data)
 	const struct api *api = data;
 	json_t *routes = json_array();
 	ARRAY_FOR_EACH(const struct http_route, route, http_server_routes(api->server))
-		json_array_append_new(routes, json_pack("{s:s, s:s}", "method", route->method,
-							"path", route->pattern));
+		json_array_append_new(routes, json_pack("{s:s, s:s, s:o}", "method", route->method,
+							"path", route->pattern, "query",
+							json_from_strv(route->query_keys)));
 	http_reply_json(request, 200, routes);
 }
 
@@ -97,6 +98,7 @@ struct api *api_new(struct host *host, gid_t group, GError **error)
 	api->server = http_server_new(host->loop, g_steal_fd(&fd),
 				      &(struct http_server_options){
 					      .max_connections = API_MAX_CONNECTIONS,
+					      .checks_query = true,
 					      .admit = admit,
 					      .shape_error = shape_error,
 					      .data = api,

@@ -17,6 +17,8 @@
 /* In one body. An empty object is two bytes there, and some two hundred once parsed. */
 #define API_MAX_CONTAINERS 65536
 #define API_NO_GROUP ((gid_t)-1)
+/* Ends the pattern of a route that changes something and may have to wait for it. */
+#define API_WAITS "?timeout&wait"
 
 struct api;
 
@@ -44,7 +46,8 @@ char *api_read_key(struct http_request *request, const char *what, GError **erro
 
 /* ?name=true or ?name=false. If it is absent, *value stays as it is. */
 bool api_read_flag(struct http_request *request, const char *name, bool *value, GError **error);
-/* From ?timeout=, which is a duration or "none": a time on clock_now_ms, or WAIT_FOREVER. */
+/* From ?timeout=, which is a duration or "none": a time on clock_now_ms, or WAIT_FOREVER. It
+ * also checks ?wait=, which api_await reads once the work has begun. */
 bool api_read_deadline(struct http_request *request, int64_t *deadline_ms, GError **error);
 
 /* A wall time as a JSON string. */

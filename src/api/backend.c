@@ -121,7 +121,8 @@ static void get_capacity(struct http_request *request, void *data)
 
 void api_add_backend_routes(struct api *api, struct volume_desk *desk)
 {
-	http_server_route(api_server(api), "GET", "/v1/plugins/{name}/volumes", list_volumes, desk);
-	http_server_route(api_server(api), "POST", "/v1/namespaces/{namespace}/capacity",
+	http_server_route(api_server(api), "GET", "/v1/plugins/{name}/volumes?timeout&token",
+			  list_volumes, desk);
+	http_server_route(api_server(api), "POST", "/v1/namespaces/{namespace}/capacity?timeout",
 			  get_capacity, desk);
 }

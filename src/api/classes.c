@@ -114,9 +114,10 @@ void api_add_class_routes(struct api *api, struct catalog *catalog)
 	struct http_server *server = api_server(api);
 	for (size_t kind = 0; kind < G_N_ELEMENTS(collections); kind++) {
 		g_autofree char *item = g_strconcat(collections[kind], "/{name}", NULL);
+		g_autofree char *change = g_strconcat(item, API_WAITS, NULL);
 		http_server_route(server, "GET", collections[kind], list_classes, catalog);
 		http_server_route(server, "GET", item, get_class, catalog);
-		http_server_route(server, "PUT", item, put_class, catalog);
-		http_server_route(server, "DELETE", item, delete_class, catalog);
+		http_server_route(server, "PUT", change, put_class, catalog);
+		http_server_route(server, "DELETE", change, delete_class, catalog);
 	}
 }

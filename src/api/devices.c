@@ -37,6 +37,10 @@ static bool read_address(struct http_request *request, struct address *address)
 	}
 	if (!error && http_param(request, "name"))
 		address->name = api_read_name(request, routes[address->kind].noun, &error);
+	/* A change waits for nothing but its own commit, so the deadline is only checked. */
+	int64_t deadline_ms;
+	if (!error)
+		api_read_deadline(request, &deadline_ms, &error);
 	if (error)
 		api_reply_error(request, error);
 	return !error;
@@ -112,11 +116,12 @@ void api_add_devices(struct api *api, struct device_manager *manager)
 	struct resources *resources = device_manager_resources(manager);
 	http_server_route(server, "GET", "/v1/devices", list_devices, manager);
 	for (int kind = 0; kind < RESOURCE_KINDS; kind++) {
+		g_autofree char *removal = g_strconcat(routes[kind].member, API_WAITS, NULL);
+		g_autofree char *put = g_strconcat(removal, "&dryRun", NULL);
 		http_server_route(server, "GET", routes[kind].collection, list_resources,
 				  resources);
 		http_server_route(server, "GET", routes[kind].member, get_resource, resources);
-		http_server_route(server, "PUT", routes[kind].member, put_resource, resources);
-		http_server_route(server, "DELETE", routes[kind].member, delete_resource,
-				  resources);
+		http_server_route(server, "PUT", put, put_resource, resources);
+		http_server_route(server, "DELETE", removal, delete_resource, resources);
 	}
 }

@@ -73,7 +73,7 @@ struct event_routes *event_routes_new(struct http_server *server, struct journal
 {
 	struct event_routes *routes = g_new0(struct event_routes, 1);
 	routes->journal = journal;
-	http_server_route(server, "GET", "/v1/events", get_events, routes);
+	http_server_route(server, "GET", "/v1/events?follow", get_events, routes);
 	return routes;
 }
 

@@ -303,7 +303,10 @@ void api_add_nodes(struct api *api, struct catalog *catalog)
 	struct http_server *server = api_server(api);
 	http_server_route(server, "GET", "/v1/nodes", handle_list, catalog);
 	http_server_route(server, "GET", "/v1/nodes/{name}", handle_show, catalog);
-	http_server_route(server, "DELETE", "/v1/nodes/{name}", handle_remove_node, catalog);
-	http_server_route(server, "POST", "/v1/nodes/{name}/fence", handle_fence, catalog);
-	http_server_route(server, "POST", "/v1/nodes/{name}/unfence", handle_unfence, catalog);
+	http_server_route(server, "DELETE", "/v1/nodes/{name}?timeout", handle_remove_node,
+			  catalog);
+	http_server_route(server, "POST", "/v1/nodes/{name}/fence" API_WAITS, handle_fence,
+			  catalog);
+	http_server_route(server, "POST", "/v1/nodes/{name}/unfence?timeout", handle_unfence,
+			  catalog);
 }

@@ -64,6 +64,7 @@ void api_add_persistent_volume_routes(struct api *api, struct volume_desk *desk)
 {
 	struct http_server *server = api_server(api);
 	http_server_route(server, "GET", "/v1/persistent-volumes", list, desk);
-	http_server_route(server, "POST", "/v1/namespaces/{namespace}/volumes/{name}/bind",
-			  bind_to_claim, desk);
+	http_server_route(server, "POST",
+			  "/v1/namespaces/{namespace}/volumes/{name}/bind" API_WAITS, bind_to_claim,
+			  desk);
 }

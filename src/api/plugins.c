@@ -162,12 +162,17 @@ void plugin_routes_add(struct http_server *server, struct plugin_routes *routes)
 {
 	http_server_route(server, "GET", "/v1/plugins", get_plugins, routes);
 	http_server_route(server, "GET", "/v1/plugins/{name}", get_plugin, routes);
-	http_server_route(server, "PUT", "/v1/plugins/{name}", put_plugin, routes);
-	http_server_route(server, "DELETE", "/v1/plugins/{name}", delete_plugin, routes);
-	http_server_route(server, "PUT", "/v1/plugins/{name}/settings", put_settings, routes);
-	http_server_route(server, "POST", "/v1/plugins/{name}/instances", post_plugin_instance,
+	http_server_route(server, "PUT", "/v1/plugins/{name}" API_WAITS "&dryRun", put_plugin,
 			  routes);
-	http_server_route(server, "POST", "/v1/plugins/{name}/run", post_run, routes);
-	http_server_route(server, "POST", "/v1/plugins/{name}/restart", post_restart, routes);
-	http_server_route(server, "GET", "/v1/plugins/{name}/logs", get_logs, routes);
+	http_server_route(server, "DELETE", "/v1/plugins/{name}" API_WAITS "&force&instance",
+			  delete_plugin, routes);
+	http_server_route(server, "PUT", "/v1/plugins/{name}/settings" API_WAITS "&dryRun",
+			  put_settings, routes);
+	http_server_route(server, "POST", "/v1/plugins/{name}/instances" API_WAITS,
+			  post_plugin_instance, routes);
+	http_server_route(server, "POST", "/v1/plugins/{name}/run" API_WAITS "&dryRun", post_run,
+			  routes);
+	http_server_route(server, "POST", "/v1/plugins/{name}/restart" API_WAITS, post_restart,
+			  routes);
+	http_server_route(server, "GET", "/v1/plugins/{name}/logs?lines", get_logs, routes);
 }

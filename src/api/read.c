@@ -71,7 +71,8 @@ bool api_read_deadline(struct http_request *request, int64_t *deadline_ms, GErro
 	if (text && !forever && !duration_parse(text, &timeout_ms, error))
 		return error_prefix(error, "timeout");
 	*deadline_ms = forever ? WAIT_FOREVER : clock_now_ms() + timeout_ms;
-	return true;
+	bool wait;
+	return api_read_flag(request, "wait", &wait, error);
 }
 
 json_t *api_time(int64_t wall_ms)

@@ -79,6 +79,6 @@ void api_add_secret_routes(struct api *api, struct secret_routes *routes)
 	struct http_server *server = api_server(api);
 	http_server_route(server, "GET", SECRETS, list_secrets, routes);
 	http_server_route(server, "GET", SECRETS "/{name}", get_secret, routes);
-	http_server_route(server, "PUT", SECRETS "/{name}", put_secret, routes);
-	http_server_route(server, "DELETE", SECRETS "/{name}", delete_secret, routes);
+	http_server_route(server, "PUT", SECRETS "/{name}" API_WAITS, put_secret, routes);
+	http_server_route(server, "DELETE", SECRETS "/{name}" API_WAITS, delete_secret, routes);
 }

@@ -87,7 +87,9 @@ void api_add_snapshot_routes(struct api *api, struct volume_desk *desk)
 	struct http_server *server = api_server(api);
 	http_server_route(server, "GET", SNAPSHOTS, list_snapshots, desk);
 	http_server_route(server, "GET", SNAPSHOTS "/{name}", get_snapshot, desk);
-	http_server_route(server, "PUT", SNAPSHOTS "/{name}", put_snapshot, desk);
-	http_server_route(server, "DELETE", SNAPSHOTS "/{name}", remove_snapshot, desk);
-	http_server_route(server, "POST", SNAPSHOTS "/{name}/deregister", remove_snapshot, desk);
+	http_server_route(server, "PUT", SNAPSHOTS "/{name}" API_WAITS, put_snapshot, desk);
+	http_server_route(server, "DELETE", SNAPSHOTS "/{name}" API_WAITS "&force", remove_snapshot,
+			  desk);
+	http_server_route(server, "POST", SNAPSHOTS "/{name}/deregister" API_WAITS, remove_snapshot,
+			  desk);
 }

@@ -217,10 +217,14 @@ static void add_to_status(json_t *status, void *data)
 void api_add_volume_routes(struct api *api, struct volume_desk *desk)
 {
 	struct http_server *server = api_server(api);
-	http_server_route(server, "PUT", API_VOLUMES "/{name}", put_volume, desk);
-	http_server_route(server, "DELETE", API_VOLUMES "/{name}", remove_volume, desk);
-	http_server_route(server, "POST", API_VOLUMES "/{name}/deregister", remove_volume, desk);
-	http_server_route(server, "POST", API_VOLUMES "/{name}/expand", expand_volume, desk);
-	http_server_route(server, "POST", API_VOLUMES "/{name}/modify", modify_volume, desk);
+	http_server_route(server, "PUT", API_VOLUMES "/{name}" API_WAITS, put_volume, desk);
+	http_server_route(server, "DELETE", API_VOLUMES "/{name}" API_WAITS "&force", remove_volume,
+			  desk);
+	http_server_route(server, "POST", API_VOLUMES "/{name}/deregister" API_WAITS, remove_volume,
+			  desk);
+	http_server_route(server, "POST", API_VOLUMES "/{name}/expand" API_WAITS, expand_volume,
+			  desk);
+	http_server_route(server, "POST", API_VOLUMES "/{name}/modify" API_WAITS, modify_volume,
+			  desk);
 	api_extend_status(api, add_to_status, desk);
 }

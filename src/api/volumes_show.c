@@ -177,6 +177,6 @@ static void show(struct http_request *request, void *sources)
 
 void api_add_volume_show_routes(struct api *api, struct volume_sources *sources)
 {
-	http_server_route(api_server(api), "GET", API_VOLUMES, show, sources);
-	http_server_route(api_server(api), "GET", API_VOLUMES "/{name}", show, sources);
+	http_server_route(api_server(api), "GET", API_VOLUMES "?usage", show, sources);
+	http_server_route(api_server(api), "GET", API_VOLUMES "/{name}?usage", show, sources);
 }

@@ -144,8 +144,9 @@ void api_add_workload_routes(struct api *api, struct workload_routes *routes)
 	struct http_server *server = api_server(api);
 	http_server_route(server, "GET", WORKLOADS, list_workloads, routes);
 	http_server_route(server, "GET", WORKLOADS "/{name}", get_workload, routes);
-	http_server_route(server, "PUT", WORKLOADS "/{name}", put_workload, routes);
-	http_server_route(server, "DELETE", WORKLOADS "/{name}", delete_workload, routes);
-	http_server_route(server, "POST", "/v1/shutdown", shut_down, routes);
+	http_server_route(server, "PUT", WORKLOADS "/{name}" API_WAITS, put_workload, routes);
+	http_server_route(server, "DELETE", WORKLOADS "/{name}" API_WAITS "&force", delete_workload,
+			  routes);
+	http_server_route(server, "POST", "/v1/shutdown?timeout", shut_down, routes);
 	api_extend_status(api, add_to_status, routes);
 }

@@ -13,7 +13,7 @@ static bool back_up(struct cli *cli, GError **error)
 	g_autofree char *path =
 		g_path_is_absolute(file) ? g_strdup(file) : g_build_filename(directory, file, NULL);
 	json_auto_t *body = json_pack("{s:s}", "path", path);
-	struct request request = {"POST", "/v1/backup", body, .waits = true,
+	struct request request = {"POST", "/v1/backup", body,
 				  .aftermath = "the copy may still be written"};
 	json_auto_t *reply = client_call(cli, &request, error);
 	if (!reply)

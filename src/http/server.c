@@ -1,9 +1,11 @@
 #include "http/server.h"
 
 #include <event2/listener.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "base/each.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "http/connection.h"
 
@@ -37,13 +39,37 @@ static void refuse_unrouted(struct http_server *server, struct http_request *req
 		    http_method(request));
 }
 
+/* Ends the request if it returns false. */
+static bool check_query(const struct http_route *route, struct http_request *request)
+{
+	g_autofree const char **keys = strmap_keys(http_query_map(request));
+	STRV_FOR_EACH(key, keys) {
+		if (strv_contains(route->query_keys, key))
+			continue;
+		g_autofree char *shown = text_shorten(key, MAX_QUOTED_PATH_BYTES);
+		g_autofree char *known = g_strjoinv(", ", route->query_keys);
+		const char *nearest = text_nearest(shown, (const char *const *)route->query_keys);
+		if (nearest)
+			http_refuse(request, HTTP_BADREQUEST,
+				    "unknown query key \"%s\"; did you mean \"%s\"?", shown,
+				    nearest);
+		else
+			http_refuse(request, HTTP_BADREQUEST,
+				    "unknown query key \"%s\"; %s %s takes %s", shown,
+				    route->method, route->pattern, *known ? known : "none");
+		return false;
+	}
+	return true;
+}
+
 void http_server_resume(struct http_server *server, struct http_request *request)
 {
 	ARRAY_FOR_EACH(struct http_route, route, server->routes) {
 		if (g_str_equal(route->method, http_method(request)) &&
 		    http_path_matches(request, route->pattern)) {
 			request_bind(request, route->pattern);
-			route->handler(request, route->data);
+			if (!server->options.checks_query || check_query(route, request))
+				route->handler(request, route->data);
 			return;
 		}
 	}
@@ -105,6 +131,13 @@ static unsigned int affordable_connections(unsigned int wanted)
 	return MIN(wanted, limit.rlim_cur / 2);
 }
 
+static void route_free(void *data)
+{
+	struct http_route *route = data;
+	g_strfreev(route->query_keys);
+	g_free(route);
+}
+
 struct http_server *http_server_new(struct loop *loop, int listen_fd,
 				    const struct http_server_options *options)
 {
@@ -117,7 +150,7 @@ struct http_server *http_server_new(struct loop *loop, int listen_fd,
 					       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
 					       listen_fd),
 		.pause = timer_new(loop, resume_accepting, server),
-		.routes = g_ptr_array_new_with_free_func(g_free),
+		.routes = g_ptr_array_new_with_free_func(route_free),
 		.connections = g_hash_table_new(NULL, NULL),
 	};
 	server->options.max_body_bytes = options->max_body_bytes ?: HTTP_MAX_BODY_BYTES;
@@ -156,8 +189,10 @@ void http_server_free(struct http_server *server)
 void http_server_route(struct http_server *server, const char *method, const char *pattern,
 		       http_handler_fn *handler, void *data)
 {
-	struct http_route route = {g_intern_string(method), g_intern_string(pattern), handler,
-				   data};
+	const char *query = strchr(pattern, '?');
+	g_autofree char *path = g_strndup(pattern, strcspn(pattern, "?"));
+	struct http_route route = {g_intern_string(method), g_intern_string(path), handler, data,
+				   g_strsplit(query ? query + 1 : "", "&", 0)};
 	g_ptr_array_add(server->routes, g_memdup2(&route, sizeof(route)));
 }
 

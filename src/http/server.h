@@ -42,6 +42,9 @@ struct http_server_options {
 	 * long. Handlers may take any time. */
 	int64_t patience_ms;
 
+	/* A query key that the route's pattern does not list is 400, instead of being ignored. */
+	bool checks_query;
+
 	const struct http_tls *tls; /* see http/tls.h; borrowed for the server's life; or NULL */
 	http_admit_fn *admit;       /* NULL admits everyone */
 	http_error_fn *shape_error; /* NULL gives {"error": message} */
@@ -52,9 +55,10 @@ struct http_server_options {
 
 struct http_route {
 	const char *method;
-	const char *pattern;
+	const char *pattern; /* without the query */
 	http_handler_fn *handler;
 	void *data;
+	char **query_keys;
 };
 
 /* Takes the listening descriptor, unix or TCP, and copies the options, in which 0 means the
@@ -65,7 +69,8 @@ struct http_server *http_server_new(struct loop *loop, int listen_fd,
 void http_server_free(struct http_server *server);
 
 /* The strings are copied. In a pattern such as "/v1/volumes/{name}", a parameter matches one
- * whole segment that is not empty. The first route that matches wins. */
+ * whole segment that is not empty. The keys of the query may follow, as in "/v1/logs?lines&follow".
+ * The first route that matches wins. */
 void http_server_route(struct http_server *server, const char *method, const char *pattern,
 		       http_handler_fn *handler, void *data);
 /* Of struct http_route, in the order of adding. */

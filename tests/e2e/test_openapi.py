@@ -61,9 +61,29 @@ class Tour:
         assert self(f"get{noun}", name) in self(f"list{plural}")
 
 
-def test_the_file_has_exactly_the_daemons_routes(node):
-    served = sorted((route["method"], route["path"]) for route in node.api.get("/v1/routes"))
-    assert served == sorted((method, path) for method, path, _ in OPERATIONS.values())
+def query_keys(operation):
+    return sorted(each["name"] for each in exact(operation.get("parameters", []))
+                  if each["in"] == "query")
+
+
+def test_the_file_has_exactly_the_daemons_routes_and_query_keys(node):
+    served = {(route["method"], route["path"]): sorted(route["query"])
+              for route in node.api.get("/v1/routes")}
+    assert served == {(method, path): query_keys(operation)
+                      for method, path, operation in OPERATIONS.values()}
+
+
+def test_a_query_key_that_a_route_does_not_take_is_refused(node, driver):
+    node.create("db")
+    reply = node.api.request("DELETE", "volumes/db?dryRun=true")
+    assert reply.status == 400 and "dryRun" in reply.error["message"]
+    assert 'did you mean "timeout"' in node.api.request(
+        "DELETE", "volumes/db?timeuot=1s").error["message"]
+    assert "true or false" in node.api.request("DELETE", "volumes/db?wait=no").error["message"]
+    assert driver.volume("db")
+    for operation_id, (method, _, _) in OPERATIONS.items():
+        error = node.api.request(method, path_of(operation_id, "x") + "?xyzzy=1").error
+        assert error["kind"] == "invalid" and "xyzzy" in error["message"], operation_id
 
 
 def objects_in(schema, wrap=lambda inner: inner):
