@@ -9,28 +9,18 @@
 #include "base/text.h"
 #include "cli/apply_files.h"
 #include "cli/client.h"
+#include "cli/namesake.h"
 #include "cli/output.h"
 #include "manifest/binding.h"
 
 /* Acts on an object, and returns a word for what happened. */
 typedef const char *action_fn(struct cli *cli, struct manifest_object *object, GError **error);
 
-/* *found is NULL if there is no such object. */
-static bool look_up(struct cli *cli, const char *path, json_t **found, GError **error)
-{
-	g_autoptr(GError) failure = NULL;
-	*found = client_get(cli, path, &failure);
-	if (*found || error_is(failure, ERROR_NOT_FOUND))
-		return true;
-	g_propagate_error(error, g_steal_pointer(&failure));
-	return false;
-}
-
 static bool check_needs(struct cli *cli, const struct manifest_object *object, GError **error)
 {
 	ARRAY_FOR_EACH(struct manifest_need, need, object->needs) {
 		json_auto_t *found = NULL;
-		if (!look_up(cli, need->path, &found, error))
+		if (!client_look_up(cli, need->path, &found, error))
 			return false;
 		if (!found)
 			return value_error(need->source, error,
@@ -68,7 +58,7 @@ static bool check_object(struct cli *cli, struct manifest_object *object, json_t
 
 	json_auto_t *volume = NULL;
 	if (manifest_object_creates_volume(object) &&
-	    !(look_up(cli, object->path, &volume, error) &&
+	    !(client_look_up(cli, object->path, &volume, error) &&
 	      binding_settle(object, volume, stored, error)))
 		return false;
 	return check_needs(cli, object, error) &&
@@ -158,16 +148,22 @@ static const char *reset_object(struct cli *cli, struct manifest_object *object,
 	return change(cli, object, "PUT", "", defaults, error) ? "reset" : NULL;
 }
 
-/* A volume of that name with another handle is not the one that the file means. */
+/* A volume of that name with another handle is not the one that the file registers. */
+static bool is_registered_by(const json_t *volume, const struct manifest_object *object)
+{
+	return json_equal(json_object_get(volume, "plugin"),
+			  json_object_get(object->body, "plugin")) &&
+	       json_equal(json_object_get(volume, "handle"),
+			  json_object_get(object->body, "handle"));
+}
+
 static const char *deregister_object(struct cli *cli, struct manifest_object *object,
 				     GError **error)
 {
 	json_auto_t *volume = NULL;
-	if (!look_up(cli, object->path, &volume, error))
+	if (!client_look_up(cli, object->path, &volume, error))
 		return NULL;
-	if (!json_equal(json_object_get(volume, "plugin"),
-			json_object_get(object->body, "plugin")) ||
-	    !json_equal(json_object_get(volume, "handle"), json_object_get(object->body, "handle")))
+	if (!is_registered_by(volume, object))
 		return "absent";
 	return change(cli, object, "POST", "/deregister", NULL, error) ? "deregistered" : NULL;
 }
@@ -186,6 +182,24 @@ static const char *delete_object(struct cli *cli, struct manifest_object *object
 		return "absent";
 	g_propagate_error(error, g_steal_pointer(&failure));
 	return NULL;
+}
+
+static const char *foretell_removal(struct cli *cli, struct manifest_object *object, GError **error)
+{
+	if (object->removal == REMOVAL_RESET)
+		return "would be reset";
+
+	json_auto_t *found = NULL;
+	if (!client_look_up(cli, object->path, &found, error))
+		return NULL;
+	if (object->removal == REMOVAL_DEREGISTER)
+		return is_registered_by(found, object) ? "would be deregistered" : "absent";
+
+	const char *policy = json_get_string(
+		found, object->kind == KIND_SNAPSHOT ? "deletionPolicy" : "reclaimPolicy");
+	if (json_get_string(found, "handle") && text_equal(policy, "retain"))
+		output_warning("the data of %s would be kept", object->name);
+	return found ? "would be deleted" : "absent";
 }
 
 static const char *leave_object(struct cli *cli, struct manifest_object *object, GError **error)
@@ -285,7 +299,8 @@ static bool delete_objects(struct cli *cli, GError **error)
 		return false;
 
 	skip_kind(manifest, KIND_POD, "\"berth release\" ends a Pod's workload");
-	return act(cli, manifest, cli_has(cli, "dry-run") ? leave_object : delete_object, true,
+	return namesakes_refuse(cli, manifest, error) &&
+	       act(cli, manifest, cli_has(cli, "dry-run") ? foretell_removal : delete_object, true,
 		   error);
 }
 
@@ -367,7 +382,8 @@ static const struct command commands[] = {
 		.description =
 			"A volume that berth created is deleted with its data, unless its reclaim "
 			"policy is to retain it. One that the files register is only forgotten. An "
-			"object that is already gone is a success.",
+			"object that is already gone is a success. If a volume or snapshot only "
+			"shares its name with one in the files, nothing is removed.",
 		.example = "berth delete -f claim.yaml",
 		.flags = flags,
 		.run = delete_objects,

@@ -190,6 +190,16 @@ json_t *client_get(struct cli *cli, const char *path, GError **error)
 	return client_call(cli, &(struct request){"GET", path}, error);
 }
 
+bool client_look_up(struct cli *cli, const char *path, json_t **found, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	*found = client_get(cli, path, &failure);
+	if (*found || error_is(failure, ERROR_NOT_FOUND))
+		return true;
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
+}
+
 /* Leaves an unfinished line in `pending`. */
 static bool hand_over_lines(struct cli *cli, GString *pending, client_line_fn *fn, GError **error)
 {

@@ -37,6 +37,8 @@ char *client_global_path(struct cli *cli, const char *collection, const char *na
 /* The reply's body, which the caller owns. */
 json_t *client_call(struct cli *cli, struct request *request, GError **error);
 json_t *client_get(struct cli *cli, const char *path, GError **error);
+/* *found is NULL if there is no such object. */
+bool client_look_up(struct cli *cli, const char *path, json_t **found, GError **error);
 /* For a request that can be repeated: asks again while the daemon is away, until the timeout. */
 json_t *client_call_patiently(struct cli *cli, struct request *request, GError **error);
 

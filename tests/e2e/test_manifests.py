@@ -124,6 +124,7 @@ def test_a_persistent_volume_and_its_claim_are_one_volume(node, driver, apart):
     node.release("w")
 
     assert results(node, "delete", claim) == {"media": "skipped"}
+    assert results(node, "delete", volume, "--dry-run") == {"nas-media": "would be deregistered"}
     assert results(node, "delete", volume) == {"nas-media": "deregistered"}
     assert names(node, "volumes") == []
     assert (share.path / "film").exists()
@@ -169,11 +170,63 @@ def test_deleting_a_persistent_volume_spares_another_volume_of_that_name(node, d
     assert names(node, "volumes") == ["media"]
 
 
+def claim_of(name, **spec):
+    return manifest("PersistentVolumeClaim", name, spec=spec)
+
+
+def storage_class(name, plugin):
+    return manifest("StorageClass", name, "storage.k8s.io/v1", provisioner=plugin)
+
+
+@with_driver
+def test_delete_spares_what_only_shares_a_name_with_the_files(node, driver):
+    node.cli("class", "create", "slow", "--plugin", PLUGIN)
+    node.cli("volume", "create", "data", "--class", "slow")
+    node.cli("volume", "create", "pgdata", "--plugin", "local")
+    node.cli("volume", "create", "bare", "--plugin", PLUGIN)
+    node.cli("snapshot", "create", "data", "monday")
+    results(node, "apply", secret("kept"))
+    snapshot = manifest("VolumeSnapshot", "monday", "snapshot.storage.k8s.io/v1",
+                        spec={"source": {"persistentVolumeClaimName": "other"}})
+    nomad = example("nomad-volume.hcl").replace('"mysql"', '"pgdata"')
+    for texts, difference in [
+            ([claim_of("data", storageClassName="fast"), secret("kept")], "class is slow"),
+            ([claim_of("data")], "class is slow"),
+            ([claim_of("bare")], f"plugin is {PLUGIN}"),
+            ([claim_of("data", storageClassName="slow"), storage_class("slow", "other")],
+             f"plugin is {PLUGIN}"),
+            ([claim_of("data", storageClassName="slow"), snapshot], "volume is data"),
+            ([nomad], "plugin is local")]:
+        for flags in [], ["--dry-run"]:
+            assert difference in node.fails("delete", "-f", "-", *flags, input="---\n".join(texts))
+    assert names(node, "volumes") == ["bare", "data", "pgdata"]
+    assert (names(node, "snapshots"), names(node, "secrets")) == (["monday"], ["kept"])
+
+    assert results(node, "delete", claim_of("pgdata")) == {"pgdata": "deleted"}
+    node.cli("class", "create", "usual", "--plugin", PLUGIN, "--default")
+    results(node, "apply", claim_of("plain"))
+    assert results(node, "delete", claim_of("plain")) == {"plain": "deleted"}
+
+
+@with_driver
+def test_a_pod_that_does_not_wait_may_bring_any_kind_along(node, driver):
+    text = "---\n".join([
+        secret("s"), storage_class("fast", PLUGIN),
+        manifest("CSIDriver", PLUGIN, "storage.k8s.io/v1", spec={"attachRequired": True}),
+        manifest("DeviceClass", "any", "resource.k8s.io/v1", spec={}),
+        claim_of("db", storageClassName="fast"),
+        manifest("Pod", "p", spec={"containers": [{"name": "c"}], "volumes": [
+            {"name": "v", "persistentVolumeClaim": {"claimName": "db"}}]})])
+    node.cli("acquire", "--no-wait", "-f", "-", input=text)
+    node.wait_ready("p")
+
+
 @with_driver
 def test_deleting_a_retained_claim_says_where_its_data_is(node, driver):
     text = example("dynamic-volume.yaml").replace("Delete", "Retain")
     results(node, "apply", text)
     handle = node.volume("pgdata")["handle"]
+    assert "would be kept" in node.cli("delete", "--dry-run", "-f", "-", input=text).stderr
     assert handle in node.cli("delete", "-f", "-", input=text).stderr
     assert list(driver.backend.volumes) == [handle]
 
@@ -256,7 +309,8 @@ def test_a_dry_run_changes_nothing(node):
     assert PLUGIN not in names(node, "/v1/plugins")
 
     results(node, "apply", secret("kept"))
-    results(node, "delete", secret("kept"), "--dry-run")
+    assert results(node, "delete", secret("kept") + "---\n" + secret("other"), "--dry-run") == {
+        "kept": "would be deleted", "other": "absent"}
     assert names(node, "secrets") == ["kept"]
 
 
