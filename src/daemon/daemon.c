@@ -14,10 +14,10 @@ struct part {
 };
 
 static bool (*const features[])(struct daemon *daemon, GError **error) = {
-	daemon_start_notify,  daemon_check_root,       daemon_start_stores,  daemon_start_freshness,
-	daemon_start_catalog, daemon_keep_node_name,   daemon_start_plugins, daemon_start_nodes,
-	daemon_start_devices, daemon_start_kube,       daemon_start_volumes, daemon_start_workloads,
-	daemon_start_engine,  daemon_start_monitoring,
+	daemon_start_notify,     daemon_start_stores,  daemon_start_freshness, daemon_start_catalog,
+	daemon_keep_node_name,   daemon_start_plugins, daemon_start_nodes,     daemon_start_devices,
+	daemon_start_kube,       daemon_start_volumes, daemon_start_workloads, daemon_start_engine,
+	daemon_start_monitoring,
 };
 
 void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
@@ -45,7 +45,8 @@ static void raise_descriptor_limit(void)
 
 static bool start(struct daemon *daemon, GError **error)
 {
-	if (!root_make_shared(daemon->host->root, error))
+	/* First, since the mounts of a root that is refused may be a running kubelet's. */
+	if (!daemon_check_root(daemon, error) || !root_make_shared(daemon->host->root, error))
 		return false;
 	daemon->api = api_new(daemon->host, daemon->options->group, error);
 	if (!daemon->api)

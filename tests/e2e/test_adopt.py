@@ -186,6 +186,20 @@ def test_pods_of_a_stopped_kubelet_are_adopted(node, driver):
     wait_until(lambda: not driver.leftovers())
 
 
+def test_a_root_that_is_refused_keeps_its_mounts_as_they_are(lab):
+    disk = lab.directory("disk")
+    kernel.mount("disk", disk, "tmpfs")
+    node = lab.node(root=disk / "root", start=False)
+    volume = node.root / f"pods/{POD_UID}/volumes/kubernetes.io~empty-dir/cache"
+    volume.mkdir(parents=True)
+    kernel.mount("volume", volume, "tmpfs")
+    before = kernel.mounts_below(disk)
+    assert "--adopt" in node.launch().wait(1).stderr
+    assert kernel.mounts_below(disk) == before
+    node.abandon()
+    kernel.unmount_all(disk)
+
+
 def test_mounts_on_a_private_filesystem_are_moved_up_not_covered(lab):
     disk = lab.directory("disk")
     kernel.mount("private", disk, "tmpfs")
