@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/each.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -11,6 +12,7 @@
 #include "drivers/host/scan.h"
 
 #define CDI_KIND "berth/host"
+#define DEVICE_VARIABLE "BERTH_DEVICE"
 
 typedef struct cdi_spec CdiSpec;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CdiSpec, cdi_spec_free)
@@ -32,23 +34,29 @@ static char *spec_id(const struct settings *settings, const char *uid, GError **
 }
 
 /* PREFIX_NAME=value, with the name in capitals, digits and underscores. */
+static char *variable_of(const char *prefix, const char *name, const char *value)
+{
+	g_autofree char *upper = g_ascii_strup(name, -1);
+	return g_strdup_printf("%s_%s=%s", prefix,
+			       g_strcanon(upper, G_CSET_A_2_Z G_CSET_DIGITS, '_'), value);
+}
+
 static void add_variable(struct cdi_edits *edits, const char *prefix, const char *name,
 			 const char *value)
 {
-	g_autofree char *upper = g_ascii_strup(name, -1);
-	g_autofree char *variable = g_strdup_printf(
-		"%s_%s=%s", prefix, g_strcanon(upper, G_CSET_A_2_Z G_CSET_DIGITS, '_'), value);
+	g_autofree char *variable = variable_of(prefix, name, value);
 	strv_append(&edits->env, variable);
 }
 
-static struct cdi_device *cdi_device_of(const struct node *node, char *name)
+static struct cdi_device *cdi_device_of(const struct node *node, const char *allocated_name,
+					char *name)
 {
 	struct cdi_device *device = g_new0(struct cdi_device, 1);
 	struct cdi_device_node *entry = g_new0(struct cdi_device_node, 1);
 	device->name = name;
 	entry->path = g_strdup(node->path);
 	schema_list_add(&device->edits.device_nodes, entry);
-	add_variable(&device->edits, "BERTH_DEVICE", node->name, node->path);
+	add_variable(&device->edits, DEVICE_VARIABLE, allocated_name, node->path);
 	return device;
 }
 
@@ -60,6 +68,43 @@ static struct prepared_device *prepared_device_of(const json_t *result, const ch
 					 g_strdup(json_get_string(result, "device")),
 					 g_strconcat(CDI_KIND "=", cdi_name, NULL)};
 	return g_memdup2(&device, sizeof(device));
+}
+
+static bool gives_under_another_name(const struct cdi_spec *spec, const struct node *node,
+				     const char *name)
+{
+	g_autofree char *variable = variable_of(DEVICE_VARIABLE, name, node->path);
+	ARRAY_FOR_EACH(const struct cdi_device, device, spec->devices) {
+		const struct cdi_device_node *entry =
+			array_item_or_null(device->edits.device_nodes, 0);
+		if (entry && text_equal(entry->path, node->path) &&
+		    !strv_contains(device->edits.env, variable))
+			return true;
+	}
+	return false;
+}
+
+/* berthd tells devices apart by name, but a node's name changes while it is held if it gains a
+ * link, or if the kernel gives the node to other hardware. The specs say which nodes are held. */
+static bool check_unheld(const struct settings *settings, const char *id, const struct node *node,
+			 const char *name, GError **error)
+{
+	g_autofree char *own = cdi_spec_path(settings->cdi_directory, CDI_KIND, id);
+	g_autofree char *prefix = cdi_spec_path(settings->cdi_directory, CDI_KIND, "");
+	*strrchr(prefix, '.') = '\0';
+	g_auto(GStrv) files = directory_list(settings->cdi_directory, error);
+	STRV_FOR_EACH(file, files) {
+		g_autofree char *path = g_build_filename(settings->cdi_directory, file, NULL);
+		if (!g_str_has_prefix(path, prefix) || g_str_equal(path, own))
+			continue;
+		g_autoptr(CdiSpec) spec = cdi_spec_read(path, NULL);
+		if (spec && gives_under_another_name(spec, node, name))
+			return error_set(error, ERROR_BUSY,
+					 "device %s is %s, which another claim holds under another "
+					 "name (%s)",
+					 name, node->path, path);
+	}
+	return files != NULL;
 }
 
 static bool fill_spec(const struct settings *settings, const char *id, const json_t *results,
@@ -77,8 +122,11 @@ static bool fill_spec(const struct settings *settings, const char *id, const jso
 		if (!node)
 			return error_set(error, ERROR_NOT_FOUND, "device %s is not plugged in",
 					 name);
+		if (!check_unheld(settings, id, node, name, error))
+			return false;
 
-		struct cdi_device *device = cdi_device_of(node, g_strdup_printf("%s-%zu", id, i));
+		struct cdi_device *device =
+			cdi_device_of(node, name, g_strdup_printf("%s-%zu", id, i));
 		schema_list_add(&spec->devices, device);
 		g_ptr_array_add(devices, prepared_device_of(result, device->name));
 		g_string_append_printf(paths, "%s%s", paths->len ? " " : "", node->path);

@@ -13,6 +13,7 @@
 #include "base/text.h"
 
 #define NAME_MAX_TAIL_BYTES 63
+#define NAME_HASH_BYTES 8
 #define MAX_SYSFS_BYTES 4096
 
 /* The files in which a bus describes a device: USB's, then those of PCI and of disks. */
@@ -79,18 +80,43 @@ static void read_facts(struct node *node, const char *sysfs)
 		*strrchr(directory, '/') = '\0';
 }
 
-/* "ttyUSB0" or "dri-renderD128". */
-static char *name_of(const char *path)
+static const char *tail_of(const char *path, size_t max_bytes)
 {
 	path += g_str_has_prefix(path, "/dev/") ? strlen("/dev/") : strlen("/");
-	path += MAX(strlen(path), NAME_MAX_TAIL_BYTES) - NAME_MAX_TAIL_BYTES;
-	return g_strcanon(g_strdup(path), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.", '-');
+	return path + MAX(strlen(path), max_bytes) - max_bytes;
+}
+
+/* "ttyUSB0" or "dri-renderD128". */
+static char *name_of_node(const char *path)
+{
+	return g_strcanon(g_strdup(tail_of(path, NAME_MAX_TAIL_BYTES)),
+			  G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.", '-');
+}
+
+/* A DNS label, such as "disk-by-id-wwn-0x5000c5". If that loses more of the link than its slashes,
+ * a hash keeps it apart from the labels of other links. */
+static char *name_of_link(const char *link)
+{
+	const char *whole = tail_of(link, PATH_MAX);
+	size_t length = strlen(whole);
+	if (length <= NAME_MAX_TAIL_BYTES &&
+	    strspn(whole, G_CSET_a_2_z G_CSET_DIGITS "-/") == length && g_ascii_isalnum(whole[0]) &&
+	    g_ascii_isalnum(whole[length - 1]))
+		return g_strdelimit(g_strdup(whole), "/", '-');
+
+	g_autofree char *hash = text_sha256(link);
+	g_autofree char *tail =
+		g_ascii_strdown(tail_of(link, NAME_MAX_TAIL_BYTES - NAME_HASH_BYTES - 1), -1);
+	g_strcanon(tail, G_CSET_a_2_z G_CSET_DIGITS, '-');
+	const char *start = tail + strspn(tail, "-");
+	return g_strdup_printf("%s%s%.*s", start, *start ? "-" : "", NAME_HASH_BYTES, hash);
 }
 
 static void node_free(void *data)
 {
 	struct node *node = data;
 	g_free(node->name);
+	g_strfreev(node->other_names);
 	g_free(node->path);
 	g_free(node->link);
 	strmap_free(node->facts);
@@ -107,7 +133,8 @@ static struct node *node_new(const char *match)
 		return NULL;
 
 	struct node node = {
-		.name = name_of(path),
+		.name = g_file_test(match, G_FILE_TEST_IS_SYMLINK) ? name_of_link(match)
+								   : name_of_node(path),
 		.path = g_strdup(path),
 		.link = g_str_equal(match, path) ? NULL : g_utf8_make_valid(match, -1),
 		.is_block = S_ISBLK(status.st_mode),
@@ -116,13 +143,12 @@ static struct node *node_new(const char *match)
 	return g_memdup2(&node, sizeof(node));
 }
 
-static bool is_known(const GPtrArray *nodes, const struct node *node)
+static struct node *find_same_device(const GPtrArray *nodes, const struct node *node)
 {
-	ARRAY_FOR_EACH(const struct node, other, nodes)
-		if ((other->number == node->number && other->is_block == node->is_block) ||
-		    g_str_equal(other->name, node->name))
-			return true;
-	return false;
+	ARRAY_FOR_EACH(struct node, other, nodes)
+		if (other->number == node->number && other->is_block == node->is_block)
+			return other;
+	return NULL;
 }
 
 /* False once the list is full. */
@@ -131,8 +157,14 @@ static bool add_matches(GPtrArray *nodes, const char *pattern, const char *sysfs
 	g_auto(GStrv) matches = scan_pattern(pattern);
 	STRV_FOR_EACH(match, matches) {
 		struct node *node = node_new(match);
-		if (!node || is_known(nodes, node)) {
-			g_clear_pointer(&node, node_free);
+		if (!node)
+			continue;
+		struct node *same = find_same_device(nodes, node);
+		bool is_taken = nodes_find(nodes, node->name);
+		if (same && !is_taken)
+			strv_append(&same->other_names, node->name);
+		if (same || is_taken) {
+			node_free(node);
 			continue;
 		}
 		read_facts(node, sysfs);
@@ -164,7 +196,7 @@ GPtrArray *scan_nodes(char *const *patterns, const char *sysfs)
 const struct node *nodes_find(const GPtrArray *nodes, const char *name)
 {
 	ARRAY_FOR_EACH(const struct node, node, nodes)
-		if (text_equal(node->name, name))
+		if (text_equal(node->name, name) || strv_contains(node->other_names, name))
 			return node;
 	return NULL;
 }

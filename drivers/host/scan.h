@@ -10,6 +10,7 @@
  * `sysfs` is "/sys" but in tests. */
 GPtrArray *scan_nodes(char *const *patterns, const char *sysfs);
 
+/* By any of its names. */
 const struct node *nodes_find(const GPtrArray *nodes, const char *name);
 
 /* The paths that match a pattern of the shell, sorted. The caller frees them. */

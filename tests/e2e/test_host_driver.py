@@ -31,9 +31,12 @@ class Ports:
         if not self.masters:
             os.removedirs(self.directory)
 
-    def names(self, *names):
-        return sorted(self.paths[name][len("/dev/"):].replace("/", "-")
-                      for name in names or self.masters)
+    def links(self):
+        return sorted(f"{self.directory}/usb-{name}" for name in self.masters)
+
+    def relink(self, name, path):
+        (self.directory / f"usb-{name}").unlink(missing_ok=True)
+        (self.directory / f"usb-{name}").symlink_to(path)
 
 
 @pytest.fixture
@@ -52,6 +55,18 @@ def run_driver(node, *arguments, name="host"):
 def wait_listed(node, names):
     __tracebackhide__ = True
     wait_until(lambda: sorted(each["name"] for each in node.json("device", "list")) == names, names)
+
+
+def wait_linked(node, links):
+    __tracebackhide__ = True
+    wait_until(lambda: links == sorted(each["attributes"]["link"]["string"]
+                                       for each in node.json("device", "list")
+                                       if "attributes" in each), links)
+
+
+def held_paths(node):
+    return [device["containerEdits"]["deviceNodes"][0]["path"]
+            for spec in specs(node) for device in spec["devices"]]
 
 
 def specs(node):
@@ -81,7 +96,7 @@ def test_jobs_share_the_ports_and_each_talks_to_its_own(node, ports):
 def test_it_follows_hot_plug_also_while_the_daemon_is_away(node, ports):
     run_driver(node, ports.pattern)
     ports.plug("a")
-    wait_listed(node, ports.names())
+    wait_linked(node, ports.links())
     ports.unplug("a")
     wait_listed(node, [])
 
@@ -93,9 +108,46 @@ def test_it_follows_hot_plug_also_while_the_daemon_is_away(node, ports):
     node.crash()
     ports.plug("c")
     node.start()
-    wait_listed(node, ports.names())
+    wait_linked(node, ports.links())
     node.cli("release", "w")
     assert specs(node) == []
+
+
+def test_after_a_reboot_a_holder_has_the_device_behind_the_same_link(node, ports):
+    ports.plug("a")
+    run_driver(node, ports.pattern)
+    node.cli("acquire", "first", "--device", "host")
+    ports.plug("b")
+    node.cli("acquire", "second", "--device", "host")
+    node.power_off()
+    ports.relink("a", ports.paths["b"])
+    ports.relink("b", ports.paths["a"])
+    node.start()
+    node.wait_ready("first")
+    node.wait_ready("second")
+    node.cli("release", "second")
+    assert held_paths(node) == [ports.paths["b"]]
+
+    node.power_off()
+    ports.unplug("a")
+    node.start()
+    wait_until(lambda: "is not plugged in" in node.cli("status").stdout)
+
+
+def test_a_held_device_that_gains_a_link_is_not_handed_out_again(node, ports):
+    ports.plug("b")
+    run_driver(node, ports.pattern)
+    node.cli("acquire", "first", "--device", "host")
+    ports.relink("a", ports.paths["b"])
+    wait_linked(node, [f"{ports.directory}/usb-a"])
+    node.restart()
+    node.wait_ready("first")
+
+    second = node.cli_in_background("acquire", "second", "--device", "host")
+    wait_until(lambda: "another claim" in node.cli("status").stdout)
+    node.cli("release", "first")
+    second.wait()
+    assert held_paths(node) == [ports.paths["b"]]
 
 
 def test_a_selector_picks_by_what_sysfs_says(node):
@@ -121,7 +173,7 @@ def test_it_runs_unsupervised_from_a_printed_kubeconfig(node, ports, tmp_path):
 
     def sizes():
         return [len(item["spec"]["devices"]) for item in kube.call("GET", SLICES)["items"]]
-    wait_listed(node, ports.names())
+    wait_linked(node, ports.links())
     assert sizes() == [128, 2]
     for number in range(3):
         ports.unplug(number)

@@ -66,7 +66,7 @@ static void attributes_come_from_the_nearest_hardware_alone(void **state)
 	expect_facts(*state, "virtual/tty/tty1", "{'subsystem':'tty'}");
 }
 
-static void a_device_is_found_once_and_named_after_its_node(void **state)
+static void a_device_is_found_once_and_named_after_its_first_match(void **state)
 {
 	g_autofree char *pattern = g_build_filename(*state, "*", NULL);
 	put("file", "");
@@ -76,7 +76,25 @@ static void a_device_is_found_once_and_named_after_its_node(void **state)
 	assert_int_equal(nodes->len, 1);
 	const struct node *node = nodes_find(nodes, "zero");
 	assert_string_equal(node->path, "/dev/zero");
+	assert_non_null(strstr(node->name, "-a"));
 	assert_true(g_str_has_suffix(node->link, "/a") && node->number == makedev(1, 5));
+}
+
+static void the_names_of_links_are_distinct_dns_labels(void **state)
+{
+	g_autofree char *pattern = g_build_filename(*state, "*", NULL);
+	g_autofree char *lengthy = g_strnfill(200, '_');
+	assert_int_equal(symlink("/dev/zero", "Data") | symlink("/dev/null", "data") |
+				 symlink("/dev/full", lengthy),
+			 0);
+
+	g_autoptr(GPtrArray) nodes = scan_nodes((char *[]){pattern, NULL}, *state);
+	assert_int_equal(nodes->len, 3);
+	for (guint i = 0; i < nodes->len; i++) {
+		const struct node *node = nodes->pdata[i];
+		assert_true(g_regex_match_simple("^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$", node->name,
+						 0, 0));
+	}
 }
 
 static json_int_t pool_number(const json_t *slice, const char *key)
@@ -173,7 +191,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(attributes_come_from_the_nearest_hardware_alone),
-		TEST(a_device_is_found_once_and_named_after_its_node),
+		TEST(a_device_is_found_once_and_named_after_its_first_match),
+		TEST(the_names_of_links_are_distinct_dns_labels),
 		TEST(a_pool_is_never_half_old_and_half_new),
 		TEST(the_slices_of_a_renamed_node_are_replaced),
 	};
