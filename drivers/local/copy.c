@@ -18,7 +18,7 @@
 
 struct copier {
 	const atomic_bool *abandon;
-	GHashTable *linked; /* inode number -> the path of its first copy */
+	GHashTable *linked; /* "DEVICE:INODE" -> the path of its first copy */
 	GString *path;      /* of the copy being made */
 	int parent_fd;      /* of the same */
 };
@@ -160,14 +160,17 @@ static bool copy_node(struct copier *copier, const struct tree_node *node, const
 	if (S_ISDIR(node->status.st_mode))
 		return copy_directory(copier, node, name, error);
 
-	gint64 inode = (gint64)node->status.st_ino;
-	const char *first = g_hash_table_lookup(copier->linked, &inode);
-	if (first)
-		return linkat(AT_FDCWD, first, copier->parent_fd, name, 0) == 0 ||
-		       fail_to(copier, "create", error);
-	if (node->status.st_nlink > 1)
-		g_hash_table_insert(copier->linked, g_memdup2(&inode, sizeof(inode)),
+	if (node->status.st_nlink > 1) {
+		/* Each btrfs subvolume counts its inodes from the start. */
+		g_autofree char *identity = g_strdup_printf(
+			"%ju:%ju", (uintmax_t)node->status.st_dev, (uintmax_t)node->status.st_ino);
+		const char *first = g_hash_table_lookup(copier->linked, identity);
+		if (first)
+			return linkat(AT_FDCWD, first, copier->parent_fd, name, 0) == 0 ||
+			       fail_to(copier, "create", error);
+		g_hash_table_insert(copier->linked, g_steal_pointer(&identity),
 				    g_strdup(copier->path->str));
+	}
 	return S_ISREG(node->status.st_mode) ? copy_file(copier, node, name, error)
 					     : copy_special(copier, node, name, error);
 }
@@ -192,7 +195,7 @@ static bool copy_top(const struct tree_node *node, void *data, GError **error)
 bool copy_still(const char *from, const char *to, const atomic_bool *abandon, GError **error)
 {
 	g_autoptr(GHashTable) linked =
-		g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autoptr(GString) path = g_string_new(to);
 	return tree_visit(from, copy_top, &(struct copier){abandon, linked, path, AT_FDCWD}, error);
 }
