@@ -1,5 +1,6 @@
 #include "drivers/local/dispatch.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "drivers/local/service.h"
@@ -18,6 +19,14 @@ struct dispatcher {
 	GHashTable *locked[2]; /* for each shelf, the IDs that running calls have */
 	unsigned int running;
 	unsigned int running_long;
+	GQueue unheard; /* of struct unheard, the oldest first */
+};
+
+/* The failure of a call whose caller had left. */
+struct unheard {
+	char *subject;
+	GError *error;
+	int64_t expiry_ms;
 };
 
 struct call {
@@ -98,7 +107,62 @@ static void call_set_running(struct call *call, bool running)
 		dispatcher->running_long += running ? 1 : -1;
 }
 
+static void unheard_free(void *data)
+{
+	struct unheard *unheard = data;
+	g_free(unheard->subject);
+	g_clear_error(&unheard->error);
+	g_free(unheard);
+}
+
+/* What a call and its retry have in common. */
+static char *call_subject(const struct call *call)
+{
+	GString *subject = g_string_new(csi_method_name(call->method->method));
+	for (size_t i = 0; i < SERVICE_MAX_LOCKS; i++)
+		g_string_append_printf(subject, "/%s", call->locks[i].id ?: "");
+	return g_string_free(subject, false);
+}
+
+static void call_keep_error(const struct call *call)
+{
+	GQueue *queue = &call->dispatcher->unheard;
+	if (queue->length == DISPATCH_MAX_UNHEARD)
+		unheard_free(g_queue_pop_head(queue));
+	struct unheard unheard = {call_subject(call), g_error_copy(call->error),
+				  clock_now_ms() + DISPATCH_UNHEARD_LIFE_MS};
+	g_queue_push_tail(queue, g_memdup2(&unheard, sizeof(unheard)));
+}
+
+/* Whether an earlier call has left its error for this one. */
+static bool call_inherit_error(struct call *call)
+{
+	GQueue *queue = &call->dispatcher->unheard;
+	g_autofree char *subject = call_subject(call);
+	for (GList *link = queue->head; link; link = link->next) {
+		struct unheard *unheard = link->data;
+		if (!g_str_equal(unheard->subject, subject))
+			continue;
+		if (clock_now_ms() < unheard->expiry_ms)
+			call->error = g_steal_pointer(&unheard->error);
+		g_queue_delete_link(queue, link);
+		unheard_free(unheard);
+		break;
+	}
+	return call->error != NULL;
+}
+
 static void on_call_done(void *data);
+
+static void call_start(struct call *call)
+{
+	if (call_inherit_error(call)) {
+		call_answer(call);
+		return;
+	}
+	call_set_running(call, true);
+	loop_offload(call->dispatcher->loop, call_run, on_call_done, call);
+}
 
 static void start_waiting_calls(struct dispatcher *dispatcher)
 {
@@ -111,8 +175,7 @@ static void start_waiting_calls(struct dispatcher *dispatcher)
 			call_abort(call, "the caller gave up before the call's turn came");
 		} else if (call_can_start(call)) {
 			g_queue_delete_link(&dispatcher->waiting, link);
-			call_set_running(call, true);
-			loop_offload(dispatcher->loop, call_run, on_call_done, call);
+			call_start(call);
 		}
 	}
 }
@@ -122,6 +185,9 @@ static void on_call_done(void *data)
 	struct call *call = data;
 	struct dispatcher *dispatcher = call->dispatcher;
 	call_set_running(call, false);
+	if (!call->reply && call->method->pace == PACE_LONG &&
+	    rpc_exchange_is_cancelled(call->exchange))
+		call_keep_error(call);
 	call_answer(call);
 	start_waiting_calls(dispatcher);
 }
@@ -192,6 +258,7 @@ void dispatcher_free(struct dispatcher *dispatcher)
 	for (struct call *call; (call = g_queue_pop_head(&dispatcher->waiting));)
 		call_abort(call, "the driver is stopping");
 	loop_settle(dispatcher->loop);
+	g_queue_clear_full(&dispatcher->unheard, unheard_free);
 	for (size_t i = 0; i < G_N_ELEMENTS(dispatcher->locked); i++)
 		g_hash_table_unref(dispatcher->locked[i]);
 	g_free(dispatcher);

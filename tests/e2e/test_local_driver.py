@@ -14,7 +14,7 @@ import grpc
 import pytest
 
 from support import kernel
-from support.csi import Mode
+from support.csi import Mode, capability
 from support.local_driver import MIB, LocalDriver, failure
 from support.needs import need_loop_devices, need_programs, need_root
 from support.wait import stays, wait_until
@@ -280,6 +280,28 @@ def test_directory_snapshot_is_a_faithful_copy(local):
                                                  snapshot, size=16 * MIB)
 
 
+def test_files_that_share_only_an_inode_number_are_not_linked_in_a_copy(local, lab):
+    """As btrfs subvolumes do, the layers of an overlay each count their inodes from the start."""
+    need_root()
+    volume = local.create("db")
+    layers = {name: lab.directory(name) for name in ("a", "b", "c")}
+    for name, layer in layers.items():
+        kernel.mount(name, layer, "tmpfs")
+        (layer / name).symlink_to(f"target-{name}")
+        if name != "c":
+            os.link(layer / name, layer / f"{name}-twin", follow_symlinks=False)
+    data = volume.home / "data"
+    kernel.mount("layers", data, "overlay",
+                 options="xino=off,lowerdir=" + ":".join(map(str, layers.values())))
+    assert len({path.lstat().st_ino for path in data.iterdir()}) == 1
+    copy = volume.clone("copy").home / "data"
+    for path in data, *layers.values():
+        kernel.unmount(path)
+    assert {path.name: (os.readlink(path), path.lstat().st_nlink) for path in copy.iterdir()} == {
+        "a": ("target-a", 2), "a-twin": ("target-a", 2),
+        "b": ("target-b", 2), "b-twin": ("target-b", 2), "c": ("target-c", 1)}
+
+
 def describe_tree(top):
     fields = "st_mode st_uid st_gid st_nlink st_size st_blocks st_mtime_ns".split()
     return {str(path.relative_to(top)): [getattr(path.lstat(), field) for field in fields]
@@ -480,6 +502,22 @@ def test_call_whose_caller_gave_up_does_not_land_late(images, lab, background):
     (gate / "open").touch()
     with call.result():
         assert images.volume_ids() == ["db"]
+
+
+def test_failure_that_comes_after_the_timeout_goes_to_the_retry(images, lab, background):
+    env, gate = held_tool(lab, "mkfs.ext4")
+    images.stop()
+    images.start(env)
+    failure("DEADLINE_EXCEEDED", images.rpc.CreateVolume, name="db", timeout_s=0.5,
+            volume_capabilities=[capability()], capacity_range={"required_bytes": 8 * MIB})
+    wait_until((gate / "reached").exists)
+    retry = background(images.create, "db", size=8 * MIB)
+    stays(lambda: not retry.done(), "the retry to wait for the first call")
+    next(images.data.glob("work/*/image")).unlink()
+    (gate / "open").touch()
+    assert "mkfs.ext4" in failure("INTERNAL", retry.result)
+    assert len((gate / "reached").read_text()) == 1
+    images.create("db", size=8 * MIB)
 
 
 def test_snapshot_of_a_running_database_is_consistent(images, background):
