@@ -4,6 +4,7 @@
 #include "base/each.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/body.h"
 #include "cli/client.h"
 #include "cli/output.h"
 
@@ -185,12 +186,42 @@ static bool run_plugin(struct cli *cli, GError **error)
 			   "is running", error);
 }
 
+/* Settings may come before their plugin, so only the user can tell whether the name is mistyped. */
+static void warn_of_absence(struct cli *cli, const char *name)
+{
+	json_auto_t *plugins = client_get(cli, "/v1/plugins", NULL);
+	g_auto(GStrv) names = g_new0(char *, 1);
+	for (size_t i = 0; i < json_array_size(plugins); i++)
+		strv_append(&names, json_get_string(json_array_get(plugins, i), "name") ?: "");
+
+	const char *nearest = text_nearest(name, (const char *const *)names);
+	if (nearest)
+		output_warning("no plugin \"%s\" is registered yet; did you mean \"%s\"?", name,
+			       nearest);
+	else
+		output_warning("no plugin \"%s\" is registered yet; see \"berth plugin list\"",
+			       name);
+}
+
 static bool configure_plugin(struct cli *cli, GError **error)
 {
-	json_t *settings = settings_json(cli);
+	const char *name = cli->operands[0];
+	json_auto_t *settings = settings_json(cli);
 	if (!settings)
 		return usage_error(cli, error, "give a setting with --set");
-	return send_change(cli, "PUT", "/settings", settings, "configured", error);
+	json_auto_t *plugin = body_send(cli, "PUT", plugin_path(cli, "", error), "/settings",
+					settings, NULL, error);
+	if (!plugin)
+		return false;
+	if (json_array_size(json_object_get(plugin, "types")) > 0 ||
+	    json_array_size(json_object_get(plugin, "processes")) > 0)
+		return output_result(cli, plugin, "plugin %s configured", name);
+
+	warn_of_absence(cli, name);
+	return output_result(
+		cli, plugin,
+		"settings kept for a future plugin %s; \"berth plugin remove %s\" drops them", name,
+		name);
 }
 
 static bool restart_plugin(struct cli *cli, GError **error)

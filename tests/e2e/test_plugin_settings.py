@@ -111,3 +111,13 @@ def test_a_mount_that_the_host_cannot_see_fails_with_a_hint_and_is_undone(node, 
 
     driver.add("--no-verify-mounts")
     assert node.acquire("w", "db")["state"] == "ready"
+
+
+def test_configuring_a_name_that_no_plugin_has_says_so(node, driver):
+    assert node.cli("plugin", "configure", "strict", "--set=podInfoOnMount=true").stderr == ""
+    early = node.cli("plugin", "configure", "strictt", "--set=podInfoOnMount=true")
+    assert 'no plugin "strictt" is registered yet; did you mean "strict"?' in early.stderr
+    assert "configured" not in early.stdout
+    assert node.json("plugin", "inspect", "strictt")["settings"]["podInfoOnMount"]
+    node.cli("plugin", "remove", "strictt")
+    assert "not found" in node.fails("plugin", "inspect", "strictt")
