@@ -21,6 +21,7 @@ struct line {
 	const struct flag *flag; /* that waits for its value */
 	size_t operands;
 	bool in_user_command;
+	bool has_snapshot_flag;
 	const char *prefix; /* of the word to complete */
 };
 
@@ -40,7 +41,9 @@ static const struct {
 	{"release", "workloads"},
 	{"workload", "workloads"},
 	{"resource-claim", "resource-claims"},
-	{"claim-template", "resource-claim-templates"},
+	{"resource-claim-template", "resource-claim-templates"},
+	{"class create"},
+	{"class", "storage-classes", true},
 	{"plugin", "plugins", true},
 	{"node", "nodes", true},
 	{"device-class", "device-classes", true},
@@ -50,6 +53,7 @@ static const struct {
 	{"--secret", "secrets"},
 	{"--env-secret", "secrets"},
 	{"--resource-claim", "resource-claims"},
+	{"--class", "storage-classes", true},
 	{"--plugin", "plugins", true},
 	{"--device", "device-classes", true},
 };
@@ -62,13 +66,18 @@ static void offer(const struct line *line, const char *word, const char *descrip
 
 static void offer_collection(struct line *line, const char *collection, bool is_global)
 {
+	if (g_str_equal(collection, "storage-classes") &&
+	    (line->has_snapshot_flag || text_equal(line->topic, "snapshot")))
+		collection = "snapshot-classes";
 	g_autofree char *path =
 		(is_global ? client_global_path : client_path)(&line->cli, collection, NULL, NULL);
 	struct request request = {"GET", path, .timeout_ms = NAMES_TIMEOUT_MS};
 	json_auto_t *objects = client_call(&line->cli, &request, NULL);
 	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
 	for (size_t i = 0; i < json_array_size(objects); i++) {
-		const char *name = json_get_string(json_array_get(objects, i), "name");
+		const json_t *object = json_array_get(objects, i);
+		const char *name =
+			json_get_string(json_object_get(object, "metadata") ?: object, "name");
 		if (name && name_check("object", name, NULL) &&
 		    g_hash_table_add(seen, (char *)name))
 			offer(line, name, NULL);
@@ -153,6 +162,7 @@ static void take_word(struct line *line, const char *word)
 	} else if (g_str_equal(word, "--")) {
 		line->in_user_command = true;
 	} else if (word[0] == '-' && word[1]) {
+		line->has_snapshot_flag |= g_str_equal(word, "--snapshot");
 		take_flag(line, word);
 	} else if (line->command) {
 		line->operands++;

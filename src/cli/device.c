@@ -1,5 +1,7 @@
-/* berth device, device-class, resource-claim and claim-template. The last three are made with
- * berth apply. */
+/* berth device, device-class, resource-claim and resource-claim-template. The last three are made
+ * with berth apply. */
+#include <string.h>
+
 #include "base/json.h"
 #include "cli/client.h"
 #include "cli/output.h"
@@ -75,7 +77,7 @@ static const struct subject {
 	  {"AGE", NULL, cell_created},
 	  {"DEVICES", "status", cell_devices},
 	  {"WORKLOADS", "status", cell_workloads}}},
-	{"claim-template",
+	{"resource-claim-template",
 	 "resource-claim-templates",
 	 client_path,
 	 {{"NAME", NULL, cell_name}, {"AGE", NULL, cell_created}}},
@@ -83,8 +85,9 @@ static const struct subject {
 
 static const struct subject *subject_of(const struct cli *cli)
 {
+	g_autofree char *word = g_strndup(cli->command->name, strcspn(cli->command->name, " "));
 	const struct subject *subject = subjects;
-	while (!g_str_has_prefix(cli->command->name, subject->word))
+	while (!g_str_equal(subject->word, word))
 		subject++;
 	return subject;
 }
@@ -134,13 +137,13 @@ static const struct command commands[] = {
 	{"resource-claim delete", "NAME", "Delete a ResourceClaim that no workload uses",
 	 .example = "berth resource-claim delete shared-gpu", .run = delete_object},
 
-	{"claim-template list", NULL, "List ResourceClaimTemplates",
-	 .example = "berth claim-template list", .run = list_objects},
-	{"claim-template inspect", "NAME", "Show a ResourceClaimTemplate",
-	 .example = "berth claim-template inspect one-gpu", .run = inspect_object},
-	{"claim-template delete", "NAME", "Delete a ResourceClaimTemplate",
+	{"resource-claim-template list", NULL, "List ResourceClaimTemplates",
+	 .example = "berth resource-claim-template list", .run = list_objects},
+	{"resource-claim-template inspect", "NAME", "Show a ResourceClaimTemplate",
+	 .example = "berth resource-claim-template inspect one-gpu", .run = inspect_object},
+	{"resource-claim-template delete", "NAME", "Delete a ResourceClaimTemplate",
 	 "Claims that were made from it stay with their workloads.",
-	 "berth claim-template delete one-gpu", .run = delete_object},
+	 "berth resource-claim-template delete one-gpu", .run = delete_object},
 	{0},
 };
 /* clang-format on */

@@ -31,6 +31,28 @@ def test_commands_flags_and_names_are_completed(node):
         assert complete(node, *words) == expected, words
 
 
+def test_classes_and_device_objects_are_completed(node):
+    spec = {"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "gpu"}}]}}
+    node.api.put("/v1/device-classes/gpu", {"spec": {}})
+    node.api.put("resource-claims/shared", {"spec": spec})
+    node.api.put("resource-claim-templates/one", {"spec": {"spec": spec}})
+    node.api.put("/v1/storage-classes/fast", {"plugin": "local"})
+    node.api.put("/v1/snapshot-classes/nightly", {"plugin": "local"})
+    for line, expected in [
+            ("run --device", ["gpu"]),
+            ("device-class inspect", ["gpu"]),
+            ("resource-claim delete", ["shared"]),
+            ("resource-claim-template delete", ["one"]),
+            ("volume create db --class", ["fast"]),
+            ("snapshot create db s --class", ["nightly"]),
+            ("class delete", ["fast"]),
+            ("class inspect --snapshot", ["nightly"]),
+            ("class create", [])]:
+        assert complete(node, *line.split(), "") == expected, line
+    [template] = node.json("resource-claim-template", "list")
+    assert template["metadata"]["name"] == "one"
+
+
 def test_each_shell_asks_berth(node):
     need_programs("bash", "fish", "zsh")
     bash, fish, zsh = (shlex.quote(str(SCRIPTS / f"berth.{each}"))
