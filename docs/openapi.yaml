@@ -75,7 +75,7 @@ paths:
   /v1/shutdown:
     post:
       operationId: shutDown
-      summary: Unmount and detach everything, for a host that is shutting down
+      summary: Unmount and detach everything, for a host that is shutting down; berthd keeps running
       parameters:
       - {$ref: '#/components/parameters/timeout'}
       responses:
@@ -1271,13 +1271,13 @@ components:
         name: {type: string}
     PersistentVolume:
       type: object
-      required: [namespace, name, plugin, handle, size, block, persistentVolume]
+      required: [namespace, name, plugin, handle, capacityBytes, block, persistentVolume]
       properties:
         namespace: {type: string}
         name: {type: string}
         plugin: {type: string}
         handle: {type: string}
-        size: {type: integer, format: int64}
+        capacityBytes: {type: integer, format: int64}
         block: {type: boolean}
         persistentVolume: {type: object}
     Capacity:

@@ -22,8 +22,8 @@ static json_t *render(const struct volume *volume)
 {
 	return json_pack("{s:s,s:s,s:s,s:s,s:I,s:b,s:O}", "namespace", volume->namespace, "name",
 			 volume->name, "plugin", volume->spec.plugin, "handle", volume->handle,
-			 "size", (json_int_t)volume->capacity_bytes, "block", volume->spec.block,
-			 "persistentVolume", volume->spec.persistent_volume);
+			 "capacityBytes", (json_int_t)volume->capacity_bytes, "block",
+			 volume->spec.block, "persistentVolume", volume->spec.persistent_volume);
 }
 
 static void list(struct http_request *request, void *data)

@@ -163,8 +163,10 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "shutdown",
-		.summary = "Unmount and detach everything, before the host goes down",
+		.summary = "Unmount and detach everything, but leave berthd running",
 		.description =
+			"It is for a host that is about to go down, and stops neither the host nor "
+			"any process. "
 			"It waits for workloads whose processes are alive. Those that are held "
 			"until released or by a TTL are kept, and get their volumes again when "
 			"berthd next starts. Until then berthd refuses new workloads.",

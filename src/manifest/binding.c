@@ -7,7 +7,7 @@
 #define CLASS_ANNOTATION "volume.beta.kubernetes.io/storage-class"
 
 /* A volume here is JSON with "size", "block" and "persistentVolume": either the body that registers
- * it, or an entry of the stored list. */
+ * it, or an entry of the stored list, whose size is "capacityBytes". */
 static json_t *offer_of(const json_t *volume)
 {
 	return json_object_get(volume, "persistentVolume");
@@ -30,7 +30,8 @@ static void mark_bound(json_t *volume)
 
 static int64_t size_bytes(const json_t *volume)
 {
-	return json_integer_value(json_object_get(volume, "size"));
+	return json_integer_value(json_object_get(volume, "size")
+					  ?: json_object_get(volume, "capacityBytes"));
 }
 
 static bool is_block(const json_t *volume)
