@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/mountinfo.h"
 #include "base/mountpoint.h"
 #include "base/patience.h"
 
@@ -107,12 +108,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(mount_table_t, mnt_unref_table)
 typedef struct libmnt_iter mount_iter_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(mount_iter_t, mnt_free_iter)
 
-static bool is_within(const char *path, const char *top)
-{
-	size_t length = strlen(top);
-	return strncmp(path, top, length) == 0 && (path[length] == '\0' || path[length] == '/');
-}
-
 /* The table names a bind's source by its path within its filesystem. */
 static char *path_in_filesystem(struct libmnt_fs *holder, const char *path)
 {
@@ -139,8 +134,8 @@ bool bind_check_unused(const char *path, GError **error)
 	mnt_reset_iter(iter, MNT_ITER_FORWARD);
 	while (mnt_table_next_fs(table, iter, &mount) == 0) {
 		bool shows_it = source && mnt_fs_get_devno(mount) == mnt_fs_get_devno(holder) &&
-				is_within(mnt_fs_get_root(mount), source);
-		if (shows_it || is_within(mnt_fs_get_target(mount), path))
+				path_is_within(mnt_fs_get_root(mount), source);
+		if (shows_it || path_is_within(mnt_fs_get_target(mount), path))
 			return error_set(error, ERROR_BUSY,
 					 "the volume is pinned by the mount on %s",
 					 mnt_fs_get_target(mount));

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "drivers/local/tree.h"
+#include "drivers/local/file_tree.h"
 
 /* How much is copied between two looks at `abandon`. */
 #define CHUNK_BYTES (32 << 20)
@@ -105,10 +105,10 @@ static bool copy_metadata(const struct copier *copier, const struct stat *status
 	return ok || fail_to(copier, "set the owner and attributes of", error);
 }
 
-static bool copy_file(struct copier *copier, const struct tree_node *node, const char *name,
+static bool copy_file(struct copier *copier, const struct file_tree_node *node, const char *name,
 		      GError **error)
 {
-	g_autofd int from = tree_open(node, error);
+	g_autofd int from = file_tree_open(node, error);
 	if (from < 0)
 		return false;
 	g_autofd int to =
@@ -119,10 +119,10 @@ static bool copy_file(struct copier *copier, const struct tree_node *node, const
 	       copy_metadata(copier, &node->status, name, from, to, error);
 }
 
-static bool copy_child(const struct tree_node *node, void *data, GError **error);
+static bool copy_child(const struct file_tree_node *node, void *data, GError **error);
 
-static bool copy_directory(struct copier *copier, const struct tree_node *node, const char *name,
-			   GError **error)
+static bool copy_directory(struct copier *copier, const struct file_tree_node *node,
+			   const char *name, GError **error)
 {
 	g_autofd int to =
 		mkdirat(copier->parent_fd, name, 0700) < 0
@@ -133,13 +133,13 @@ static bool copy_directory(struct copier *copier, const struct tree_node *node, 
 
 	struct copier inside = *copier;
 	inside.parent_fd = to;
-	if (!tree_visit_children(node, copy_child, &inside, error))
+	if (!file_tree_visit_children(node, copy_child, &inside, error))
 		return false;
-	g_autofd int from = tree_open(node, error);
+	g_autofd int from = file_tree_open(node, error);
 	return from >= 0 && copy_metadata(copier, &node->status, name, from, to, error);
 }
 
-static bool copy_special(struct copier *copier, const struct tree_node *node, const char *name,
+static bool copy_special(struct copier *copier, const struct file_tree_node *node, const char *name,
 			 GError **error)
 {
 	const struct stat *status = &node->status;
@@ -154,7 +154,7 @@ static bool copy_special(struct copier *copier, const struct tree_node *node, co
 	return copy_metadata(copier, status, name, -1, -1, error);
 }
 
-static bool copy_node(struct copier *copier, const struct tree_node *node, const char *name,
+static bool copy_node(struct copier *copier, const struct file_tree_node *node, const char *name,
 		      GError **error)
 {
 	if (S_ISDIR(node->status.st_mode))
@@ -175,7 +175,7 @@ static bool copy_node(struct copier *copier, const struct tree_node *node, const
 					     : copy_special(copier, node, name, error);
 }
 
-static bool copy_child(const struct tree_node *node, void *data, GError **error)
+static bool copy_child(const struct file_tree_node *node, void *data, GError **error)
 {
 	struct copier *copier = data;
 	size_t length = copier->path->len;
@@ -185,7 +185,7 @@ static bool copy_child(const struct tree_node *node, void *data, GError **error)
 	return ok;
 }
 
-static bool copy_top(const struct tree_node *node, void *data, GError **error)
+static bool copy_top(const struct file_tree_node *node, void *data, GError **error)
 {
 	struct copier *copier = data;
 	g_autofree char *name = g_strdup(copier->path->str);
@@ -197,11 +197,12 @@ bool copy_still(const char *from, const char *to, const atomic_bool *abandon, GE
 	g_autoptr(GHashTable) linked =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autoptr(GString) path = g_string_new(to);
-	return tree_visit(from, copy_top, &(struct copier){abandon, linked, path, AT_FDCWD}, error);
+	return file_tree_visit(from, copy_top, &(struct copier){abandon, linked, path, AT_FDCWD},
+			       error);
 }
 
 /* A second change within one tick gets the same ctime as the first, and would go unseen. */
-static void outwait_stamp(const struct tree_summary *summary)
+static void outwait_stamp(const struct file_tree_summary *summary)
 {
 	if (g_get_real_time() * 1000 - summary->last_change_ns < STAMP_TICK_NS)
 		g_usleep(STAMP_TICK_NS / 1000);
@@ -216,14 +217,14 @@ enum attempt {
 static enum attempt attempt_copy(const char *from, const char *to, const atomic_bool *abandon,
 				 GError **error)
 {
-	struct tree_summary before, after;
+	struct file_tree_summary before, after;
 	g_autoptr(GError) why = NULL;
-	bool listed = tree_summarise(from, 0, &before, &why);
+	bool listed = file_tree_summarise(from, 0, &before, &why);
 	outwait_stamp(&before);
 	bool copied = listed && copy_still(from, to, abandon, &why);
 
 	/* A file that vanished under the walk is no failure either. */
-	tree_summarise(from, 0, &after, NULL);
+	file_tree_summarise(from, 0, &after, NULL);
 	if (before.fingerprint != after.fingerprint && !*abandon)
 		return ATTEMPT_DISTURBED;
 	if (!copied)
@@ -237,7 +238,7 @@ bool copy_live(const char *from, const char *to, const atomic_bool *abandon, GEr
 		enum attempt attempt = attempt_copy(from, to, abandon, error);
 		if (attempt != ATTEMPT_DISTURBED)
 			return attempt == ATTEMPT_DONE;
-		if (!tree_remove(to, error))
+		if (!file_tree_remove(to, error))
 			return false;
 	}
 	return error_set(error, ERROR_BUSY,

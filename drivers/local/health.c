@@ -3,9 +3,9 @@
 #include <sys/statvfs.h>
 
 #include "base/error.h"
+#include "drivers/local/file_tree.h"
 #include "drivers/local/filesystem.h"
 #include "drivers/local/staging.h"
-#include "drivers/local/tree.h"
 
 char *volume_trouble(const struct entry *volume)
 {
@@ -50,9 +50,9 @@ static void measure_directory(const struct entry *volume, struct csi_stats *stat
 {
 	g_autofree char *data = entry_file(volume, ENTRY_DATA);
 	g_autoptr(GError) why = NULL;
-	struct tree_summary summary;
-	if (!tree_summarise(data, HEALTH_MAX_COUNTED_FILES, &summary, &why)) {
-		summary = (struct tree_summary){0};
+	struct file_tree_summary summary;
+	if (!file_tree_summarise(data, HEALTH_MAX_COUNTED_FILES, &summary, &why)) {
+		summary = (struct file_tree_summary){0};
 		stats->condition.message =
 			g_strdup_printf("usage was not measured: %s", why->message);
 	}

@@ -15,7 +15,7 @@
 #include "base/name.h"
 #include "base/patience.h"
 #include "base/text.h"
-#include "drivers/local/tree.h"
+#include "drivers/local/file_tree.h"
 
 #define RECORD_FILE "record.json"
 #define RECORD_MAX_BYTES (64 * 1024)
@@ -27,12 +27,6 @@ static const char *const shelf_nouns[] = {"volume", "snapshot"};
 static char *shelf_path(const struct pool *pool, enum shelf shelf)
 {
 	return g_strdup_printf("%s/%ss", pool->path, shelf_nouns[shelf]);
-}
-
-static bool sync_directory(const char *path, GError **error)
-{
-	g_autofd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return (fd >= 0 && fsync(fd) == 0) || error_from_errno(error, "sync %s", path);
 }
 
 static bool pool_lock(struct pool *pool, GError **error)
@@ -118,7 +112,7 @@ bool pool_empty_trash(struct pool *pool, GError **error)
 	bool ok = names;
 	STRV_FOR_EACH(name, names) {
 		g_autofree char *path = g_build_filename(trash, name, NULL);
-		ok = tree_remove(path, ok ? error : NULL) && ok;
+		ok = file_tree_remove(path, ok ? error : NULL) && ok;
 	}
 	return ok;
 }
@@ -217,7 +211,7 @@ bool entry_save(const struct entry *entry, GError **error)
 
 bool entry_discard(const struct entry *entry, GError **error)
 {
-	return tree_remove(entry->work_path, error);
+	return file_tree_remove(entry->work_path, error);
 }
 
 bool entry_begin(const struct entry *entry, GError **error)
@@ -233,7 +227,7 @@ bool entry_commit(const struct entry *entry, GError **error)
 		return error_from_errno(error, "create %s", entry->path);
 
 	g_autofree char *shelf = shelf_path(entry->pool, entry->shelf);
-	return sync_directory(shelf, error);
+	return directory_sync(shelf, error);
 }
 
 bool entry_delete(const struct entry *entry, GError **error)
@@ -245,5 +239,5 @@ bool entry_delete(const struct entry *entry, GError **error)
 
 	/* Or a power cut could bring back a volume with half of its files. */
 	g_autofree char *shelf = shelf_path(entry->pool, entry->shelf);
-	return sync_directory(shelf, error) && entry_discard(entry, error);
+	return directory_sync(shelf, error) && entry_discard(entry, error);
 }

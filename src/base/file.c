@@ -48,7 +48,7 @@ char *file_read(const char *path, size_t max_bytes, size_t *size_bytes, GError *
 	return fd_read_all(fd, path, max_bytes, size_bytes, error);
 }
 
-static bool directory_sync(const char *path, GError **error)
+bool directory_sync(const char *path, GError **error)
 {
 	g_autofd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return (fd >= 0 && fsync(fd) == 0) || error_from_errno(error, "sync %s", path);

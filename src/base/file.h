@@ -49,5 +49,8 @@ bool file_remove_written(const char *path, GError **error);
  * may be a mount whose server hangs. */
 bool directory_make(const char *path, mode_t mode, GError **error);
 
+/* Makes the changes to its entries durable. */
+bool directory_sync(const char *path, GError **error);
+
 /* The names in a directory, sorted. A missing directory is an empty one. */
 char **directory_list(const char *path, GError **error);

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/apply_files.h"
+#include "cli/body.h"
 #include "cli/client.h"
 #include "cli/namesake.h"
 #include "cli/output.h"
@@ -84,23 +85,12 @@ static bool check_objects(struct cli *cli, struct manifest *manifest, GError **e
 	return apply_files_report(manifest, error);
 }
 
-/* The HTTP status, or 0 after an error. */
-static int change(struct cli *cli, const struct manifest_object *object, const char *method,
-		  const char *suffix, const json_t *body, GError **error)
+static bool change(struct cli *cli, const struct manifest_object *object, const char *method,
+		   const char *suffix, const json_t *body, GError **error)
 {
-	g_autofree char *path = g_strconcat(object->path, suffix, NULL);
-	struct request request = {
-		method,
-		path,
-		body,
-		.waits = true,
-		.progress_path = object->path,
-		.aftermath = "the command is safe to repeat",
-	};
-	json_auto_t *reply = client_call(cli, &request, error);
-	if (json_get_string(reply, "hint"))
-		output_warning("%s", json_get_string(reply, "hint"));
-	return reply ? request.status : 0;
+	json_auto_t *reply =
+		body_send(cli, method, g_strdup(object->path), suffix, body, NULL, error);
+	return reply != NULL;
 }
 
 static bool bind_volume(struct cli *cli, const struct manifest_object *object, GError **error)
@@ -125,12 +115,16 @@ static const char *apply_object(struct cli *cli, struct manifest_object *object,
 	if (object->kind == KIND_VOLUME_CLAIM && object->partner)
 		return "bound";
 
-	int status = change(cli, object, "PUT", "", object->body, error);
-	if (status && object->expand_to_bytes > 0) {
+	bool changed;
+	json_auto_t *reply =
+		body_send(cli, "PUT", g_strdup(object->path), "", object->body, &changed, error);
+	if (!reply)
+		return NULL;
+	if (object->expand_to_bytes > 0) {
 		json_auto_t *body = json_pack("{s:I}", "size", (json_int_t)object->expand_to_bytes);
 		return change(cli, object, "POST", "/expand", body, error) ? "expanded" : NULL;
 	}
-	return !status ? NULL : status == 201 || object->former_path ? "applied" : "unchanged";
+	return changed || object->former_path ? "applied" : "unchanged";
 }
 
 static json_t *with_null_members(json_t *body)

@@ -78,7 +78,7 @@ json_t *body_send(struct cli *cli, const char *method, char *path, const char *s
 		.aftermath = "it may be done all the same, and the command is safe to repeat",
 	};
 	json_t *reply = client_call(cli, &request, error);
-	if (json_get_string(reply, "hint") && !cli->json)
+	if (json_get_string(reply, "hint"))
 		output_warning("%s", json_get_string(reply, "hint"));
 	if (changed)
 		*changed = request.status == 201;

@@ -1,4 +1,4 @@
-/* What the commands about storage share. */
+/* What the commands that change something share. */
 #pragma once
 
 #include <jansson.h>
@@ -16,7 +16,8 @@ bool body_set_topologies(json_t *body, const char *member, struct cli *cli, cons
 			 GError **error);
 
 /* Makes a request about the object at `path`, which the daemon may keep waiting, and passes on the
- * reply's hint. `suffix` is added to the path. It takes the path, and a NULL one gives NULL. */
+ * reply's hint as a warning. `suffix` is added to the path. It takes the path, and a NULL one gives
+ * NULL. */
 json_t *body_send(struct cli *cli, const char *method, char *path, const char *suffix,
 		  const json_t *body, bool *changed, GError **error);
 

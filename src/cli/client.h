@@ -49,6 +49,3 @@ bool client_stream(struct cli *cli, const char *path, client_line_fn *fn, GError
 
 /* Whether the daemon is there to be called. */
 bool client_check_daemon(const struct cli *cli, GError **error);
-
-/* The value of --timeout, or the default. */
-int64_t client_timeout_ms(const struct cli *cli);

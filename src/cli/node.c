@@ -1,4 +1,5 @@
 /* berth node: the hosts of a cluster. */
+#include "cli/body.h"
 #include "cli/client.h"
 #include "cli/output.h"
 
@@ -21,15 +22,8 @@ static bool change_node(struct cli *cli, const char *method, const char *action,
 			GError **error)
 {
 	const char *name = cli->operands[0];
-	g_autofree char *node_path = client_global_path(cli, "nodes", name, error);
-	if (!node_path)
-		return false;
-
-	g_autofree char *path = g_strconcat(node_path, action, NULL);
-	g_autofree char *aftermath = g_strdup_printf("the node may have been %s", done);
-	struct request request = {method, path, .waits = true, .progress_path = node_path,
-				  .aftermath = aftermath};
-	json_auto_t *reply = client_call(cli, &request, error);
+	json_auto_t *reply = body_send(cli, method, client_global_path(cli, "nodes", name, error),
+				       action, NULL, NULL, error);
 	return reply && output_result(cli, reply, "node %s %s", name, done);
 }
 

@@ -56,17 +56,8 @@ static bool send_change(struct cli *cli, const char *method, const char *suffix,
 			const char *done, GError **error)
 {
 	json_auto_t *owned = body;
-	g_autofree char *progress_path = plugin_path(cli, "", error);
-	if (!progress_path)
-		return false;
-	g_autofree char *path = g_strconcat(progress_path, suffix, NULL);
-	struct request request = {method,
-				  path,
-				  owned,
-				  .waits = true,
-				  .progress_path = progress_path,
-				  .aftermath = "the change may have been made"};
-	json_auto_t *plugin = client_call(cli, &request, error);
+	json_auto_t *plugin =
+		body_send(cli, method, plugin_path(cli, "", error), suffix, owned, NULL, error);
 	return plugin && output_result(cli, plugin, "plugin %s %s", cli->operands[0], done);
 }
 

@@ -73,18 +73,12 @@ static bool put_volume(struct cli *cli, GError **error)
 	if (!body)
 		return false;
 
-	struct request request = {
-		"PUT",
-		path,
-		body,
-		.waits = true,
-		.progress_path = path,
-		.aftermath = "the volume may exist all the same, and the command is safe to repeat",
-	};
-	json_auto_t *volume = client_call(cli, &request, error);
+	bool changed;
+	json_auto_t *volume =
+		body_send(cli, "PUT", g_steal_pointer(&path), "", body, &changed, error);
 	const char *change = cli_has(cli, "handle") ? "registered" : "created";
-	return volume && output_result(cli, volume, "volume %s %s", name,
-				       request.status == 201 ? change : "unchanged");
+	return volume &&
+	       output_result(cli, volume, "volume %s %s", name, changed ? change : "unchanged");
 }
 
 static char *cell_users(const json_t *claims)
@@ -129,21 +123,9 @@ static bool inspect_volume(struct cli *cli, GError **error)
 static bool remove_volume(struct cli *cli, const char *method, const char *suffix,
 			  const char *outcome, GError **error)
 {
-	g_autofree char *path = client_path(cli, "volumes", cli->operands[0], error);
-	if (!path)
-		return false;
-
-	g_autofree char *target = g_strconcat(path, suffix, NULL);
-	struct request request = {
-		method,
-		target,
-		.waits = true,
-		.progress_path = path,
-		.aftermath = "the volume may be removed all the same: see \"berth volume list\"",
-	};
-	json_auto_t *reply = client_call(cli, &request, error);
-	if (json_get_string(reply, "hint"))
-		output_warning("%s", json_get_string(reply, "hint"));
+	json_auto_t *reply =
+		body_send(cli, method, client_path(cli, "volumes", cli->operands[0], error), suffix,
+			  NULL, NULL, error);
 	return reply && output_result(cli, reply, "volume %s %s", cli->operands[0], outcome);
 }
 

@@ -1,6 +1,7 @@
 /* berth acquire, release and workload. */
 #include "base/json.h"
 #include "cli/apply.h"
+#include "cli/body.h"
 #include "cli/client.h"
 #include "cli/output.h"
 #include "cli/wants.h"
@@ -112,25 +113,12 @@ static bool acquire(struct cli *cli, GError **error)
 static bool release(struct cli *cli, GError **error)
 {
 	const char *name = cli->operands[0];
-	g_autofree char *path = client_path(cli, "workloads", name, error);
-	if (!path)
-		return false;
-
-	g_autofree char *target =
-		g_strconcat(path, cli_has(cli, "force") ? "?force=true" : "", NULL);
-	struct request request = {
-		"DELETE",
-		target,
-		.waits = true,
-		.progress_path = path,
-		.aftermath = "the workload may still be held, and the command is safe to repeat",
-	};
-	json_auto_t *reply = client_call(cli, &request, error);
+	json_auto_t *reply =
+		body_send(cli, "DELETE", client_path(cli, "workloads", name, error),
+			  cli_has(cli, "force") ? "?force=true" : "", NULL, NULL, error);
 	if (!reply)
 		return false;
 
-	if (json_get_string(reply, "hint"))
-		output_warning("%s", json_get_string(reply, "hint"));
 	size_t index;
 	json_t *skipped;
 	json_array_foreach(json_object_get(reply, "skipped"), index, skipped)

@@ -7,30 +7,30 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* Each level holds a descriptor. A walk refuses to go deeper, but for tree_remove. */
-#define TREE_MAX_DEPTH 100
+/* Each level holds a descriptor. A walk refuses to go deeper, but for file_tree_remove. */
+#define FILE_TREE_MAX_DEPTH 100
 
-struct tree_node {
+struct file_tree_node {
 	int parent_fd;
 	const char *name;
 	struct stat status;
 	unsigned int depth;
 };
 
-typedef bool tree_visit_fn(const struct tree_node *node, void *data, GError **error);
+typedef bool file_tree_visit_fn(const struct file_tree_node *node, void *data, GError **error);
 
 /* Calls fn for the file or directory at `path`, which is trusted and borrowed. */
-bool tree_visit(const char *path, tree_visit_fn *fn, void *data, GError **error);
+bool file_tree_visit(const char *path, file_tree_visit_fn *fn, void *data, GError **error);
 /* Calls fn for each entry of a directory, until one call fails. */
-bool tree_visit_children(const struct tree_node *directory, tree_visit_fn *fn, void *data,
-			 GError **error);
+bool file_tree_visit_children(const struct file_tree_node *directory, file_tree_visit_fn *fn,
+			      void *data, GError **error);
 /* Opens a directory or regular file for reading, if it is still the one that was seen. Else -1. */
-int tree_open(const struct tree_node *node, GError **error);
+int file_tree_open(const struct file_tree_node *node, GError **error);
 
 /* Removes a tree of any depth. A missing one is a success; a mount in it is ERROR_BUSY. */
-bool tree_remove(const char *path, GError **error);
+bool file_tree_remove(const char *path, GError **error);
 
-struct tree_summary {
+struct file_tree_summary {
 	int64_t inodes;
 	int64_t used_bytes;
 	int64_t last_change_ns; /* the newest ctime */
@@ -38,5 +38,5 @@ struct tree_summary {
 };
 
 /* More than max_inodes, unless that is 0, is ERROR_TOO_LARGE. */
-bool tree_summarise(const char *path, int64_t max_inodes, struct tree_summary *summary,
-		    GError **error);
+bool file_tree_summarise(const char *path, int64_t max_inodes, struct file_tree_summary *summary,
+			 GError **error);

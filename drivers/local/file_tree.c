@@ -1,4 +1,4 @@
-#include "drivers/local/tree.h"
+#include "drivers/local/file_tree.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -11,8 +11,8 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
-static bool visit(struct tree_node node, bool may_be_missing, tree_visit_fn *fn, void *data,
-		  GError **error)
+static bool visit(struct file_tree_node node, bool may_be_missing, file_tree_visit_fn *fn,
+		  void *data, GError **error)
 {
 	if (fstatat(node.parent_fd, node.name, &node.status,
 		    AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) == 0)
@@ -21,13 +21,13 @@ static bool visit(struct tree_node node, bool may_be_missing, tree_visit_fn *fn,
 	       error_from_errno(error, "look at %s", node.name);
 }
 
-bool tree_visit(const char *path, tree_visit_fn *fn, void *data, GError **error)
+bool file_tree_visit(const char *path, file_tree_visit_fn *fn, void *data, GError **error)
 {
-	return visit((struct tree_node){AT_FDCWD, path}, false, fn, data, error);
+	return visit((struct file_tree_node){AT_FDCWD, path}, false, fn, data, error);
 }
 
 /* With O_PATH, because merely opening a device or a FIFO that was put there has effects. */
-static int open_handle(const struct tree_node *node, GError **error)
+static int open_handle(const struct file_tree_node *node, GError **error)
 {
 	struct open_how how = {
 		.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
@@ -42,7 +42,7 @@ static int open_handle(const struct tree_node *node, GError **error)
 	return fd;
 }
 
-int tree_open(const struct tree_node *node, GError **error)
+int file_tree_open(const struct file_tree_node *node, GError **error)
 {
 	g_autofd int handle = open_handle(node, error);
 	if (handle < 0)
@@ -62,13 +62,13 @@ int tree_open(const struct tree_node *node, GError **error)
 	return fd;
 }
 
-bool tree_visit_children(const struct tree_node *directory, tree_visit_fn *fn, void *data,
-			 GError **error)
+bool file_tree_visit_children(const struct file_tree_node *directory, file_tree_visit_fn *fn,
+			      void *data, GError **error)
 {
-	if (directory->depth > TREE_MAX_DEPTH)
+	if (directory->depth > FILE_TREE_MAX_DEPTH)
 		return error_set(error, ERROR_TOO_LARGE, "directories are nested more than %d deep",
-				 TREE_MAX_DEPTH);
-	int fd = tree_open(directory, error);
+				 FILE_TREE_MAX_DEPTH);
+	int fd = file_tree_open(directory, error);
 	if (fd < 0)
 		return false;
 	g_autoptr(DIR) stream = fdopendir(fd);
@@ -80,7 +80,7 @@ bool tree_visit_children(const struct tree_node *directory, tree_visit_fn *fn, v
 	for (struct dirent *item; errno = 0, (item = readdir(stream));) {
 		if (g_str_equal(item->d_name, ".") || g_str_equal(item->d_name, ".."))
 			continue;
-		struct tree_node child = {fd, item->d_name, .depth = directory->depth + 1};
+		struct file_tree_node child = {fd, item->d_name, .depth = directory->depth + 1};
 		if (!visit(child, true, fn, data, error))
 			return false;
 	}
@@ -93,7 +93,7 @@ struct removal {
 };
 
 /* What lies too deep moves to the top of the tree, where another pass finds it. */
-static bool hoist(const struct tree_node *node, struct removal *removal, GError **error)
+static bool hoist(const struct file_tree_node *node, struct removal *removal, GError **error)
 {
 	g_autofree char *name = g_uuid_string_random();
 	removal->hoisted = true;
@@ -101,15 +101,15 @@ static bool hoist(const struct tree_node *node, struct removal *removal, GError 
 	       error_from_errno(error, "move %s", node->name);
 }
 
-static bool remove_node(const struct tree_node *node, void *data, GError **error)
+static bool remove_node(const struct file_tree_node *node, void *data, GError **error)
 {
 	struct removal *removal = data;
 	bool directory = S_ISDIR(node->status.st_mode);
-	if (directory && node->depth > TREE_MAX_DEPTH)
+	if (directory && node->depth > FILE_TREE_MAX_DEPTH)
 		return hoist(node, removal, error);
 	if (directory && node->depth == 1)
 		removal->top_fd = node->parent_fd;
-	if (directory && !tree_visit_children(node, remove_node, removal, error))
+	if (directory && !file_tree_visit_children(node, remove_node, removal, error))
 		return false;
 	if (node->depth == 0 && removal->hoisted)
 		return true;
@@ -117,19 +117,20 @@ static bool remove_node(const struct tree_node *node, void *data, GError **error
 	       errno == ENOENT || error_from_errno(error, "remove %s", node->name);
 }
 
-bool tree_remove(const char *path, GError **error)
+bool file_tree_remove(const char *path, GError **error)
 {
 	struct removal removal;
 	do {
 		removal = (struct removal){.top_fd = -1};
-		if (!visit((struct tree_node){AT_FDCWD, path}, true, remove_node, &removal, error))
+		if (!visit((struct file_tree_node){AT_FDCWD, path}, true, remove_node, &removal,
+			   error))
 			return error_prefix(error, "delete %s", path);
 	} while (removal.hoisted);
 	return true;
 }
 
 struct survey {
-	struct tree_summary *summary;
+	struct file_tree_summary *summary;
 	int64_t max_inodes;
 };
 
@@ -139,11 +140,11 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 	return hash ^ (hash >> 29);
 }
 
-static bool summarise_node(const struct tree_node *node, void *data, GError **error)
+static bool summarise_node(const struct file_tree_node *node, void *data, GError **error)
 {
 	const struct survey *survey = data;
 	const struct stat *status = &node->status;
-	struct tree_summary *summary = survey->summary;
+	struct file_tree_summary *summary = survey->summary;
 	if (++summary->inodes > survey->max_inodes)
 		return error_set(error, ERROR_TOO_LARGE,
 				 "it holds more than %" G_GINT64_FORMAT " files",
@@ -155,13 +156,14 @@ static bool summarise_node(const struct tree_node *node, void *data, GError **er
 	/* Each of a file's names bears its share. */
 	summary->used_bytes += status->st_blocks * 512 /
 			       (S_ISDIR(status->st_mode) ? 1 : (int64_t)MAX(status->st_nlink, 1));
-	return !S_ISDIR(status->st_mode) || tree_visit_children(node, summarise_node, data, error);
+	return !S_ISDIR(status->st_mode) ||
+	       file_tree_visit_children(node, summarise_node, data, error);
 }
 
-bool tree_summarise(const char *path, int64_t max_inodes, struct tree_summary *summary,
-		    GError **error)
+bool file_tree_summarise(const char *path, int64_t max_inodes, struct file_tree_summary *summary,
+			 GError **error)
 {
-	*summary = (struct tree_summary){0};
-	return tree_visit(path, summarise_node, &(struct survey){summary, max_inodes ?: INT64_MAX},
-			  error);
+	*summary = (struct file_tree_summary){0};
+	return file_tree_visit(path, summarise_node,
+			       &(struct survey){summary, max_inodes ?: INT64_MAX}, error);
 }
