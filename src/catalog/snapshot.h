@@ -32,7 +32,7 @@ struct snapshot {
 	struct volume source;
 
 	enum snapshot_state state;
-	/* Until there is a handle. If it is inherited, some call may have cut the snapshot. */
+	/* Until there is a handle. If it is uncertain, some call may have cut the snapshot. */
 	struct custody custody;
 	struct trouble trouble;
 

@@ -297,7 +297,7 @@ static void attach_again(struct volume *volume)
 		if (attachment->state == ATTACHMENT_ATTACHED && !attachment->implicit &&
 		    !attachment->publish_context) {
 			attachment->state = ATTACHMENT_ATTACHING;
-			attachment->custody.inherited = true;
+			attachment->custody.uncertain = true;
 		}
 	}
 }

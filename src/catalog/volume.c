@@ -15,7 +15,7 @@ const char *const attachment_state_names[] = {"attaching", "attached", "detachin
 const struct schema custody_schema = SCHEMA({
 	FIELD_STRING("leader", leader),
 	FIELD_INT("term", term),
-	FIELD_BOOL("inherited", inherited),
+	FIELD_BOOL("uncertain", uncertain),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

@@ -36,7 +36,9 @@ extern const char *const attachment_state_names[];
 struct custody {
 	char *leader;
 	int64_t term;
-	bool inherited; /* from an earlier term, whose calls may have done anything */
+	/* A call that the leader does not remember, such as an earlier term's, may have taken
+	 * effect. */
+	bool uncertain;
 };
 
 /* How a step's calls have been failing, for whoever waits, on any host. */

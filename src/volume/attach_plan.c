@@ -77,7 +77,7 @@ static bool abandon_attach(struct volume *volume, struct attachment *attachment,
 	    volume_doubt(volume, attachment->node, ATTACHMENT_ATTACHING, leader))
 		return false;
 
-	if (attachment->custody.inherited ||
+	if (attachment->custody.uncertain ||
 	    strv_contains(memory->maybe_attached, attachment->node)) {
 		attachment->state = ATTACHMENT_DETACHING;
 		attachment->abandoned = true;

@@ -65,9 +65,9 @@ bool custody_take(struct custody *custody, const struct custody *leader)
 	if (custody->term == leader->term)
 		return false;
 
-	bool inherited = custody->inherited || custody->term != 0;
+	bool uncertain = custody->uncertain || custody->term != 0;
 	schema_assign(&custody_schema, custody, leader);
-	custody->inherited = inherited;
+	custody->uncertain = uncertain;
 	return true;
 }
 

@@ -27,7 +27,7 @@ static void fail(struct volume *volume, const char *error)
 
 static enum trace creation_trace(const struct volume *volume, const struct volume_memory *memory)
 {
-	return volume->custody.inherited ? TRACE_UNCERTAIN : memory->creation;
+	return volume->custody.uncertain ? TRACE_UNCERTAIN : memory->creation;
 }
 
 static void take_description(struct volume *volume, const struct csi_volume *made)
@@ -74,7 +74,7 @@ static bool note_create(struct volume *volume, const struct volume_memory *memor
 	volume->absent = !report->error || proves_absence(volume, memory);
 	if (creating && (report->refused || !report->error)) {
 		/* The memory does not outlive the term, and a failed volume may. */
-		volume->custody.inherited = true;
+		volume->custody.uncertain = true;
 		fail(volume, report->error ?: "the plugin answered with another volume's handle");
 		return true;
 	}
@@ -107,7 +107,7 @@ static enum volume_write note_delete(struct volume *volume, const struct volume_
 
 	bool changed = trouble_note(&volume->trouble, report);
 	/* It may be used again only if no earlier call can have destroyed it, or yet will. */
-	if (report->refused && memory->deletion == TRACE_NONE && !volume->custody.inherited) {
+	if (report->refused && memory->deletion == TRACE_NONE && !volume->custody.uncertain) {
 		volume->state = VOLUME_READY;
 		schema_clear(&custody_schema, &volume->custody);
 		changed = true;

@@ -43,15 +43,15 @@ static void note_failed_cut(struct snapshot *snapshot, const struct call_report 
 {
 	trouble_note(&snapshot->trouble, report);
 	if (proves_absence(report))
-		snapshot->custody.inherited = false;
+		snapshot->custody.uncertain = false;
 	else if (report->outcome != CSI_OUTCOME_NOT_SENT && !report->refused)
-		snapshot->custody.inherited = true;
+		snapshot->custody.uncertain = true;
 
 	if (snapshot->state != SNAPSHOT_CREATING || !is_rejection(report))
 		return;
 	snapshot->state = SNAPSHOT_FAILED;
 	/* No call follows, so a later leader need not wonder about this term's. */
-	if (!snapshot->custody.inherited)
+	if (!snapshot->custody.uncertain)
 		schema_clear(&custody_schema, &snapshot->custody);
 }
 
@@ -74,7 +74,7 @@ static bool make_moves(struct snapshot *snapshot, const struct call_report *repo
 	if (snapshot->handle || snapshot->state == SNAPSHOT_FAILED)
 		return true;
 	custody_take(&snapshot->custody, leader);
-	return snapshot->state != SNAPSHOT_DELETING || snapshot->custody.inherited;
+	return snapshot->state != SNAPSHOT_DELETING || snapshot->custody.uncertain;
 }
 
 enum volume_write snapshot_plan_write(struct snapshot *snapshot, const struct call_report *report,
