@@ -208,6 +208,15 @@ char *csi_name_for(const char *uid)
 	return g_strconcat("berth-", uid, NULL);
 }
 
+char *describe_leftover(const char *kind, const char *uid)
+{
+	g_autofree char *name = csi_name_for(uid);
+	return g_strdup_printf("an earlier call may have made it as %s, so berth keeps trying to "
+			       "delete it; if you see to that yourself, `berth %s deregister` "
+			       "forgets it",
+			       name, kind);
+}
+
 struct csi_request volume_request(const struct volume *volume, enum csi_method method)
 {
 	const struct volume_spec *spec = &volume->spec;

@@ -163,6 +163,8 @@ char *volume_describe_claims(const struct volume *volume);
 
 /* What a plugin is told to call the volume or snapshot with this UID. The caller frees it. */
 char *csi_name_for(const char *uid);
+/* Advice about a "volume" or a "snapshot" that may have been made, and has no handle. */
+char *describe_leftover(const char *kind, const char *uid);
 
 /* A request with all that the record knows, borrowed from it. The caller adds the secrets, and what
  * is about a node or a path. */

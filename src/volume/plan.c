@@ -60,6 +60,21 @@ bool trouble_note(struct trouble *trouble, const struct call_report *report)
 	return true;
 }
 
+bool proves_absence(const struct call_report *report, enum trace trace)
+{
+	if (!report->refused)
+		return false;
+	/* The name is unique, so what has it is ours if any call of ours can have made it. */
+	if (report->code == RPC_ALREADY_EXISTS)
+		return trace == TRACE_NONE;
+	if (trace != TRACE_UNCERTAIN)
+		return true;
+	/* A request that is bad in itself was bad before. But bad credentials say nothing about
+	 * what an earlier call did with good ones. */
+	return report->outcome == CSI_OUTCOME_FINAL && report->code != RPC_UNAUTHENTICATED &&
+	       report->code != RPC_PERMISSION_DENIED;
+}
+
 bool custody_take(struct custody *custody, const struct custody *leader)
 {
 	if (custody->term == leader->term)

@@ -86,4 +86,7 @@ bool attach_plan_write(struct volume *volume, const struct volume_memory *memory
 bool change_plan_write(struct volume *volume, const struct volume_memory *memory,
 		       const struct volume_view *view);
 bool trouble_note(struct trouble *trouble, const struct call_report *report);
+/* Whether a failed CreateVolume or CreateSnapshot shows that the backend has nothing under our
+ * name, given what the calls so far may have left. */
+bool proves_absence(const struct call_report *report, enum trace trace);
 bool custody_take(struct custody *custody, const struct custody *leader);

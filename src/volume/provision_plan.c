@@ -41,19 +41,15 @@ static void take_description(struct volume *volume, const struct csi_volume *mad
 	schema_clear(&trouble_schema, &volume->trouble);
 }
 
-/* Does this failure show that the backend has no volume under our name? */
-static bool proves_absence(const struct volume *volume, const struct volume_memory *memory)
+static bool was_never_made(const struct volume *volume, const struct volume_memory *memory)
 {
 	const struct call_report *report = memory->report;
-	/* Bad credentials say nothing about what an earlier call did with good ones. */
-	if (report->refused && report->outcome == CSI_OUTCOME_FINAL &&
-	    report->code != RPC_UNAUTHENTICATED && report->code != RPC_PERMISSION_DENIED)
-		return true;
-	if (creation_trace(volume, memory) == TRACE_UNCERTAIN)
-		return false;
+	enum trace trace = creation_trace(volume, memory);
+	if (report->refused)
+		return proves_absence(report, trace);
 	/* A deletion has now asked once more for what a failed call may have left. */
-	return report->refused ||
-	       (volume->state == VOLUME_DELETING && report->outcome != CSI_OUTCOME_NOT_SENT);
+	return volume->state == VOLUME_DELETING && trace != TRACE_UNCERTAIN &&
+	       report->outcome != CSI_OUTCOME_NOT_SENT;
 }
 
 static bool note_create(struct volume *volume, const struct volume_memory *memory,
@@ -71,7 +67,7 @@ static bool note_create(struct volume *volume, const struct volume_memory *memor
 		return true;
 	}
 	/* What has another volume's handle is that volume, and not ours to delete. */
-	volume->absent = !report->error || proves_absence(volume, memory);
+	volume->absent = !report->error || was_never_made(volume, memory);
 	if (creating && (report->refused || !report->error)) {
 		/* The memory does not outlive the term, and a failed volume may. */
 		volume->custody.uncertain = true;

@@ -172,12 +172,13 @@ static bool advance(struct operation *operation, void *data, GError **error)
 
 	bool ours = g_str_equal(volume->uid, put->fresh->uid);
 	if (volume->state == VOLUME_FAILED && (ours || put->seen))
-		return error_set(error, ERROR_REFUSED, "plugin %s refused volume %s: %s",
-				 volume->spec.plugin, volume->name, volume->trouble.error);
+		return volume_refusal(volume, "volume", error);
 	if (volume->state == VOLUME_FAILED)
 		return discard(operation, put, volume);
 	if (volume->state == VOLUME_DELETING)
-		return operation_wait(operation, "the deletion of the volume that has this name");
+		return operation_wait(
+			operation,
+			"the deletion of the volume that has this name; `berth status` says more");
 
 	if (!ours && !put->fresh->registered && !volume_matches_request(volume, &put->spec, error))
 		return false;

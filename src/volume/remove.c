@@ -85,8 +85,7 @@ static bool advance(struct operation *operation, void *data, GError **error)
 	removal->begun = removal->begun || volume->state == VOLUME_DELETING ||
 			 operation_result(operation)->changed;
 	if (removal->begun && volume->trouble.refused)
-		return error_set(error, ERROR_REFUSED, "plugin %s refused to delete volume %s: %s",
-				 volume->spec.plugin, volume->name, volume->trouble.error);
+		return volume_refusal(volume, "to delete volume", error);
 	if (volume->state == VOLUME_DELETING)
 		return volume_desk_wait(desk, operation, removal->key);
 	return volume_check_not_a_source(desk->catalog, volume, error) &&

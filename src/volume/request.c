@@ -15,6 +15,15 @@ bool volume_check_controller(const struct volume_desk *desk, const struct volume
 			 "plugin %s has no controller, and this needs one", plugin);
 }
 
+bool volume_refusal(const struct volume *volume, const char *what, GError **error)
+{
+	g_autofree char *advice =
+		volume->handle || volume->absent ? NULL : describe_leftover("volume", volume->uid);
+	return error_set(error, ERROR_REFUSED, "plugin %s refused %s %s: %s%s%s",
+			 volume->spec.plugin, what, volume->name, volume->trouble.error,
+			 advice ? "; " : "", advice ?: "");
+}
+
 bool volume_desk_wait(const struct volume_desk *desk, struct operation *operation, const char *key)
 {
 	g_autofree char *step = volume_watcher_describe(desk->watcher, key);

@@ -46,6 +46,9 @@ char *volume_describe_change(const struct volume_desk *desk, const char *key);
 bool volume_check_controller(const struct volume_desk *desk, const struct volume *volume,
 			     GError **error);
 
+/* Sets ERROR_REFUSED from the volume's trouble. `what` completes "plugin P refused ... NAME". */
+bool volume_refusal(const struct volume *volume, const char *what, GError **error);
+
 /* Lets the operations on a volume wait for the watcher, saying what that is doing. */
 bool volume_desk_wait(const struct volume_desk *desk, struct operation *operation, const char *key);
 /* Commits one record, or its removal, for an operation. */

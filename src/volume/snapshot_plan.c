@@ -17,15 +17,10 @@ static bool is_rejection(const struct call_report *report)
 	return report->refused || report->code == RPC_RESOURCE_EXHAUSTED;
 }
 
-/* Had an earlier call cut the snapshot, the plugin would have answered with it. But bad credentials
- * say nothing about what was done with good ones. */
-static bool proves_absence(const struct call_report *report)
+static bool may_have_cut(const struct call_report *report)
 {
-	if (report->outcome == CSI_OUTCOME_NOT_SENT || report->code == RPC_UNAUTHENTICATED ||
-	    report->code == RPC_PERMISSION_DENIED)
-		return false;
-	return is_rejection(report) || report->code == RPC_NOT_FOUND ||
-	       report->code == RPC_FAILED_PRECONDITION;
+	return report->outcome != CSI_OUTCOME_NOT_SENT && !is_rejection(report) &&
+	       report->code != RPC_NOT_FOUND && report->code != RPC_FAILED_PRECONDITION;
 }
 
 static void note_cut(struct snapshot *snapshot, const struct csi_snapshot *cut)
@@ -42,9 +37,9 @@ static void note_cut(struct snapshot *snapshot, const struct csi_snapshot *cut)
 static void note_failed_cut(struct snapshot *snapshot, const struct call_report *report)
 {
 	trouble_note(&snapshot->trouble, report);
-	if (proves_absence(report))
+	if (proves_absence(report, snapshot->custody.uncertain ? TRACE_UNCERTAIN : TRACE_NONE))
 		snapshot->custody.uncertain = false;
-	else if (report->outcome != CSI_OUTCOME_NOT_SENT && !report->refused)
+	else if (may_have_cut(report))
 		snapshot->custody.uncertain = true;
 
 	if (snapshot->state != SNAPSHOT_CREATING || !is_rejection(report))

@@ -41,6 +41,16 @@ static bool wait_for_leader(struct operation *operation, const struct request *r
 	return operation_follow(operation, step ?: "the plugin");
 }
 
+static bool refusal(const struct snapshot *snapshot, const char *what, GError **error)
+{
+	g_autofree char *advice = !snapshot->handle && snapshot->custody.uncertain
+					  ? describe_leftover("snapshot", snapshot->uid)
+					  : NULL;
+	return error_set(error, ERROR_REFUSED, "plugin %s refused %s %s: %s%s%s",
+			 snapshot->source.spec.plugin, what, snapshot->name,
+			 snapshot->trouble.error, advice ? "; " : "", advice ?: "");
+}
+
 static bool write_record(struct operation *operation, const struct request *request,
 			 const struct snapshot *snapshot)
 {
@@ -172,9 +182,7 @@ static bool advance_put(struct operation *operation, void *data, GError **error)
 		return false;
 	text_set(&request->uid, snapshot->uid);
 	if (snapshot->state == SNAPSHOT_FAILED)
-		return error_set(error, ERROR_REFUSED, "plugin %s refused snapshot %s: %s",
-				 snapshot->source.spec.plugin, snapshot->name,
-				 snapshot->trouble.error);
+		return refusal(snapshot, "snapshot", error);
 	return snapshot->state == SNAPSHOT_READY || wait_for_leader(operation, request);
 }
 
@@ -226,9 +234,7 @@ static bool advance_remove(struct operation *operation, void *data, GError **err
 	if (request->how == VOLUME_DEREGISTER)
 		return forget(operation, request, snapshot);
 	if (snapshot->state == SNAPSHOT_DELETING && snapshot->trouble.refused && request->begun)
-		return error_set(
-			error, ERROR_REFUSED, "plugin %s refused to delete snapshot %s: %s",
-			snapshot->source.spec.plugin, snapshot->name, snapshot->trouble.error);
+		return refusal(snapshot, "to delete snapshot", error);
 	if (snapshot->state == SNAPSHOT_DELETING && !snapshot->trouble.refused) {
 		request->begun = true;
 		return wait_for_leader(operation, request);

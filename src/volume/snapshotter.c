@@ -81,9 +81,14 @@ static void call(struct snapshotter *snapshotter, struct work *work,
 		 const struct snapshot *snapshot, enum csi_method method)
 {
 	g_autofree char *name = csi_name_for(snapshot->uid);
+	g_autofree char *leftover = snapshot->state == SNAPSHOT_DELETING && !snapshot->handle
+					    ? describe_leftover("snapshot", snapshot->uid)
+					    : NULL;
 	struct controller_step step = {
 		.plugin = snapshot->source.spec.plugin,
-		.hint = "mend the plugin; `berth snapshot deregister` forgets the snapshot",
+		.hint = leftover
+				?: "mend the plugin; `berth snapshot deregister` forgets the "
+				   "snapshot",
 		.secret = snapshot->secret,
 		.as_leader = !snapshot->source.host,
 		.request = {method, snapshot->source.handle, snapshot->handle, name,

@@ -184,6 +184,10 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 		.as_leader = !volume->host,
 		.request = volume_request(volume, method),
 	};
+	g_autofree char *leftover = volume->state == VOLUME_DELETING && !volume->handle
+					    ? describe_leftover("volume", volume->uid)
+					    : NULL;
+	step.hint = leftover ?: step.hint;
 	step.request.name = name;
 	step.request.node_id = attachment ? attachment->csi_node_id : NULL;
 	if (nearby->len > 0)

@@ -68,6 +68,26 @@ def test_refused_create_leaves_no_volume_and_frees_the_name(node, driver):
     node.create("db", size="4Gi")
 
 
+@pytest.mark.parametrize("first", ["DEADLINE_EXCEEDED", "INTERNAL"])
+def test_create_that_landed_is_not_forgotten_when_its_repeat_finds_the_name_taken(node, driver,
+                                                                                  first):
+    driver.fail(CREATE, first, after=True)
+    taken = driver.fail(CREATE, "ALREADY_EXISTS", times=ALWAYS)
+    message = node.fails("volume", "create", "db", "--plugin", "strict")
+    [made] = driver.backend.volumes.values()
+    assert made.name in message and "deregister" in message
+    assert made.name in node.fails("volume", "delete", "db")
+    taken.release()
+    node.retry_until(lambda: not node.volume("db"))
+    assert driver.backend.volumes == {}
+
+
+def test_name_that_was_taken_before_any_call_of_ours_leaves_no_volume(node, driver):
+    driver.fail(CREATE, "ALREADY_EXISTS", times=ALWAYS)
+    node.fails("volume", "create", "db", "--plugin", "strict")
+    assert node.volume("db") is None
+
+
 def test_timeout_names_the_last_error_and_gives_everything_back(node, driver):
     node.create("db")
     driver.fail(STAGE, "INTERNAL", "the NAS is booting", times=ALWAYS)

@@ -71,6 +71,19 @@ def test_refused_snapshot_leaves_nothing(node, driver, db, code):
     assert node.json("snapshot", "list") == [] and driver.count(CUT) == 1
 
 
+@pytest.mark.parametrize("code", ["ALREADY_EXISTS", "RESOURCE_EXHAUSTED"])
+def test_cut_that_landed_is_not_forgotten_when_its_repeat_is_refused(node, driver, db, code):
+    driver.fail(CUT, "DEADLINE_EXCEEDED", after=True)
+    refusal = driver.fail(CUT, code, times=ALWAYS)
+    message = node.fails(*SNAPSHOT)
+    [snapshot] = driver.backend.snapshots.values()
+    assert node.json("snapshot", "list")
+    assert snapshot.name in message and "deregister" in message
+    refusal.release()
+    node.retry_until(lambda: not node.json("snapshot", "list"))
+    assert driver.backend.snapshots == {}
+
+
 def test_snapshot_whose_processing_is_refused_is_deleted(node, driver, db):
     driver.backend.snapshot_polls = 1000
     creating = node.cli_in_background(*SNAPSHOT)

@@ -132,8 +132,8 @@ static bool would_be_a_lie(const struct world *world, const struct task *task)
 	if (task->method == CSI_DELETE_VOLUME)
 		return task->code == RPC_NOT_FOUND;
 	if (task->method != CSI_CREATE_VOLUME || task->code == RPC_UNAUTHENTICATED ||
-	    task->code == RPC_PERMISSION_DENIED ||
-	    !(rpc_code_is_refusal(task->code) || task->code == RPC_RESOURCE_EXHAUSTED))
+	    task->code == RPC_PERMISSION_DENIED || task->code == RPC_ALREADY_EXISTS ||
+	    !rpc_code_is_refusal(task->code))
 		return false;
 	ARRAY_FOR_EACH(struct task, other, world->tasks)
 		if (other->is_call && other->land && other->volume == task->volume)

@@ -21,13 +21,12 @@ static bool one_in(struct world *world, int count)
 
 static void fail_call(struct world *world, struct csi_result *result, GError **error)
 {
-	/* The first three say nothing about what exists. An idempotent plugin gives the others only
-	 * for a snapshot that it does not have. */
+	/* An idempotent plugin gives the last only for a snapshot that it does not have. */
 	static const enum rpc_code codes[] = {RPC_DEADLINE_EXCEEDED,  RPC_INTERNAL,
-					      RPC_UNAUTHENTICATED,    RPC_INVALID_ARGUMENT,
-					      RPC_RESOURCE_EXHAUSTED, RPC_FAILED_PRECONDITION};
-	result->code =
-		codes[g_rand_int_range(world->random, 0, world->cut ? 3 : G_N_ELEMENTS(codes))];
+					      RPC_UNAUTHENTICATED,    RPC_ALREADY_EXISTS,
+					      RPC_RESOURCE_EXHAUSTED, RPC_FAILED_PRECONDITION,
+					      RPC_INVALID_ARGUMENT};
+	result->code = codes[g_rand_int_range(world->random, 0, G_N_ELEMENTS(codes) - world->cut)];
 	result->outcome = csi_code_outcome(result->code);
 	result->error = *error =
 		error_new(rpc_code_is_refusal(result->code) ? ERROR_REFUSED : ERROR_FAILED, "no");
