@@ -1159,7 +1159,6 @@ components:
         fromVolume: {type: string}
         reclaimPolicy: {type: string, enum: [delete, retain]}
         persistentVolume: {type: object, description: Kept by berth apply for binding.}
-        origin: {type: string}
     Volume:
       type: object
       required: [name, namespace, uid, plugin, handle, capacityBytes, state, registered, createdAt, claims,
@@ -1195,7 +1194,14 @@ components:
         secrets: {allOf: [{$ref: '#/components/schemas/Map'}], description: Names only.}
         topology: {type: array, items: {$ref: '#/components/schemas/Map'}}
         reclaimPolicy: {type: string, enum: [delete, retain]}
-        origin: {type: string}
+        createdBy:
+          description: The container engine that asked for it, if one did.
+          type: object
+          required: [engine, node, user]
+          properties:
+            engine: {type: string, enum: [docker, podman]}
+            node: {type: string}
+            user: {type: integer, format: int64}
         class: {type: string}
         fromSnapshot: {type: string}
         fromVolume: {type: string}
@@ -1399,7 +1405,7 @@ components:
       description: 'What keeps a workload alive. The default is manual: only a release ends it.'
       type: object
       properties:
-        type: {type: string, enum: [manual, process, run, ttl, engine, bind]}
+        type: {type: string, enum: [manual, process, run, ttl, engine, bind], description: A request cannot give engine.}
         pid: {type: integer, format: int64}
         ttl: {$ref: '#/components/schemas/Duration'}
     VolumeWant:

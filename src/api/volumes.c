@@ -50,11 +50,12 @@ static json_t *attachments_json(const struct volume *volume)
 static void add_settings(json_t *json, const struct volume *volume)
 {
 	const struct volume_spec *spec = &volume->spec;
+	const struct creator *creator = volume->created_by;
 	json_object_update_new(json, schema_encode(&ownership_schema, &spec->ownership));
 	json_t *topology = api_render_topology(volume->topology);
 	json_object_update_new(
 		json,
-		json_pack("{s:s,s:b,s:s*,s:i,s:o,s:o,s:o,s:o,s:o,s:s,s:s*}", "accessMode",
+		json_pack("{s:s,s:b,s:s*,s:i,s:o,s:o,s:o,s:o,s:o,s:s,s:o*}", "accessMode",
 			  csi_access_mode_names[spec->access_mode], "block", spec->block, "fsType",
 			  spec->fs_type, "mountOptionCount", (int)strv_length(spec->mount_options),
 			  "parameters", json_from_strmap(spec->parameters), "mutableParameters",
@@ -65,7 +66,7 @@ static void add_settings(json_t *json, const struct volume *volume)
 					  (volume->registered && !spec->reclaim_policy)
 				  ? "retain"
 				  : "delete",
-			  "origin", spec->origin));
+			  "createdBy", creator ? schema_encode(&creator_schema, creator) : NULL));
 }
 
 static json_t *expansion_json(const struct volume *volume)
@@ -131,7 +132,7 @@ static void put_volume(struct http_request *request, void *desk)
 
 	api_await(request,
 		  volume_put(desk, http_param(request, "namespace"), http_param(request, "name"),
-			     spec, deadline_ms),
+			     spec, NULL, deadline_ms),
 		  key, api_render_volume, desk);
 	schema_free(&volume_spec_schema, spec);
 }

@@ -82,6 +82,14 @@ static void get_workload(struct http_request *request, void *data)
 	http_reply_json(request, 200, render_workload(key, NULL, data));
 }
 
+/* Whatever has this holder is released when no container has its volume. */
+static bool check_holder(const struct workload_spec *spec, GError **error)
+{
+	return spec->holder.type != HOLDER_ENGINE ||
+	       error_set(error, ERROR_INVALID,
+			 "only a container engine's mount makes a holder of type engine");
+}
+
 static void put_workload(struct http_request *request, void *data)
 {
 	const struct workload_routes *routes = data;
@@ -95,7 +103,7 @@ static void put_workload(struct http_request *request, void *data)
 	if (key && api_read_deadline(request, &acquire.deadline_ms, &error) &&
 	    api_read_flag(request, "wait", &acquire.wait, &error) &&
 	    (acquire.spec = spec = api_read_body(request, &workload_spec_schema, &error)) &&
-	    workload_spec_check(spec, &error))
+	    check_holder(spec, &error) && workload_spec_check(spec, &error))
 		operation = workload_acquire(routes->workloads, &acquire, &error);
 	schema_free(&workload_spec_schema, spec);
 	if (!operation)

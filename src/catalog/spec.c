@@ -48,7 +48,6 @@ const struct schema volume_spec_schema = SCHEMA({
 	FIELD_STRING("fromVolume", from_volume),
 	FIELD_ENUM("reclaimPolicy", reclaim_policy, reclaim_policy_names),
 	FIELD_JSON("persistentVolume", persistent_volume),
-	FIELD_STRING("origin", origin),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

@@ -51,7 +51,6 @@ struct volume_spec {
 	char *from_volume;
 	enum reclaim_policy reclaim_policy;
 	json_t *persistent_volume; /* what a PersistentVolume offers to claims */
-	char *origin;              /* who made it, if not a person: "engine" */
 };
 
 extern const struct schema volume_spec_schema;

@@ -86,6 +86,15 @@ const struct schema modification_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+#define SCHEMA_TYPE struct creator
+const struct schema creator_schema = SCHEMA({
+	FIELD_STRING("engine", engine, .required = true),
+	FIELD_STRING("node", node, .required = true),
+	FIELD_INT("user", user, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
 #define SCHEMA_TYPE struct volume
 const struct schema volume_schema = SCHEMA({
 	FIELD_STRING("namespace", namespace, .required = true),
@@ -98,6 +107,7 @@ const struct schema volume_schema = SCHEMA({
 	FIELD_BOOL("adopted", adopted),
 	FIELD_BOOL("ephemeral", ephemeral),
 	FIELD_STRING("host", host),
+	FIELD_POINTER("createdBy", created_by, &creator_schema),
 	FIELD_MAP("creatorTopology", creator_topology),
 	FIELD_ENUM("state", state, volume_state_names, .required = true),
 	FIELD_STRUCT("custody", custody, &custody_schema),

@@ -98,6 +98,14 @@ struct modification {
 	struct trouble trouble;
 };
 
+/* The container engine that asked for a volume. Only it may destroy the volume through the engines'
+ * protocol. */
+struct creator {
+	char *engine; /* "docker" or "podman" */
+	char *node;
+	int64_t user;
+};
+
 struct volume {
 	char *namespace;
 	char *name;
@@ -109,6 +117,7 @@ struct volume {
 	bool adopted;        /* found mounted; its context and options are not known */
 	bool ephemeral; /* inline in a workload: only ever published, and gone with its claim */
 	char *host;     /* the only node that has it, if its plugin's storage is local */
+	struct creator *created_by;   /* NULL unless an engine did */
 	GHashTable *creator_topology; /* where to put it, if the spec does not say */
 
 	enum volume_state state;
@@ -136,6 +145,7 @@ extern const struct schema claim_schema;
 extern const struct schema attachment_schema;
 extern const struct schema doubt_schema;
 extern const struct schema modification_schema;
+extern const struct schema creator_schema;
 extern const struct schema volume_schema;
 
 /* A record in the state that comes first: creating, or validating if the spec has a handle. */

@@ -69,10 +69,7 @@ static const struct workload_record *held_workload(const struct shares *shares, 
 	const struct workload_record *record = workloads_get(shares->workloads, key);
 	bool held = record && record->holder.type == HOLDER_ENGINE && !record->releasing &&
 		    schema_list_length(record->volumes) == 1;
-	return held && (g_str_has_prefix(record->name, "docker") ||
-			g_str_has_prefix(record->name, "podman"))
-		       ? record
-		       : NULL;
+	return held ? record : NULL;
 }
 
 static void forget_sightings(struct entry *entry)

@@ -8,15 +8,19 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
-#include "base/text.h"
 #include "catalog/class.h"
 #include "engine/options.h"
-
-#define ENGINE_ORIGIN "engine"
 
 static struct catalog *catalog_of(const struct call *call)
 {
 	return call->setup->desk->catalog;
+}
+
+/* It borrows its strings. */
+static struct creator caller_of(const struct call *call)
+{
+	return (struct creator){engine_is_podman(call->request) ? "podman" : "docker",
+				catalog_of(call)->host->node, http_peer(call->request)->uid};
 }
 
 static bool succeed_at_once(struct operation *operation, void *state, GError **error)
@@ -56,21 +60,24 @@ static void create_volume(struct call *call)
 		return engine_call_fail(call, error);
 	}
 
-	json_object_set_new(body, "origin", json_string(ENGINE_ORIGIN));
+	struct creator caller = caller_of(call);
 	struct volume_spec *spec = volume_spec_read(body, DEFAULT_NAMESPACE, &error);
 	if (!spec)
 		return engine_call_fail(call, error);
 	engine_call_await(call,
 			  volume_put(call->setup->desk, DEFAULT_NAMESPACE, call->volume, spec,
-				     clock_now_ms() + CALL_SLOW_TIMEOUT_MS),
+				     &caller, clock_now_ms() + CALL_SLOW_TIMEOUT_MS),
 			  NULL);
 	schema_free(&volume_spec_schema, spec);
 }
 
+/* An engine sees every volume, but only its own containers: pruning removes what others need. */
 static void remove_volume(struct call *call)
 {
+	struct creator caller = caller_of(call);
 	const struct volume *volume = catalog_volume(catalog_of(call), call->volume_key);
-	if (!volume || volume->registered || !text_equal(volume->spec.origin, ENGINE_ORIGIN) ||
+	if (!volume || volume->registered || !volume->created_by ||
+	    !schema_equal(&creator_schema, volume->created_by, &caller) ||
 	    volume->spec.reclaim_policy == RECLAIM_RETAIN)
 		return engine_call_succeed(call, NULL);
 	engine_call_await(call,

@@ -122,6 +122,7 @@ static bool draft(struct put *put, GError **error)
 	g_autoptr(volume_record) last = put->fresh;
 	put->fresh = volume_new(last->namespace, last->name, last->uid, &put->spec);
 	put->fresh->created_ms = last->created_ms;
+	put->fresh->created_by = g_steal_pointer(&last->created_by);
 	return volume_take_origin(put->desk->catalog, put->fresh, error);
 }
 
@@ -213,7 +214,8 @@ static void on_snapshot(const char *key, const void *change, void *data)
 }
 
 struct operation *volume_put(const struct volume_desk *desk, const char *namespace,
-			     const char *name, const struct volume_spec *spec, int64_t deadline_ms)
+			     const char *name, const struct volume_spec *spec,
+			     const struct creator *creator, int64_t deadline_ms)
 {
 	static const struct operation_type type = {advance, undo, put_free};
 	g_autofree char *uid = g_uuid_string_random();
@@ -223,6 +225,7 @@ struct operation *volume_put(const struct volume_desk *desk, const char *namespa
 	schema_assign(&volume_spec_schema, &put->spec, spec);
 	put->fresh = volume_new(namespace, name, uid, spec);
 	put->fresh->created_ms = clock_wall_ms();
+	put->fresh->created_by = creator ? schema_copy(&creator_schema, creator) : NULL;
 	if (spec->from_snapshot)
 		put->snapshots = table_subscribe(desk->catalog->snapshots, on_snapshot, put);
 	put->plugins = registry_subscribe_instances(desk->registry, on_plugin, put);

@@ -18,9 +18,11 @@ struct volume_desk {
 
 /* Creates the volume or, if the spec has a handle, registers it. The spec has passed
  * volume_spec_check, and is copied. A creation that is refused leaves nothing; one that times out
- * goes on. A registration that does not succeed leaves nothing. */
+ * goes on. A registration that does not succeed leaves nothing. `creator` may be NULL, and is
+ * copied. */
 struct operation *volume_put(const struct volume_desk *desk, const char *namespace,
-			     const char *name, const struct volume_spec *spec, int64_t deadline_ms);
+			     const char *name, const struct volume_spec *spec,
+			     const struct creator *creator, int64_t deadline_ms);
 
 enum volume_removal {
 	VOLUME_DELETE,        /* destroys the data, unless it was registered or is to be retained */

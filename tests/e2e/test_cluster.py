@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from support.api import Api
 from support.etcd import show, wait_leader, wait_state, wait_volume
 from support.wait import wait_until
 
@@ -30,6 +31,17 @@ def test_a_volume_moves_to_the_host_that_waits_for_it(cluster):
     assert [(node["name"], node["state"], node["claims"], node["leads"])
             for node in second.json("node", "list")] == [
         ("n1", "up", 0, ["strict"]), ("n2", "up", 0, []), ("n3", "up", 1, [])]
+
+
+def test_an_engine_cannot_destroy_what_one_on_another_host_created(cluster):
+    sockets = [cluster.lab.path / f"engine-{number}.sock" for number in range(2)]
+    first, second = (cluster.host("--volume-plugin-socket", socket) for socket in sockets)
+    Api(sockets[0]).post("/VolumeDriver.Create", {"Name": "db", "Opts": {"plugin": "strict"}})
+    wait_volume("db", second)
+    Api(sockets[1]).post("/VolumeDriver.Remove", {"Name": "db"})
+    assert second.volume("db")
+    Api(sockets[0]).post("/VolumeDriver.Remove", {"Name": "db"})
+    assert not first.volume("db")
 
 
 def test_200_contended_acquires_all_get_their_turn_alone(cluster):

@@ -66,6 +66,35 @@ def test_remove_destroys_only_what_an_engine_created(node, driver):
     assert driver.count("DeleteVolume") == 0 and node.volume("precious")
 
 
+def test_remove_spares_what_another_engine_created(node, driver):
+    docker("Create", Name="db", Opts={"plugin": "strict"})
+    podman("Remove", Name="db")
+    assert node.volume("db")["createdBy"] == {"engine": "docker", "node": node.name, "user": 0}
+    docker("Remove", Name="db")
+    assert not node.volume("db")
+
+
+def test_a_client_cannot_pass_for_an_engine(node, driver):
+    for claim in ({"origin": "engine"}, {"createdBy": {"engine": "docker", "node": node.name}}):
+        assert node.api.request("PUT", "volumes/db", {"plugin": "strict", **claim}).status == 400
+    node.create("db")
+    reply = node.api.request("PUT", "workloads/docker-db", {
+        "holder": {"type": "engine"}, "volumes": [{"name": "db"}]})
+    assert reply.status == 400 and not node.workload("docker-db")
+
+
+def test_a_users_workload_with_an_engines_name_stays_the_users(node, driver):
+    node.create("db")
+    node.acquire("docker-db", "db")
+    assert "docker-db" in docker.fails("Mount", Name="db", ID="a")
+    docker.unmount("db", "a")
+    docker.activate()
+    node.restart()
+    node.wait_ready("docker-db")
+    assert not docker("Path", Name="db")["Mountpoint"]
+    assert driver.count("NodeUnpublishVolume") == 0
+
+
 def test_dockers_mounts_are_counted_across_a_crash(node, driver):
     node.create("db")
     [path] = {docker.mount("db", mount_id) for mount_id in ("a", "b", "a")}
