@@ -45,8 +45,9 @@ struct volume_view {
 	const struct custody *leader;      /* NULL unless this node leads */
 	const struct csi_info *controller; /* NULL unless it is ready */
 	bool controller_ready;
-	bool controller_attaches; /* only meaningful if it is ready */
-	bool handle_taken;        /* another volume has the handle in the memory's report */
+	bool controller_attaches;  /* only meaningful if it is ready */
+	bool can_attach_read_only; /* likewise; false if no other node can have the volume */
+	bool handle_taken;         /* another volume has the handle in the memory's report */
 	bool (*is_fenced)(const char *node, void *data);
 	bool (*term_is_over)(const struct custody *custody, void *data);
 	void *data;

@@ -44,6 +44,26 @@ def test_an_engine_cannot_destroy_what_one_on_another_host_created(cluster):
     assert not first.volume("db")
 
 
+def test_only_the_writers_node_is_attached_for_writing(cluster):
+    first = wait_leader(cluster.host())
+    second = cluster.host(halves=["node"])
+    first.create("db", accessMode="multi-node-single-writer")
+    wait_volume("db", second)
+    first.acquire("writer", "db")
+    first.acquire("beside", "db:ro")
+    second.acquire("reader", "db:ro")
+    assert [call.request.readonly for call in first.driver.calls(ATTACH)] == [False, True]
+
+    first.release("writer")
+    second.acquire("successor", "db", wait=False)
+    for node, reader, why in [(first, "beside", "n1 has attached for writing"),
+                              (second, "reader", "n2 has attached read-only")]:
+        wait_until(lambda: why in second.workload("successor").get("waitingFor", ""))
+        node.release(reader)
+    second.wait_ready("successor")
+    assert [call.request.readonly for call in first.driver.calls(ATTACH)] == [False, True, False]
+
+
 def test_200_contended_acquires_all_get_their_turn_alone(cluster):
     hosts = [cluster.host() for _ in range(3)]
     hosts[0].create("db")

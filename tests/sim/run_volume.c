@@ -72,6 +72,7 @@ static bool try_write(struct world *world, struct sim_host *host, int volume)
 		.leader = host_custody(host, &custody),
 		.controller_ready = host->plugin_up,
 		.controller_attaches = host->plugin_up && world->attaches,
+		.can_attach_read_only = world->host_count > 1,
 		.is_fenced = is_fenced,
 		.term_is_over = is_over,
 		.data = &look,
