@@ -30,6 +30,8 @@ static const struct table_spec snapshot_classes_spec = {"snapshot-classes", &cla
 							.version = 1};
 static const struct table_spec secrets_spec = {"secrets", &secret_schema, .version = 1,
 					       .privacy = STORE_SECRET};
+static const struct table_spec secret_holds_spec = {"secret-holds", &secret_hold_schema,
+						    .version = 1};
 
 static void on_volume(const char *key, const void *change, void *data)
 {
@@ -53,6 +55,7 @@ struct catalog *catalog_new(struct host *host, struct tables *tables, struct clu
 	    !(draft.snapshots = table_new(tables, &snapshots_spec, error)) ||
 	    !(draft.storage_classes = table_new(tables, &storage_classes_spec, error)) ||
 	    !(draft.snapshot_classes = table_new(tables, &snapshot_classes_spec, error)) ||
+	    !(draft.secret_holds = table_new(tables, &secret_holds_spec, error)) ||
 	    !(draft.secrets = table_new(tables, &secrets_spec, error)))
 		return NULL;
 

@@ -22,7 +22,8 @@ struct catalog {
 
 	/* The rest is the catalog's own. */
 	struct table *handles; /* from a plugin's handle to its volume, so that it has only one */
-	GHashTable *changing;  /* from a volume's key to how many of our changes are under way */
+	struct table *secret_holds; /* see secret_hold */
+	GHashTable *changing; /* from a volume's key to how many of our changes are under way */
 	GQueue operations;
 	struct broadcast *subscribers;
 	GPtrArray *subscriptions;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/each.h"
 #include "base/error.h"
 #include "base/strmap.h"
@@ -11,6 +12,18 @@
 #define SCHEMA_TYPE struct secret
 const struct schema secret_schema = SCHEMA({
 	FIELD_MAP("data", data),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+/* Under its secret's key. Only its revision matters. */
+struct secret_hold {
+	int64_t held_ms;
+};
+
+#define SCHEMA_TYPE struct secret_hold
+const struct schema secret_hold_schema = SCHEMA({
+	FIELD_INT("heldMs", held_ms),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -45,6 +58,14 @@ bool secret_values(const struct catalog *catalog, const char *key, GHashTable **
 			 "there is no secret %s; make it with `berth secret create`", key);
 }
 
+/* Rewriting the secret itself would make its users conflict with each other, count its size against
+ * the transaction, and look like a rotation. */
+void secret_hold(const struct catalog *catalog, const char *key, struct txn *txn)
+{
+	txn_guard(txn, catalog->secrets, key);
+	txn_put(txn, catalog->secret_holds, key, &(struct secret_hold){clock_wall_ms()});
+}
+
 bool secrets_require(const struct catalog *catalog, GHashTable *keys, struct txn *txn,
 		     GError **error)
 {
@@ -52,7 +73,7 @@ bool secrets_require(const struct catalog *catalog, GHashTable *keys, struct txn
 	HASH_FOR_EACH(char, key, keys) {
 		if (!secret_values(catalog, key, &values, error))
 			return false;
-		txn_guard(txn, catalog->secrets, key);
+		secret_hold(catalog, key, txn);
 	}
 	return true;
 }
@@ -78,6 +99,8 @@ static bool write_secret(struct operation *operation, struct secret_request *req
 {
 	struct catalog_change *change = catalog_change_new(request->catalog);
 	txn_update(change->txn, request->catalog->secrets, request->key, request->secret);
+	if (!request->secret)
+		txn_update(change->txn, request->catalog->secret_holds, request->key, NULL);
 	request->sent = true;
 	return operation_commit(operation, change);
 }

@@ -11,6 +11,7 @@ struct secret {
 };
 
 extern const struct schema secret_schema;
+extern const struct schema secret_hold_schema;
 
 bool secret_check(const struct secret *secret, GError **error);
 
@@ -18,8 +19,10 @@ bool secret_check(const struct secret *secret, GError **error);
 bool secret_values(const struct catalog *catalog, const char *key, GHashTable **values,
 		   GError **error);
 
-/* Fails unless every secret that the map's values name exists; and makes the transaction depend on
- * their staying. */
+/* For a transaction that gives the secret a user: of it and a deletion that has not seen that user,
+ * only one commits. */
+void secret_hold(const struct catalog *catalog, const char *key, struct txn *txn);
+/* Fails unless every secret that the map's values name exists, and holds each. */
 bool secrets_require(const struct catalog *catalog, GHashTable *keys, struct txn *txn,
 		     GError **error);
 

@@ -136,7 +136,7 @@ static bool add(struct operation *operation, const struct request *request, GErr
 	if (catalog_change_as_leader(change, volume, &custody))
 		schema_assign(&custody_schema, &snapshot->custody, &custody);
 	if (snapshot->secret)
-		txn_guard(change->txn, catalog->secrets, snapshot->secret);
+		secret_hold(catalog, snapshot->secret, change->txn);
 	/* Rewritten as it is, so that a deletion which has not seen this snapshot loses. */
 	catalog_change_volume(change, volume_key, volume);
 	txn_update(change->txn, catalog->snapshots, request->key, snapshot);

@@ -2,7 +2,9 @@
  * for the end-to-end tests and the simulator. */
 #include "support/run.h"
 
+#include "base/strmap.h"
 #include "catalog/claim_plan.h"
+#include "catalog/secret.h"
 #include "store/sqlite.h"
 #include "volume/plan.h"
 #include "volume/watcher.h"
@@ -143,6 +145,45 @@ static void work_is_dropped_when_the_lead_goes_and_resumed_when_it_comes(void **
 			  ATTACHMENT_DETACHING);
 }
 
+static void on_operation_done(const struct operation_result *result, const GError *error,
+			      void *done)
+{
+	*(bool *)done = true;
+}
+
+static void await(struct fixture *f, struct operation *operation)
+{
+	bool done = false;
+	operation_on_done(operation, on_operation_done, &done);
+	run_until(f->loop, done);
+}
+
+static char *no_other_user(const char *key, void *data)
+{
+	return NULL;
+}
+
+static void a_secret_is_not_deleted_under_its_first_user(void **state)
+{
+	struct fixture *f = *state;
+	const char *key = "default/login";
+	await(f, secret_put(f->catalog, key, &(struct secret){0}, WAIT_FOREVER));
+	g_autoptr(volume_record) volume = volume_with_readers("");
+	strmap_set(&volume->spec.secrets, "default", key);
+
+	/* The deletion looks while the volume's commit is under way. */
+	struct operation *deletion =
+		secret_delete(f->catalog, key, no_other_user, NULL, WAIT_FOREVER);
+	bool stored = false;
+	struct catalog_change *change = catalog_change_new(f->catalog);
+	assert_true(secrets_require(f->catalog, volume->spec.secrets, change->txn, NULL));
+	catalog_change_volume(change, "default/db", volume);
+	catalog_change_commit(change, on_stored, &stored);
+	await(f, deletion);
+	run_until(f->loop, stored);
+	assert_non_null(table_get(f->catalog->secrets, key));
+}
+
 static void note_delete(struct volume_memory *memory, enum rpc_code code)
 {
 	g_autoptr(GError) error =
@@ -215,6 +256,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(
 			work_is_dropped_when_the_lead_goes_and_resumed_when_it_comes, set_up,
 			tear_down),
+		cmocka_unit_test_setup_teardown(a_secret_is_not_deleted_under_its_first_user,
+						set_up, tear_down),
 		cmocka_unit_test(a_refused_delete_revives_a_volume_only_if_none_can_have_landed),
 		cmocka_unit_test(a_successor_waits_out_an_attach_that_was_turned_round),
 	};
