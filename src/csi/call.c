@@ -16,6 +16,7 @@ const struct schema csi_volume_schema = SCHEMA({
 	FIELD_MAP("context", context),
 	FIELD_MAPS("topology", topology),
 	FIELD_STRV("publishedNodeIds", published_node_ids),
+	FIELD_STRING("sourceId", source_id),
 	FIELD_STRUCT("condition", condition, &csi_condition_schema),
 	FIELD_END,
 });

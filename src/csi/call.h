@@ -68,6 +68,8 @@ struct csi_volume {
 	int64_t capacity_bytes; /* 0 means unknown */
 	GHashTable *context;
 	GPtrArray *topology;
+	char *source_id; /* of the snapshot or volume that it was filled from; NULL if none is named
+			  */
 	char **published_node_ids;
 	struct csi_condition condition;
 };

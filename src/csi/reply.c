@@ -87,6 +87,14 @@ static void read_status(const Csi__VolumeStatus *from, struct csi_volume *to)
 	read_condition(from->volume_condition, &to->condition);
 }
 
+/* It is only compared, so one that is no ID is as good as none. */
+static void read_source(const Csi__ContentSource *from, struct csi_volume *to)
+{
+	const Csi__SourceId *source = from->snapshot ?: from->volume;
+	if (source)
+		read_optional_id("the source ID", source->id, &to->source_id, NULL);
+}
+
 static bool read_volume(const Csi__VolumeEntry *entry, struct csi_volume *to, GError **error)
 {
 	const Csi__Volume *from = entry->volume;
@@ -94,6 +102,8 @@ static bool read_volume(const Csi__VolumeEntry *entry, struct csi_volume *to, GE
 		return error_set(error, ERROR_INVALID, "the volume is missing");
 
 	to->capacity_bytes = read_amount(from->capacity_bytes);
+	if (from->content_source)
+		read_source(from->content_source, to);
 	if (entry->status)
 		read_status(entry->status, to);
 	return read_id("the volume ID", from->volume_id.data, from->volume_id.len, &to->id,

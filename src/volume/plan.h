@@ -71,6 +71,10 @@ bool volume_plan_call(const struct volume *volume, const struct attachment *atta
 /* Likewise for ControllerExpandVolume or ControllerModifyVolume. */
 bool change_plan_call(const struct volume *volume, enum csi_method method);
 
+/* How the volume that a plugin has made seems to fall short of the request, as messages; or NULL.
+ * It is no reason to fail: some drivers leave these fields out. The caller frees the list. */
+char **provision_shortfalls(const struct volume *volume, const struct csi_volume *made);
+
 /* `node` is that of an attach or a detach, else NULL. */
 void volume_memory_note_call(struct volume_memory *memory, const char *node,
 			     const struct csi_result *result);

@@ -9,6 +9,7 @@
 #include "base/each.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "base/units.h"
 
 static void become_ready(struct volume *volume, const struct volume_view *view)
 {
@@ -39,6 +40,27 @@ static void take_description(struct volume *volume, const struct csi_volume *mad
 		schema_list_add(&volume->topology, strmap_copy(segments));
 	g_clear_pointer(&volume->creator_topology, strmap_free);
 	schema_clear(&trouble_schema, &volume->trouble);
+}
+
+char **provision_shortfalls(const struct volume *volume, const struct csi_volume *made)
+{
+	const struct volume_spec *spec = &volume->spec;
+	char **shortfalls = NULL;
+	if (volume->source_handle && !text_equal(made->source_id, volume->source_handle)) {
+		g_autofree char *text = g_strdup_printf("the plugin does not confirm that it was "
+							"filled from %s %s; check its contents",
+							spec->from_snapshot ? "snapshot" : "volume",
+							spec->from_snapshot ?: spec->from_volume);
+		strv_append(&shortfalls, text);
+	}
+	if (made->capacity_bytes != 0 && made->capacity_bytes < spec->size_bytes) {
+		g_autofree char *given = size_format(made->capacity_bytes);
+		g_autofree char *asked = size_format(spec->size_bytes);
+		g_autofree char *text = g_strdup_printf(
+			"the plugin gave it %s, and %s was asked for", given, asked);
+		strv_append(&shortfalls, text);
+	}
+	return shortfalls;
 }
 
 static bool was_never_made(const struct volume *volume, const struct volume_memory *memory)

@@ -157,6 +157,18 @@ static bool try_write(struct pass *pass, const struct volume_memory *memory)
 	return write != VOLUME_WRITE_NOTHING;
 }
 
+static void warn_of_shortfalls(const struct catalog *catalog, const char *key,
+			       const struct csi_volume *made)
+{
+	const struct volume *volume = catalog_volume(catalog, key);
+	if (!volume || volume->state != VOLUME_CREATING)
+		return;
+
+	g_auto(GStrv) shortfalls = provision_shortfalls(volume, made);
+	STRV_FOR_EACH(shortfall, shortfalls)
+		journal_warn(catalog->host->journal, "volume", key, "suspect", "%s", shortfall);
+}
+
 static void on_called(const char *key, const char *node, const struct csi_result *result,
 		      void *data)
 {
@@ -164,6 +176,8 @@ static void on_called(const char *key, const char *node, const struct csi_result
 	struct kept_memory *kept = g_hash_table_lookup(watcher->memories, key);
 	if (kept)
 		volume_memory_note_call(&kept->memory, node, result);
+	if (result->method == CSI_CREATE_VOLUME && !result->error)
+		warn_of_shortfalls(watcher->catalog, key, &result->reply.volume);
 }
 
 static bool try_call(struct pass *pass, const struct attachment *attachment)
