@@ -207,6 +207,7 @@ static bool reserve_name(struct move *move, GError **error)
 	if (!move->node) {
 		move->node = g_new0(struct node_record, 1);
 		move->node->host_id = g_strdup(move->enrolment->host_id);
+		move->node->reads_format = CATALOG_FORMAT;
 	}
 	text_set(&move->identity->key_id, move->home->key_id);
 

@@ -26,6 +26,7 @@ static const struct schema node_schema = SCHEMA({
 	FIELD_INT("fenceCount", fence_count),
 	FIELD_STRING("fenceReason", fence_reason),
 	FIELD_STRING("movedUpTo", moved_up_to),
+	FIELD_INT("readsFormat", reads_format),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

@@ -4,6 +4,10 @@
 
 #include "store/table.h"
 
+/* The highest format of the catalog that this release reads. It rises with anything that an earlier
+ * release cannot read: see docs/store.md. */
+#define CATALOG_FORMAT 1
+
 /* The key of the two tables that hold one record. */
 #define SOLE_KEY "self"
 
@@ -31,6 +35,7 @@ struct node_record {
 	/* The last key of the host's own catalog that has been moved here; NULL once it has joined.
 	 */
 	char *moved_up_to;
+	int64_t reads_format; /* the CATALOG_FORMAT of its latest daemon */
 };
 
 /* By node name, on the daemon's lease: a node is up while it has one. */

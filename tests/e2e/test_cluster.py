@@ -1,5 +1,6 @@
 """Several hosts on one etcd of three members, while nothing is broken."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from support.api import Api
@@ -62,6 +63,12 @@ def test_only_the_writers_node_is_attached_for_writing(cluster):
         node.release(reader)
     second.wait_ready("successor")
     assert [call.request.readonly for call in first.driver.calls(ATTACH)] == [False, True, False]
+
+
+def test_each_node_says_which_catalog_format_it_reads(cluster):
+    cluster.host().stop()
+    [node] = [value for key, value in cluster.etcd.contents().items() if key.endswith("/nodes/n1")]
+    assert json.loads(node)["record"]["readsFormat"] == 1
 
 
 def test_200_contended_acquires_all_get_their_turn_alone(cluster):
