@@ -1158,7 +1158,7 @@ components:
         fromSnapshot: {type: string}
         fromVolume: {type: string}
         reclaimPolicy: {type: string, enum: [delete, retain]}
-        persistentVolume: {type: object, description: Kept by berth apply for binding.}
+        persistentVolume: {type: object, description: Kept by berth apply for binding. Its member bound stays true once it is.}
     Volume:
       type: object
       required: [name, namespace, uid, plugin, handle, capacityBytes, state, registered, createdAt, claims,

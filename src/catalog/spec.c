@@ -172,6 +172,18 @@ void volume_spec_inherit(struct volume_spec *spec, const struct volume_spec *fro
 	}
 }
 
+bool volume_spec_is_bound(const struct volume_spec *spec)
+{
+	return json_is_true(json_object_get(spec->persistent_volume, "bound"));
+}
+
+void volume_spec_mark_bound(struct volume_spec *spec)
+{
+	json_auto_t *shared = spec->persistent_volume;
+	spec->persistent_volume = json_is_object(shared) ? json_copy(shared) : json_object();
+	json_object_set_new(spec->persistent_volume, "bound", json_true());
+}
+
 const char *volume_spec_secret(const struct volume_spec *spec, enum secret_use use)
 {
 	return strmap_get(spec->secrets, secret_use_names[use])
@@ -317,8 +329,11 @@ bool volume_merge(struct volume *volume, const struct volume_spec *again, GError
 	g_strfreev(spec->mount_options);
 	spec->mount_options = g_strdupv(again->mount_options);
 	if (again->persistent_volume) {
+		bool bound = volume_spec_is_bound(spec);
 		json_decref(spec->persistent_volume);
 		spec->persistent_volume = json_incref(again->persistent_volume);
+		if (bound)
+			volume_spec_mark_bound(spec);
 	}
 	if (!ownership_is_empty(&again->ownership))
 		schema_assign(&ownership_schema, &spec->ownership, &again->ownership);

@@ -66,6 +66,11 @@ bool volume_spec_check_size(const struct volume_spec *spec, GError **error);
 /* Takes from `from` the settings that the spec leaves open. Maps are merged key by key. */
 void volume_spec_inherit(struct volume_spec *spec, const struct volume_spec *from);
 
+/* The member "bound" is the only one of `persistent_volume` that has a meaning to the daemon. Once
+ * set it stays. */
+bool volume_spec_is_bound(const struct volume_spec *spec);
+void volume_spec_mark_bound(struct volume_spec *spec);
+
 /* The key of the secret for a call, or NULL. */
 const char *volume_spec_secret(const struct volume_spec *spec, enum secret_use use);
 

@@ -23,14 +23,9 @@ static void binding_free(void *data)
 	g_free(binding);
 }
 
-static bool is_bound(const struct volume *volume)
-{
-	return json_is_true(json_object_get(volume->spec.persistent_volume, "bound"));
-}
-
 static bool check_bindable(const struct volume *volume, const struct volume *named, GError **error)
 {
-	if (!json_is_object(volume->spec.persistent_volume) || is_bound(volume))
+	if (!json_is_object(volume->spec.persistent_volume) || volume_spec_is_bound(&volume->spec))
 		return error_set(error, ERROR_CONFLICT, "volume %s is not a free PersistentVolume",
 				 volume->name);
 	if (named == volume)
@@ -55,9 +50,7 @@ static bool write_bound(struct operation *operation, const struct binding *bindi
 			const struct volume *volume, const char *new_key)
 {
 	g_autoptr(volume_record) bound = volume_copy(volume);
-	json_auto_t *shared = bound->spec.persistent_volume;
-	bound->spec.persistent_volume = json_copy(shared);
-	json_object_set_new(bound->spec.persistent_volume, "bound", json_true());
+	volume_spec_mark_bound(&bound->spec);
 	if (g_str_equal(new_key, binding->key))
 		return volume_desk_write(binding->desk, operation, new_key, bound);
 
@@ -74,7 +67,7 @@ static bool advance(struct operation *operation, void *data, GError **error)
 	const struct catalog *catalog = binding->desk->catalog;
 	g_autofree char *new_key = name_join(binding->namespace, binding->name);
 	const struct volume *named = catalog_volume(catalog, new_key);
-	if (named && text_equal(named->uid, binding->uid) && is_bound(named))
+	if (named && text_equal(named->uid, binding->uid) && volume_spec_is_bound(&named->spec))
 		return true;
 
 	const struct volume *volume = catalog_find_volume(catalog, binding->key, error);

@@ -150,6 +150,16 @@ def test_a_later_claim_takes_the_free_volume_of_its_class_and_no_second_claim_do
 
 
 @with_driver
+def test_registering_a_bound_volume_again_does_not_free_it(node, driver):
+    driver.backend.add_volume("disk")
+    node.create("pv", plugin=PLUGIN, handle="disk", persistentVolume={"name": "pv"})
+    node.api.post("volumes/pv/bind", {"namespace": "default", "name": "db"})
+    node.create("db", plugin=PLUGIN, handle="disk", persistentVolume={"name": "pv", "class": "a"})
+    [stored] = node.api.get("/v1/persistent-volumes")
+    assert stored["persistentVolume"] == {"name": "pv", "class": "a", "bound": True}
+
+
+@with_driver
 def test_a_volume_in_use_keeps_its_name_until_it_is_released(node, driver):
     driver.backend.add_volume("media-share").context = {"share": "/exports/media"}
     both = example("existing-volume.yaml")
