@@ -41,12 +41,36 @@ static bool note_report(struct volume *volume, const struct call_report *report,
 	return true;
 }
 
+static void add_if_past(GPtrArray *terms, struct custody *custody, const struct custody *leader)
+{
+	if (leader && custody->leader && custody->term != leader->term)
+		g_ptr_array_add(terms, custody);
+}
+
+GPtrArray *volume_past_terms(const struct volume *volume, const struct custody *leader)
+{
+	GPtrArray *terms = g_ptr_array_new();
+	ARRAY_FOR_EACH(struct doubt, doubt, volume->doubts)
+		add_if_past(terms, &doubt->custody, leader);
+	ARRAY_FOR_EACH(struct attachment, attachment, volume->attachments)
+		add_if_past(terms, &attachment->custody, leader);
+	return terms;
+}
+
+static bool term_has_ended(const struct custody *custody, const struct volume_view *view)
+{
+	ARRAY_FOR_EACH(struct custody, ended, view->ended_terms)
+		if (ended->term == custody->term)
+			return true;
+	return !custody->leader;
+}
+
 static bool drop_old_doubts(struct volume *volume, const struct volume_view *view)
 {
 	bool changed = false;
 	for (guint i = schema_list_length(volume->doubts); i-- > 0;) {
 		struct doubt *doubt = volume->doubts->pdata[i];
-		if (view->term_is_over(&doubt->custody, view->data)) {
+		if (term_has_ended(&doubt->custody, view)) {
 			schema_list_remove(&doubt_schema, volume->doubts, doubt);
 			changed = true;
 		}
@@ -59,7 +83,7 @@ static bool inherit(struct volume *volume, struct attachment *attachment,
 		    const struct volume_view *view)
 {
 	if (attachment->custody.term != view->leader->term &&
-	    !view->term_is_over(&attachment->custody, view->data)) {
+	    !term_has_ended(&attachment->custody, view)) {
 		struct doubt doubt = {attachment->node, attachment->state, attachment->custody};
 		schema_list_add(&volume->doubts, schema_copy(&doubt_schema, &doubt));
 		doubt.step = ATTACHMENT_ATTACHING;
@@ -114,7 +138,7 @@ static bool lead_node(struct volume *volume, const char *node, const struct volu
 static bool reap_fenced(struct volume *volume, const char *node, const struct volume_view *view)
 {
 	if (!volume_claim_on(volume, node, CLAIM_UNPUBLISHING) ||
-	    !view->is_fenced(node, view->data))
+	    !strv_contains(view->fenced_nodes, node))
 		return false;
 
 	for (struct claim *claim; (claim = volume_claim_on(volume, node, CLAIM_UNPUBLISHING));)
@@ -134,13 +158,18 @@ static bool note_controller(struct volume *volume, const struct volume_view *vie
 	return volume->readers_attach_read_only != before;
 }
 
-static char **claiming_nodes(const struct volume *volume)
+static char **claiming_nodes(const struct volume *volume, enum volume_claim_state up_to)
 {
 	char **nodes = NULL;
 	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
-		if (!strv_contains(nodes, claim->node))
+		if (claim->state <= up_to && !strv_contains(nodes, claim->node))
 			strv_append(&nodes, claim->node);
 	return nodes;
+}
+
+char **volume_holding_nodes(const struct volume *volume)
+{
+	return claiming_nodes(volume, CLAIM_UNPUBLISHING);
 }
 
 bool attach_plan_write(struct volume *volume, const struct volume_memory *memory,
@@ -154,7 +183,7 @@ bool attach_plan_write(struct volume *volume, const struct volume_memory *memory
 		changed |= drop_old_doubts(volume, view);
 	}
 
-	g_auto(GStrv) nodes = claiming_nodes(volume);
+	g_auto(GStrv) nodes = claiming_nodes(volume, CLAIM_CONTROLLER_DETACHED);
 	STRV_FOR_EACH(node, nodes) {
 		/* Any node may do this much: a plugin without a controller has no leader. */
 		changed |= reap_fenced(volume, node, view);

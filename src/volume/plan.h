@@ -45,13 +45,17 @@ struct volume_view {
 	const struct custody *leader;      /* NULL unless this node leads */
 	const struct csi_info *controller; /* NULL unless it is ready */
 	bool controller_ready;
-	bool controller_attaches;  /* only meaningful if it is ready */
-	bool can_attach_read_only; /* likewise; false if no other node can have the volume */
-	bool handle_taken;         /* another volume has the handle in the memory's report */
-	bool (*is_fenced)(const char *node, void *data);
-	bool (*term_is_over)(const struct custody *custody, void *data);
-	void *data;
+	bool controller_attaches;     /* only meaningful if it is ready */
+	bool can_attach_read_only;    /* likewise; false if no other node can have the volume */
+	bool handle_taken;            /* another volume has the handle in the memory's report */
+	char **fenced_nodes;          /* those of volume_holding_nodes that are */
+	const GPtrArray *ended_terms; /* those of volume_past_terms that are over */
 };
+
+/* What a view must answer for. The caller frees both lists. The second is of struct custody,
+ * borrowed from the record, and is empty if `leader` is NULL. */
+char **volume_holding_nodes(const struct volume *volume);
+GPtrArray *volume_past_terms(const struct volume *volume, const struct custody *leader);
 
 enum volume_write {
 	VOLUME_WRITE_NOTHING,

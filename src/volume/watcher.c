@@ -28,7 +28,6 @@ struct pass {
 	struct volume_watcher *watcher;
 	struct work *work;
 	const struct volume *volume;
-	struct catalog_change *change;
 	int64_t doubt_ms; /* until the first doubt runs out, or 0 */
 };
 
@@ -53,28 +52,37 @@ static struct volume_memory *memory_for(struct volume_watcher *watcher, const ch
 	return &kept->memory;
 }
 
-static bool is_fenced(const char *node, void *data)
+/* The change commits only if they are still fenced. */
+static char **guard_fenced_nodes(const struct pass *pass, struct catalog_change *change)
 {
-	const struct pass *pass = data;
 	struct cluster *cluster = pass->watcher->catalog->cluster;
-	if (!cluster_node_is_fenced(cluster, node))
-		return false;
-	cluster_guard_fenced(cluster, node, pass->change->txn);
-	return true;
+	g_auto(GStrv) nodes = volume_holding_nodes(pass->volume);
+	char **fenced = NULL;
+	STRV_FOR_EACH(node, nodes) {
+		if (cluster_node_is_fenced(cluster, node)) {
+			cluster_guard_fenced(cluster, node, change->txn);
+			strv_append(&fenced, node);
+		}
+	}
+	return fenced;
 }
 
-static bool term_is_over(const struct custody *custody, void *data)
+/* Also notes when the first of the others ends. */
+static GPtrArray *find_ended_terms(struct pass *pass, const struct custody *leader)
 {
-	struct pass *pass = data;
 	const char *plugin = pass->volume->spec.plugin;
-	int64_t wait_ms = 0;
-	if (!custody->leader ||
-	    cluster_term_is_over(
-		    pass->watcher->catalog->cluster, plugin, custody->leader, custody->term,
-		    registry_settings(pass->watcher->registry, plugin)->call_timeout_ms, &wait_ms))
-		return true;
-	pass->doubt_ms = pass->doubt_ms ? MIN(pass->doubt_ms, wait_ms) : MAX(wait_ms, 1);
-	return false;
+	int64_t timeout_ms = registry_settings(pass->watcher->registry, plugin)->call_timeout_ms;
+	g_autoptr(GPtrArray) past = volume_past_terms(pass->volume, leader);
+	GPtrArray *ended = g_ptr_array_new();
+	ARRAY_FOR_EACH(struct custody, custody, past) {
+		int64_t wait_ms = 0;
+		if (cluster_term_is_over(pass->watcher->catalog->cluster, plugin, custody->leader,
+					 custody->term, timeout_ms, &wait_ms))
+			g_ptr_array_add(ended, custody);
+		else
+			pass->doubt_ms = MIN(pass->doubt_ms ?: INT64_MAX, MAX(wait_ms, 1));
+	}
+	return ended;
 }
 
 static bool is_handle_taken(const struct pass *pass, const struct call_report *report)
@@ -89,7 +97,7 @@ static bool is_handle_taken(const struct pass *pass, const struct call_report *r
 	return owner && !g_str_equal(owner, work_key(pass->work));
 }
 
-static struct volume_view view_of(struct pass *pass, const struct custody *leader,
+static struct volume_view view_of(const struct pass *pass, const struct custody *leader,
 				  const struct volume_memory *memory)
 {
 	const struct registry *registry = pass->watcher->registry;
@@ -108,9 +116,6 @@ static struct volume_view view_of(struct pass *pass, const struct custody *leade
 					csi_controller_can(csi_client_info(client),
 							   CSI_CONTROLLER_CAN_PUBLISH_READONLY),
 		.handle_taken = is_handle_taken(pass, memory->report),
-		.is_fenced = is_fenced,
-		.term_is_over = term_is_over,
-		.data = pass,
 	};
 }
 
@@ -136,24 +141,25 @@ static bool try_write(struct pass *pass, const struct volume_memory *memory)
 	struct catalog *catalog = pass->watcher->catalog;
 	const char *key = work_key(pass->work);
 	struct custody custody;
-	pass->change = catalog_change_new(catalog);
-	struct volume_view view = view_of(
-		pass, catalog_change_as_leader(pass->change, pass->volume, &custody), memory);
+	struct catalog_change *change = catalog_change_new(catalog);
+	const struct custody *leader = catalog_change_as_leader(change, pass->volume, &custody);
+	g_auto(GStrv) fenced_nodes = guard_fenced_nodes(pass, change);
+	g_autoptr(GPtrArray) ended_terms = find_ended_terms(pass, leader);
+	struct volume_view view = view_of(pass, leader, memory);
+	view.fenced_nodes = fenced_nodes;
+	view.ended_terms = ended_terms;
 
 	g_autoptr(volume_record) copy = volume_copy(pass->volume);
 	enum volume_write write = volume_plan_write(copy, memory, &view);
 	if (write != VOLUME_WRITE_NOTHING &&
 	    work_begin(pass->work, &(struct work_step){"store", .topic = TOPIC_CATALOG,
 						       .longest_retry_ms = CATALOG_RETRY_MS})) {
-		catalog_change_volume(pass->change, key,
-				      write == VOLUME_WRITE_UPDATE ? copy : NULL);
+		catalog_change_volume(change, key, write == VOLUME_WRITE_UPDATE ? copy : NULL);
 		struct write pending = {pass->watcher, pass->work};
-		catalog_change_commit(pass->change, on_written,
-				      g_memdup2(&pending, sizeof(pending)));
+		catalog_change_commit(change, on_written, g_memdup2(&pending, sizeof(pending)));
 	} else {
-		catalog_change_free(pass->change);
+		catalog_change_free(change);
 	}
-	pass->change = NULL;
 	return write != VOLUME_WRITE_NOTHING;
 }
 

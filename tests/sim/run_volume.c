@@ -3,25 +3,32 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/text.h"
 
-struct look {
-	struct world *world;
-	struct task *commit;
-};
-
-static bool is_fenced(const char *node, void *data)
+static char **guard_fenced_nodes(struct world *world, const struct volume *record,
+				 struct task *commit)
 {
-	const struct look *look = data;
-	const struct sim_host *host = host_named(look->world, node);
-	if (host->fenced)
-		look->commit->fenced_hosts |= 1U << (host - look->world->hosts);
-	return host->fenced;
+	g_auto(GStrv) nodes = volume_holding_nodes(record);
+	char **fenced = NULL;
+	STRV_FOR_EACH(node, nodes) {
+		const struct sim_host *host = host_named(world, node);
+		if (host->fenced) {
+			commit->fenced_hosts |= 1U << (host - world->hosts);
+			strv_append(&fenced, node);
+		}
+	}
+	return fenced;
 }
 
-static bool is_over(const struct custody *custody, void *data)
+static GPtrArray *find_ended_terms(struct world *world, const struct volume *record,
+				   const struct custody *leader)
 {
-	const struct look *look = data;
-	return term_is_over(look->world, custody);
+	g_autoptr(GPtrArray) past = volume_past_terms(record, leader);
+	GPtrArray *ended = g_ptr_array_new();
+	ARRAY_FOR_EACH(struct custody, custody, past)
+		if (term_is_over(world, custody))
+			g_ptr_array_add(ended, custody);
+	return ended;
 }
 
 static void on_written(struct world *world, struct task *task)
@@ -66,18 +73,20 @@ static bool try_write(struct world *world, struct sim_host *host, int volume)
 			      .term = memory->term,
 			      .volume = volume,
 			      .member_since = NONE};
-	struct look look = {world, &commit};
+	const struct volume *record = memory->seen[volume].record;
 	struct custody custody;
+	const struct custody *leader = host_custody(host, &custody);
+	g_auto(GStrv) fenced_nodes = guard_fenced_nodes(world, record, &commit);
+	g_autoptr(GPtrArray) ended_terms = find_ended_terms(world, record, leader);
 	struct volume_view view = {
-		.leader = host_custody(host, &custody),
+		.leader = leader,
 		.controller_ready = host->plugin_up,
 		.controller_attaches = host->plugin_up && world->attaches,
 		.can_attach_read_only = world->host_count > 1,
-		.is_fenced = is_fenced,
-		.term_is_over = is_over,
-		.data = &look,
+		.fenced_nodes = fenced_nodes,
+		.ended_terms = ended_terms,
 	};
-	g_autoptr(volume_record) copy = volume_copy(memory->seen[volume].record);
+	g_autoptr(volume_record) copy = volume_copy(record);
 	enum volume_write write = volume_plan_write(copy, &memory->watched[volume], &view);
 	if (write == VOLUME_WRITE_NOTHING)
 		return false;

@@ -213,16 +213,6 @@ static void a_refused_delete_revives_a_volume_only_if_none_can_have_landed(void 
 	assert_int_equal(state_after_refused_delete(true), VOLUME_DELETING);
 }
 
-static bool never(const char *node, void *data)
-{
-	return false;
-}
-
-static bool is_over(const struct custody *custody, void *over)
-{
-	return *(bool *)over;
-}
-
 static void a_successor_waits_out_an_attach_that_was_turned_round(void **state)
 {
 	g_autoptr(volume_record) volume = volume_with_readers("a");
@@ -231,16 +221,14 @@ static void a_successor_waits_out_an_attach_that_was_turned_round(void **state)
 	attachment->state = ATTACHMENT_DETACHING;
 	attachment->abandoned = true;
 
-	bool over = false;
 	enum csi_method method;
-	struct volume_view view = {.leader = &(struct custody){"n2", 2},
-				   .is_fenced = never,
-				   .term_is_over = is_over,
-				   .data = &over};
+	struct volume_view view = {.leader = &(struct custody){"n2", 2}};
 	volume_plan_write(volume, &(struct volume_memory){0}, &view);
 	assert_false(volume_plan_call(volume, attachment, &method));
 
-	over = true;
+	g_autoptr(GPtrArray) ended_terms = g_ptr_array_new();
+	g_ptr_array_add(ended_terms, &(struct custody){"n1", 1});
+	view.ended_terms = ended_terms;
 	volume_plan_write(volume, &(struct volume_memory){0}, &view);
 	assert_true(volume_plan_call(volume, attachment, &method));
 	assert_int_equal(method, CSI_CONTROLLER_UNPUBLISH_VOLUME);
