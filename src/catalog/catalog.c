@@ -237,14 +237,9 @@ void catalog_change_commit(struct catalog_change *change, txn_done_fn *done, voi
 	txn_commit(g_steal_pointer(&change->txn), on_committed, change);
 }
 
-static void end_step(enum txn_outcome outcome, const GError *error, void *work)
-{
-	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
-}
-
 void catalog_change_commit_step(struct catalog_change *change, struct work *work)
 {
-	catalog_change_commit(change, end_step, work);
+	catalog_change_commit(change, txn_end_step, work);
 }
 
 bool catalog_is_changing(const struct catalog *catalog, const char *key)

@@ -9,6 +9,8 @@
 
 /* The longest back-off of a write, so that work resumes soon after a disk has room again. */
 #define CATALOG_RETRY_MS 1000
+/* What a runner's keys wait on while the catalog is not current. */
+#define TOPIC_CATALOG ":catalog"
 
 struct catalog {
 	struct host *host;

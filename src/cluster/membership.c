@@ -137,7 +137,7 @@ static void on_registered(enum txn_outcome outcome, const GError *error, void *d
 	g_autofree struct registration *registration = data;
 	if (outcome == TXN_COMMITTED)
 		registration->membership->confirmed_epoch = registration->epoch;
-	work_end(registration->work, outcome == TXN_CONFLICT ? NULL : error);
+	txn_end_step(outcome, error, registration->work);
 }
 
 static void put_if_changed(struct txn *txn, struct table *table, const struct table_spec *spec,

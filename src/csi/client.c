@@ -54,7 +54,7 @@ void csi_client_free(struct csi_client *client)
 
 	client->channel = NULL;
 	for (GList *link = client->calls.head; link; link = link->next)
-		csi_call_cancel(link->data);
+		rpc_call_cancel(((struct csi_call *)link->data)->rpc);
 	if (client->calls.length == 0)
 		client_destroy(client);
 }
@@ -204,8 +204,8 @@ static struct rpc_call *call_send(struct csi_call *call, const struct csi_reques
 	return rpc_call_start(client->channel, &rpc, on_rpc_done, call);
 }
 
-struct csi_call *csi_call_start(struct csi_client *client, const struct csi_request *request,
-				csi_done_fn *done, void *data)
+void csi_call_start(struct csi_client *client, const struct csi_request *request, csi_done_fn *done,
+		    void *data)
 {
 	struct csi_call *call = g_new(struct csi_call, 1);
 	*call = (struct csi_call){
@@ -226,11 +226,4 @@ struct csi_call *csi_call_start(struct csi_client *client, const struct csi_requ
 		call->rpc = call_send(call, request);
 	if (!call->rpc)
 		loop_post(client->loop, report_objection, call);
-	return call;
-}
-
-void csi_call_cancel(struct csi_call *call)
-{
-	if (call)
-		rpc_call_cancel(call->rpc);
 }

@@ -12,7 +12,6 @@
 
 struct rpc_channel;
 struct csi_client;
-struct csi_call;
 
 typedef void csi_done_fn(const struct csi_result *result, void *data);
 typedef void csi_described_fn(const GError *error, void *data);
@@ -49,11 +48,9 @@ enum csi_halves {
 void csi_client_describe(struct csi_client *client, enum csi_halves halves, int64_t timeout_ms,
 			 csi_described_fn *done, void *data);
 
-/* done runs exactly once, from a later turn of the loop, even if the call is cancelled or the
- * client freed. The result is borrowed, and the call is valid, until done returns.
+/* done runs exactly once, from a later turn of the loop, even if the client is freed. The result is
+ * borrowed until done returns.
  *
  * A health probe is a call with the method CSI_PROBE: see `starting` in the reply. */
-struct csi_call *csi_call_start(struct csi_client *client, const struct csi_request *request,
-				csi_done_fn *done, void *data);
-/* Stops waiting. The plugin may go on, so the outcome is uncertain if the request had left. */
-void csi_call_cancel(struct csi_call *call);
+void csi_call_start(struct csi_client *client, const struct csi_request *request, csi_done_fn *done,
+		    void *data);

@@ -160,8 +160,6 @@ enum csi_outcome csi_code_outcome(enum rpc_code code)
 	}
 }
 
-/* INTERNAL, NOT_FOUND and the like are not here: drivers use them for a backend that is only
- * slow to come up. */
 static const char *const expansion_names[] = {"", "online", "offline", NULL};
 
 #define SCHEMA_TYPE struct csi_info

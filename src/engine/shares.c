@@ -192,11 +192,6 @@ static bool is_stored(const struct entry *entry)
 	return schema_equal(&share_schema, &entry->share, stored ?: &(struct share){0});
 }
 
-static void on_stored(enum txn_outcome outcome, const GError *error, void *work)
-{
-	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
-}
-
 static void store(struct entry *entry, struct work *work)
 {
 	struct table *table = entry->shares->table;
@@ -206,7 +201,7 @@ static void store(struct entry *entry, struct work *work)
 		return;
 	struct txn *txn = txn_new(table_owner(table));
 	txn_update(txn, table, entry->key, entry->share.uid ? &entry->share : NULL);
-	txn_commit(txn, on_stored, work);
+	txn_commit_step(txn, work);
 }
 
 static void end_share(const struct entry *entry)

@@ -15,6 +15,11 @@ const struct schema place_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+void place_free(void *place)
+{
+	schema_free(&place_schema, place);
+}
+
 char *layout_spec_name(const char *namespace, const char *name)
 {
 	/* A block volume's own directory stands beside the two with these names. */

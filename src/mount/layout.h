@@ -31,6 +31,7 @@ struct place {
 };
 
 extern const struct schema place_schema;
+void place_free(void *place);
 
 /* The volume's name as a path component. Outside the default namespace it is "namespace~name". */
 char *layout_spec_name(const char *namespace, const char *name);

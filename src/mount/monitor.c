@@ -42,11 +42,6 @@ static bool has_server(struct libmnt_fs *fs)
 	       (major(mnt_fs_get_devno(fs)) == 0 && !g_strv_contains(local, type));
 }
 
-static void place_free(void *place)
-{
-	schema_free(&place_schema, place);
-}
-
 static void read_table(void *data)
 {
 	struct scan *scan = data;

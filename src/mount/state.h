@@ -7,8 +7,6 @@
 #include "mount/mounter.h"
 #include "mount/plan.h"
 
-#define TOPIC_CATALOG ":catalog"
-
 struct mounter {
 	struct host *host;
 	struct catalog *catalog;

@@ -73,11 +73,6 @@ static void survey_plugin(const char *csi, const char *plugin, struct survey *su
 			  (struct place){.plugin = (char *)plugin, .handle_sha256 = (char *)hash});
 }
 
-static void place_free(void *place)
-{
-	schema_free(&place_schema, place);
-}
-
 bool survey_take(const char *root, struct survey *survey, GError **error)
 {
 	g_autofree char *pods = g_build_filename(root, LAYOUT_PODS, NULL);

@@ -25,6 +25,8 @@ const char *rpc_code_name(enum rpc_code code)
 	return names[code < RPC_CODE_COUNT ? code : RPC_UNKNOWN];
 }
 
+/* INTERNAL, NOT_FOUND and the like are not here: drivers use them for a backend that is only
+ * slow to come up. */
 bool rpc_code_is_refusal(enum rpc_code code)
 {
 	return code == RPC_INVALID_ARGUMENT || code == RPC_ALREADY_EXISTS ||

@@ -30,7 +30,6 @@ struct commit {
 struct parts {
 	GPtrArray *memory;
 	const char *prefix;
-	bool full; /* it has refused a write for lack of space, and taken none since */
 };
 
 static void *part_keep(struct parts *parts, void *memory)

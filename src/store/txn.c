@@ -200,14 +200,14 @@ void txn_commit(struct txn *txn, txn_done_fn *done, void *data)
 	store_commit(tables->store, g_steal_pointer(&txn->request), on_result, txn);
 }
 
-static void end_step(enum txn_outcome outcome, const GError *error, void *work)
+void txn_end_step(enum txn_outcome outcome, const GError *error, void *work)
 {
 	work_end(work, outcome == TXN_CONFLICT ? NULL : error);
 }
 
 void txn_commit_step(struct txn *txn, struct work *work)
 {
-	txn_commit(txn, end_step, work);
+	txn_commit(txn, txn_end_step, work);
 }
 
 /* A compare that fails: the tables show what it lost to before it ends. */

@@ -49,3 +49,5 @@ void txn_commit(struct txn *txn, txn_done_fn *done, void *data);
 /* Commits as the step that `work` has begun, and ends that step. A conflict is no failure: the key
  * just runs again. */
 void txn_commit_step(struct txn *txn, struct work *work);
+/* Its ending alone, for a caller that has more to do. The data is the work. */
+txn_done_fn txn_end_step;

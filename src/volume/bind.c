@@ -5,7 +5,7 @@
 #include "base/name.h"
 #include "base/text.h"
 
-struct binding {
+struct bind_request {
 	const struct volume_desk *desk;
 	char *key;
 	char *namespace; /* of the claim */
@@ -13,14 +13,14 @@ struct binding {
 	char *uid; /* of the volume, once it has been seen */
 };
 
-static void binding_free(void *data)
+static void request_free(void *data)
 {
-	struct binding *binding = data;
-	g_free(binding->key);
-	g_free(binding->namespace);
-	g_free(binding->name);
-	g_free(binding->uid);
-	g_free(binding);
+	struct bind_request *request = data;
+	g_free(request->key);
+	g_free(request->namespace);
+	g_free(request->name);
+	g_free(request->uid);
+	g_free(request);
 }
 
 static bool check_bindable(const struct volume *volume, const struct volume *named, GError **error)
@@ -46,44 +46,44 @@ static bool check_bindable(const struct volume *volume, const struct volume *nam
 	return true;
 }
 
-static bool write_bound(struct operation *operation, const struct binding *binding,
+static bool write_bound(struct operation *operation, const struct bind_request *request,
 			const struct volume *volume, const char *new_key)
 {
 	g_autoptr(volume_record) bound = volume_copy(volume);
 	volume_spec_mark_bound(&bound->spec);
-	if (g_str_equal(new_key, binding->key))
-		return volume_desk_write(binding->desk, operation, new_key, bound);
+	if (g_str_equal(new_key, request->key))
+		return volume_desk_write(request->desk, operation, new_key, bound);
 
-	text_set(&bound->namespace, binding->namespace);
-	text_set(&bound->name, binding->name);
-	struct catalog_change *change = catalog_change_new(binding->desk->catalog);
-	catalog_change_rename(change, binding->key, new_key, bound);
+	text_set(&bound->namespace, request->namespace);
+	text_set(&bound->name, request->name);
+	struct catalog_change *change = catalog_change_new(request->desk->catalog);
+	catalog_change_rename(change, request->key, new_key, bound);
 	return operation_commit(operation, change);
 }
 
 static bool advance(struct operation *operation, void *data, GError **error)
 {
-	struct binding *binding = data;
-	const struct catalog *catalog = binding->desk->catalog;
-	g_autofree char *new_key = name_join(binding->namespace, binding->name);
+	struct bind_request *request = data;
+	const struct catalog *catalog = request->desk->catalog;
+	g_autofree char *new_key = name_join(request->namespace, request->name);
 	const struct volume *named = catalog_volume(catalog, new_key);
-	if (named && text_equal(named->uid, binding->uid) && volume_spec_is_bound(&named->spec))
+	if (named && text_equal(named->uid, request->uid) && volume_spec_is_bound(&named->spec))
 		return true;
 
-	const struct volume *volume = catalog_find_volume(catalog, binding->key, error);
+	const struct volume *volume = catalog_find_volume(catalog, request->key, error);
 	if (!volume || !check_bindable(volume, named, error))
 		return false;
-	text_set(&binding->uid, volume->uid);
+	text_set(&request->uid, volume->uid);
 	if (!named && schema_list_length(volume->claims) > 0)
 		return operation_wait(operation, "the volume's last claims to go");
-	return write_bound(operation, binding, volume, new_key);
+	return write_bound(operation, request, volume, new_key);
 }
 
 struct operation *volume_bind(const struct volume_desk *desk, const char *key,
 			      const char *namespace, const char *name, int64_t deadline_ms)
 {
-	static const struct operation_type type = {.advance = advance, .free = binding_free};
-	struct binding binding = {desk, g_strdup(key), g_strdup(namespace), g_strdup(name)};
+	static const struct operation_type type = {.advance = advance, .free = request_free};
+	struct bind_request request = {desk, g_strdup(key), g_strdup(namespace), g_strdup(name)};
 	return operation_start(desk->catalog, "volume", key, deadline_ms, &type,
-			       g_memdup2(&binding, sizeof(binding)));
+			       g_memdup2(&request, sizeof(request)));
 }

@@ -4,8 +4,6 @@
 #include "catalog/operation.h"
 #include "volume/snapshot_plan.h"
 
-#define TOPIC_CATALOG ":catalog"
-
 struct snapshotter {
 	struct catalog *catalog;
 	struct controllers *controllers;

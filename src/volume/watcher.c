@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "volume/plan.h"
 
-#define TOPIC_CATALOG ":catalog"
-
 struct volume_watcher {
 	struct catalog *catalog;
 	struct registry *registry;
@@ -131,7 +129,7 @@ static void on_written(enum txn_outcome outcome, const GError *error, void *data
 	struct kept_memory *kept = g_hash_table_lookup(write->watcher->memories, key);
 	if (kept && outcome == TXN_COMMITTED)
 		volume_memory_trim(&kept->memory, catalog_volume(write->watcher->catalog, key));
-	work_end(write->work, outcome == TXN_CONFLICT ? NULL : error);
+	txn_end_step(outcome, error, write->work);
 	g_free(write);
 }
 

@@ -5,7 +5,6 @@
 #include "workload/plan.h"
 #include "workload/workloads.h"
 
-#define TOPIC_CATALOG ":catalog"
 #define SHUTDOWN_KIND "shutdown"
 #define TOPIC_FENCED ":fenced"
 
