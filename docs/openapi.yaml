@@ -575,6 +575,7 @@ paths:
       parameters:
       - {$ref: '#/components/parameters/timeout'}
       - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/force'}
       - {$ref: '#/components/parameters/dryRun'}
       requestBody:
         content:
@@ -616,6 +617,7 @@ paths:
       parameters:
       - {$ref: '#/components/parameters/timeout'}
       - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/force'}
       - {$ref: '#/components/parameters/dryRun'}
       requestBody:
         content:
@@ -684,6 +686,7 @@ paths:
       parameters:
       - {$ref: '#/components/parameters/timeout'}
       - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/force'}
       responses:
         '200':
           description: It was so already.

@@ -95,10 +95,10 @@ static void on_applied(bool changed, const GError *error, void *data)
 				   on_stored, errand);
 }
 
-static bool check_declaration(const struct errand *errand, bool *dry_run, GError **error)
+static bool check_declaration(struct errand *errand, GError **error)
 {
 	const struct declaration *declaration = errand->body;
-	if (!api_read_flag(errand->request, "dryRun", dry_run, error) ||
+	if (!api_read_flag(errand->request, "dryRun", &errand->dry_run, error) ||
 	    !plugin_name_check(PLUGIN_CSI_TYPES, errand->name, error) ||
 	    !errand_check_settings(errand, declaration->settings, error))
 		return false;
@@ -106,19 +106,32 @@ static bool check_declaration(const struct errand *errand, bool *dry_run, GError
 	       process_specs_check(declaration->processes, error);
 }
 
+static void store_declaration(struct errand *errand)
+{
+	const struct declaration *declaration = errand->body;
+	if (errand->dry_run)
+		errand_end(errand, NULL);
+	else if (declaration->processes)
+		supervisor_apply(errand->routes->supervisor, errand->name, declaration->processes,
+				 errand->apply_flags, on_applied, errand);
+	else
+		registry_configure(errand->routes->registry, errand->name, declaration->settings,
+				   on_configured, errand);
+}
+
 static void declare(struct errand *errand, unsigned int flags)
 {
 	const struct declaration *declaration = errand->body;
 	g_autoptr(GError) error = NULL;
-	bool dry_run = false;
-	if (!check_declaration(errand, &dry_run, &error) || dry_run)
+	if (!check_declaration(errand, &error)) {
 		errand_end(errand, error);
-	else if (declaration->processes)
-		supervisor_apply(errand->routes->supervisor, errand->name, declaration->processes,
-				 flags, on_applied, errand);
-	else
-		registry_configure(errand->routes->registry, errand->name, declaration->settings,
-				   on_configured, errand);
+		return;
+	}
+	errand->apply_flags = flags;
+	bool stops_node = declaration->processes &&
+			  supervisor_would_stop_node(errand->routes->supervisor, errand->name,
+						     declaration->processes, flags);
+	errand_protect_mounts(errand, stops_node, store_declaration);
 }
 
 static void put_plugin(struct http_request *request, void *data)
@@ -151,18 +164,26 @@ static void put_settings(struct http_request *request, void *data)
 		errand_end(errand, error);
 }
 
+static void restart(struct errand *errand)
+{
+	supervisor_restart(errand->routes->supervisor, errand->name, on_stored, errand);
+}
+
 static void post_restart(struct http_request *request, void *data)
 {
 	struct errand *errand = errand_new(request, data, NULL);
-	if (errand)
-		supervisor_restart(errand->routes->supervisor, errand->name, on_stored, errand);
+	if (!errand)
+		return;
+	bool stops_node =
+		supervisor_would_stop_node(errand->routes->supervisor, errand->name, NULL, 0);
+	errand_protect_mounts(errand, stops_node, restart);
 }
 
 void plugin_routes_add(struct http_server *server, struct plugin_routes *routes)
 {
 	http_server_route(server, "GET", "/v1/plugins", get_plugins, routes);
 	http_server_route(server, "GET", "/v1/plugins/{name}", get_plugin, routes);
-	http_server_route(server, "PUT", "/v1/plugins/{name}" API_WAITS "&dryRun", put_plugin,
+	http_server_route(server, "PUT", "/v1/plugins/{name}" API_WAITS "&dryRun&force", put_plugin,
 			  routes);
 	http_server_route(server, "DELETE", "/v1/plugins/{name}" API_WAITS "&force&instance",
 			  delete_plugin, routes);
@@ -170,9 +191,9 @@ void plugin_routes_add(struct http_server *server, struct plugin_routes *routes)
 			  put_settings, routes);
 	http_server_route(server, "POST", "/v1/plugins/{name}/instances" API_WAITS,
 			  post_plugin_instance, routes);
-	http_server_route(server, "POST", "/v1/plugins/{name}/run" API_WAITS "&dryRun", post_run,
-			  routes);
-	http_server_route(server, "POST", "/v1/plugins/{name}/restart" API_WAITS, post_restart,
-			  routes);
+	http_server_route(server, "POST", "/v1/plugins/{name}/run" API_WAITS "&dryRun&force",
+			  post_run, routes);
+	http_server_route(server, "POST", "/v1/plugins/{name}/restart" API_WAITS "&force",
+			  post_restart, routes);
 	http_server_route(server, "GET", "/v1/plugins/{name}/logs?lines", get_logs, routes);
 }

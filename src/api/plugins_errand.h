@@ -10,6 +10,7 @@ struct errand;
 /* False while there is more to wait for, and *why then completes "waiting for ...". True with *why
  * set is a failure. */
 typedef bool errand_check_fn(const struct errand *errand, char **why);
+typedef void errand_step_fn(struct errand *errand);
 
 /* Its strings and its body are its own. */
 struct errand {
@@ -20,6 +21,8 @@ struct errand {
 	int64_t deadline_ms;
 	bool waits;
 	bool changed;
+	bool dry_run;
+	unsigned int apply_flags;
 
 	const struct schema *schema;
 	void *body;
@@ -44,6 +47,10 @@ void errand_await(struct errand *errand, errand_check_fn *check);
 
 /* Whether the settings, which may be NULL, would be taken. */
 bool errand_check_settings(const struct errand *errand, const json_t *settings, GError **error);
+
+/* Goes on with `proceed`, or ends the errand if it `stops_node`, is not forced, and the plugin has
+ * FUSE mounts in use. */
+void errand_protect_mounts(struct errand *errand, bool stops_node, errand_step_fn *proceed);
 
 void post_plugin_instance(struct http_request *request, void *data);
 void delete_plugin(struct http_request *request, void *data);

@@ -61,6 +61,8 @@ struct mount_entry *mount_entry_parse(const char *line)
 	entry->path = g_strcompress(columns[COLUMN_PATH]);
 	entry->peer_group = read_tag(columns[COLUMN_TAGS], "shared:");
 	entry->master_group = read_tag(columns[COLUMN_TAGS], "master:");
+	const char *hyphen = strstr(columns[COLUMN_TAGS], "- ");
+	entry->is_fuse = hyphen && g_str_has_prefix(hyphen, "- fuse");
 	return entry;
 }
 

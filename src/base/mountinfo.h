@@ -14,6 +14,7 @@ struct mount_entry {
 	/* These have the same numbers in every mount namespace, and are 0 where there is none. */
 	int peer_group;
 	int master_group;
+	bool is_fuse;
 };
 
 /* One line of mountinfo, or NULL if it has too few columns. */

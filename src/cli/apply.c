@@ -31,9 +31,15 @@ static bool check_needs(struct cli *cli, const struct manifest_object *object, G
 	return true;
 }
 
+static bool is_forced(const struct cli *cli, const struct manifest_object *object)
+{
+	return object->kind == KIND_PLUGIN && cli_has(cli, "force");
+}
+
 static bool check_body(struct cli *cli, const struct manifest_object *object, GError **error)
 {
-	g_autofree char *path = g_strconcat(object->path, "?dryRun=true", NULL);
+	g_autofree char *path = g_strconcat(object->path, "?dryRun=true",
+					    is_forced(cli, object) ? "&force=true" : "", NULL);
 	struct request request = {"PUT", path, object->body};
 	json_auto_t *reply = client_call(cli, &request, error);
 	if (!reply && request.status)
@@ -116,8 +122,9 @@ static const char *apply_object(struct cli *cli, struct manifest_object *object,
 		return "bound";
 
 	bool changed;
-	json_auto_t *reply =
-		body_send(cli, "PUT", g_strdup(object->path), "", object->body, &changed, error);
+	json_auto_t *reply = body_send(cli, "PUT", g_strdup(object->path),
+				       is_forced(cli, object) ? "?force=true" : "", object->body,
+				       &changed, error);
 	if (!reply)
 		return NULL;
 	if (object->expand_to_bytes > 0) {
@@ -356,6 +363,11 @@ static const struct flag flags[] = {
 	{0},
 };
 
+static const struct flag apply_flags[] = {
+	{"force", NULL, "replace a plugin even if FUSE mounts that are in use may die with it"},
+	{0},
+};
+
 static const struct command commands[] = {
 	{
 		.name = "apply",
@@ -367,7 +379,8 @@ static const struct command commands[] = {
 			"applying them again changes nothing.",
 		.example = "berth apply -f storageclass.yaml -f claim.yaml\n"
 			   "kubectl get pv -o yaml | berth apply --dry-run -f -",
-		.flags = flags,
+		.flags = apply_flags,
+		.shared_flags = flags,
 		.run = apply,
 	},
 	{

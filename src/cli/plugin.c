@@ -171,7 +171,7 @@ static bool run_plugin(struct cli *cli, GError **error)
 		"update", cli_text(cli, "update"), "startTimeout", cli_text(cli, "start-timeout"));
 	add_secrets(cli, process);
 	return add_mounts(cli, process, error) &&
-	       send_change(cli, "POST", "/run",
+	       send_change(cli, "POST", cli_has(cli, "force") ? "/run?force=true" : "/run",
 			   json_pack("{s:[O],s:o*}", "processes", process, "settings",
 				     settings_json(cli)),
 			   "is running", error);
@@ -217,7 +217,8 @@ static bool configure_plugin(struct cli *cli, GError **error)
 
 static bool restart_plugin(struct cli *cli, GError **error)
 {
-	return send_change(cli, "POST", "/restart", NULL, "restarted", error);
+	return send_change(cli, "POST", cli_has(cli, "force") ? "/restart?force=true" : "/restart",
+			   NULL, "restarted", error);
 }
 
 static bool remove_plugin(struct cli *cli, GError **error)
@@ -319,6 +320,12 @@ static const struct flag run_flags[] = {
 	 .choices = updates},
 	{"start-timeout", "DURATION", "how long it may take to be healthy (default 2m, image 10m)",
 	 .type = FLAG_DURATION},
+	{"force", NULL, "stop the old process even if FUSE mounts that are in use may die with it"},
+	{0},
+};
+
+static const struct flag restart_flags[] = {
+	{"force", NULL, "stop the old process even if FUSE mounts that are in use may die with it"},
 	{0},
 };
 
@@ -394,6 +401,7 @@ static const struct command commands[] = {
 		.operands = "NAME",
 		.summary = "Replace a driver's processes, to pick up a new binary or secret",
 		.example = "berth plugin restart local",
+		.flags = restart_flags,
 		.run = restart_plugin,
 	},
 	{

@@ -1,6 +1,7 @@
 #include "api/plugins.h"
 #include "base/log.h"
 #include "daemon/daemon.h"
+#include "mount/mounter.h"
 #include "plugin/discovery.h"
 
 static void on_local_stored(bool changed, const GError *error, void *data)
@@ -24,11 +25,17 @@ static void supervise_local(struct supervisor *supervisor)
 			 on_local_stored, NULL);
 }
 
+static const char *volume_at(const char *plugin, const char *path, void *data)
+{
+	const struct daemon *daemon = data;
+	return mounter_volume_at(daemon->mounter, plugin, path);
+}
+
 static void add_routes(struct daemon *daemon)
 {
 	struct plugin_routes *routes = g_new(struct plugin_routes, 1);
-	*routes = (struct plugin_routes){daemon->host, daemon->registry, daemon->supervisor,
-					 daemon_plugin_use, daemon};
+	*routes = (struct plugin_routes){daemon->host,      daemon->registry, daemon->supervisor,
+					 daemon_plugin_use, volume_at,        daemon};
 	daemon_own(daemon, routes, NULL, g_free);
 	plugin_routes_add(api_server(daemon->api), routes);
 }

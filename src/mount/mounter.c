@@ -294,6 +294,18 @@ const char *mounter_plugin_user(const struct mounter *mounter, const char *plugi
 	return NULL;
 }
 
+const char *mounter_volume_at(const struct mounter *mounter, const char *plugin, const char *path)
+{
+	struct target *target = NULL;
+	struct place *place = layout_parse(mounter->host->root, path);
+	if (place)
+		reconstruct_find(mounter, place, &target);
+	schema_free(&place_schema, place);
+	return target && target->want != WANT_RELEASE && g_str_equal(target->volume->plugin, plugin)
+		       ? node_volume_label(target->volume)
+		       : NULL;
+}
+
 struct subscription *mounter_subscribe(struct mounter *mounter, broadcast_fn *fn, void *data)
 {
 	return broadcast_subscribe(mounter->subscribers, fn, data);

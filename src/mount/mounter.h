@@ -71,6 +71,8 @@ char *mounter_path(const struct mounter *mounter, const struct mount_user *user,
 
 /* The name of a volume that still needs the plugin on this node, borrowed, or NULL. */
 const char *mounter_plugin_user(const struct mounter *mounter, const char *plugin);
+/* Likewise, of the plugin's volume that a workload holds at this path. */
+const char *mounter_volume_at(const struct mounter *mounter, const char *plugin, const char *path);
 
 /* The key is a workload's UID. The detail is NULL, or the text of a call that was passed over. */
 struct subscription *mounter_subscribe(struct mounter *mounter, broadcast_fn *fn, void *data);

@@ -42,6 +42,12 @@ static bool is_replaced(const struct lineup *lineup, const char *id)
 	return false;
 }
 
+bool lineup_keeps(const struct lineup *lineup, const char *id)
+{
+	const struct member *member = lineup_find(lineup, id);
+	return member && member->stage != MEMBER_RETIRED && !is_replaced(lineup, id);
+}
+
 bool members_are_partners(const struct member *a, const struct member *b)
 {
 	STRV_FOR_EACH(id, a->replaces) {

@@ -39,6 +39,8 @@ bool members_are_partners(const struct member *a, const struct member *b);
 struct member *lineup_find(const struct lineup *lineup, const char *id);
 /* Whether a member's process must not run: it is retired, or makes way for a stop-first trial. */
 bool lineup_is_leaving(const struct lineup *lineup, const struct member *member);
+/* Whether it is neither retired nor to be replaced by a trial. */
+bool lineup_keeps(const struct lineup *lineup, const char *id);
 /* Whether `member` may only start once the process of `other` has ended. */
 bool lineup_must_follow(const struct lineup *lineup, const struct member *member,
 			const struct member *other);

@@ -49,6 +49,10 @@ void supervisor_apply(struct supervisor *supervisor, const char *name, const GPt
 /* Replaces each process by a new one with the same spec. */
 void supervisor_restart(struct supervisor *supervisor, const char *name, plugin_done_fn *done,
 			void *data);
+/* Whether supervisor_apply, or with NULL specs supervisor_restart, would stop a running process
+ * that serves the node half of a CSI driver and is not on its way out already. */
+bool supervisor_would_stop_node(const struct supervisor *supervisor, const char *name,
+				const GPtrArray *specs, unsigned int flags);
 /* Stops for good the process with this instance ID, or all of them if it is NULL. */
 void supervisor_remove(struct supervisor *supervisor, const char *name, const char *id,
 		       plugin_done_fn *done, void *data);

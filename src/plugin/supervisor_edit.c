@@ -46,6 +46,14 @@ static struct member *candidate_new(const struct process_spec *spec, const char 
 	return member;
 }
 
+static GPtrArray *candidates_new(const GPtrArray *specs, const char *builtin)
+{
+	GPtrArray *candidates = g_ptr_array_new_with_free_func(member_free);
+	ARRAY_FOR_EACH(const struct process_spec, spec, specs)
+		g_ptr_array_add(candidates, candidate_new(spec, builtin));
+	return candidates;
+}
+
 /* Whoever asks anew gets a new attempt at once, and is not told of an earlier failure. */
 static void on_asked_anew(bool changed, const GError *error, void *data)
 {
@@ -127,10 +135,7 @@ void supervisor_apply(struct supervisor *supervisor, const char *name, const GPt
 {
 	struct order *order = order_new(supervisor, name,
 					(struct order){.flags = flags, .done = done, .data = data});
-	order->candidates = g_ptr_array_new_with_free_func(member_free);
-	ARRAY_FOR_EACH(const struct process_spec, spec, specs)
-		g_ptr_array_add(order->candidates,
-				candidate_new(spec, flags & APPLY_BUILTIN ? name : NULL));
+	order->candidates = candidates_new(specs, flags & APPLY_BUILTIN ? name : NULL);
 	/* A request may ask for a built-in driver before its record is stored. */
 	if (flags & APPLY_BUILTIN)
 		registry_expect(supervisor->registry, name, "is starting");
@@ -168,6 +173,30 @@ void supervisor_restart(struct supervisor *supervisor, const char *name, plugin_
 		order_new(supervisor, name, (struct order){.done = done, .data = data});
 	editor_submit(supervisor->editor, name,
 		      &(struct edit){apply_restart, order, order_free, on_asked_anew, order});
+}
+
+bool supervisor_would_stop_node(const struct supervisor *supervisor, const char *name,
+				const GPtrArray *specs, unsigned int flags)
+{
+	const struct lineup *before = supervisor_lineup(supervisor, name);
+	/* A built-in driver serves no mount itself, whatever its directories are on. */
+	if (!before || before->builtin)
+		return false;
+
+	struct lineup *after = specs ? schema_copy(&lineup_schema, before) : NULL;
+	g_autoptr(GPtrArray) candidates = candidates_new(specs, NULL);
+	if (after)
+		lineup_apply(after, candidates, flags & APPLY_EXCLUSIVE);
+	bool stops = false;
+	ARRAY_FOR_EACH(const struct member, member, before->members) {
+		const struct process *process =
+			g_hash_table_lookup(supervisor->processes, member->id);
+		stops |= (plugin_role_types(member->spec.role) & PLUGIN_BIT(PLUGIN_CSI_NODE)) &&
+			 process->facts.state != PROCESS_ABSENT &&
+			 lineup_keeps(before, member->id) && !lineup_keeps(after, member->id);
+	}
+	schema_free(&lineup_schema, after);
+	return stops;
 }
 
 static bool apply_remove(void **record, void *argument, GError **error)

@@ -1,5 +1,6 @@
 """Drivers that berthd runs."""
 
+import json
 import os
 import signal
 import threading
@@ -9,6 +10,7 @@ import pytest
 
 from support import kernel
 from support.api import Api
+from support.fuse import FuseVolume
 from support.plugins import BOTH_HALVES, cycle, health, is_alive, pids, processes, wait_health
 from support.registrar import Registrar
 from support.wait import stays, wait_until
@@ -214,6 +216,38 @@ def test_the_old_process_is_stopped_only_when_its_calls_have_ended(lab, node, ba
     node.wait_ready("w")
     assert not is_alive(old)
     assert successor.steps() == ["CreateVolume", "NodePublishVolume"]
+
+
+@pytest.mark.parametrize("way", ["run", "restart", "apply"])
+def test_a_driver_with_fuse_mounts_is_replaced_only_by_force(lab, node, backend, tmp_path, way):
+    manifest = tmp_path / "plugin.json"
+    manifest.write_text(json.dumps({
+        "apiVersion": "berth/v1", "kind": "Plugin", "metadata": {"name": "strict"},
+        "spec": {"processes": [{"command": [str(word) for word in backend.command("v2")]}]}}))
+    verb, rest = {"run": (["plugin", "run", "strict"], ["--", *backend.command("v2")]),
+                  "restart": (["plugin", "restart", "strict"], []),
+                  "apply": (["apply", "-f", manifest], [])}[way]
+    run(node, backend.command("v1"))
+    [old] = pids(node)
+    node.create("db")
+    FuseVolume(lab, backend.volume("db"))
+    node.acquire("w", "db")
+
+    message = node.fails(*verb, *rest)
+    assert "default/db" in message and "FUSE" in message and "--force" in message
+    run(node, backend.command("v1"))
+    assert pids(node) == [old]
+    node.cli(*verb, "--force", *rest)
+    assert not is_alive(old)
+
+
+def test_fuse_mounts_do_not_hold_up_an_upgrade_of_the_controller(lab, node, backend):
+    run(node, backend.command(), "--type", "csi-node")
+    run(node, backend.command("v1"), "--type", "csi-controller")
+    node.create("db")
+    FuseVolume(lab, backend.volume("db"))
+    node.acquire("w", "db")
+    run(node, backend.command("v2"), "--type", "csi-controller")
 
 
 @pytest.mark.parametrize("update", ["rolling", "stop-first"])
