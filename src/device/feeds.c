@@ -25,6 +25,7 @@ struct feed {
 	char *driver;
 	struct rpc_call *call;
 	struct timer *timer;
+	struct timer *expiry; /* of the next report of an unhealthy device */
 	struct device_plugin_options options;
 	int64_t reopen_ms; /* the last wait before reopening; 0 if there has been none */
 	int64_t opened_ms;
@@ -34,6 +35,7 @@ static void feed_drop(void *data)
 {
 	struct feed *feed = data;
 	g_clear_pointer(&feed->timer, timer_free);
+	g_clear_pointer(&feed->expiry, timer_free);
 	feed->feeds = NULL;
 	if (feed->call) {
 		rpc_call_cancel(feed->call);
@@ -74,11 +76,22 @@ static void reopen_later(struct feed *feed, const struct rpc_result *result)
  * DRA drivers
  */
 
+/* Reports outlast their stream, so that reopening it is no chance to get an unhealthy device. */
+static void expire_health(void *data)
+{
+	struct feed *feed = data;
+	int64_t now_ms = clock_now_ms();
+	int64_t next_ms = inventory_expire_health(feed->feeds->inventory, feed->driver, now_ms);
+	if (next_ms != INT64_MAX)
+		timer_start(feed->expiry, next_ms - now_ms);
+}
+
 static void on_health(const void *message, void *data)
 {
 	struct feed *feed = data;
 	inventory_set_health(feed->feeds->inventory, feed->driver,
 			     dra_read_health(message, clock_now_ms()));
+	expire_health(feed);
 	set_up(feed, true);
 }
 
@@ -185,7 +198,9 @@ static void follow(struct feeds *feeds, enum plugin_type type, const char *drive
 	feed->driver = g_strdup(driver);
 	feed->timer = timer_new(feeds->host->loop,
 				type == PLUGIN_DRA ? tend_dra_driver : tend_device_plugin, feed);
+	feed->expiry = timer_new(feeds->host->loop, expire_health, feed);
 	timer_start(feed->timer, 0);
+	timer_start(feed->expiry, 0);
 	g_hash_table_insert(feeds->by_driver, feed->driver, feed);
 }
 

@@ -206,6 +206,13 @@ static void report_free(void *data)
 	g_free(report);
 }
 
+static struct health_report *report_copy(const struct health_report *report)
+{
+	struct health_report *copy = g_memdup2(report, sizeof(*report));
+	copy->message = g_strdup(report->message);
+	return copy;
+}
+
 GHashTable *health_list_new(void)
 {
 	return table_of(report_free);
@@ -214,9 +221,7 @@ GHashTable *health_list_new(void)
 void health_list_add(GHashTable *list, const char *pool, const char *device,
 		     const struct health_report *report)
 {
-	struct health_report *copy = g_memdup2(report, sizeof(*report));
-	copy->message = g_strdup(report->message);
-	g_hash_table_insert(list, device_key(pool, device), copy);
+	g_hash_table_insert(list, device_key(pool, device), report_copy(report));
 }
 
 /* Tells of the devices that are unhealthy in one list and not in the other. */
@@ -247,6 +252,28 @@ void inventory_set_health(struct inventory *inventory, const char *name, GHashTa
 	tell_changes(inventory, name, earlier, list, false);
 }
 
+int64_t inventory_expire_health(struct inventory *inventory, const char *name, int64_t now_ms)
+{
+	GHashTable *reports = driver_named(inventory, name)->health;
+	g_autoptr(GHashTable) current = health_list_new();
+	g_autofree const char **keys = strmap_keys(reports);
+	int64_t next_ms = INT64_MAX;
+	bool expired = false;
+	STRV_FOR_EACH(key, keys) {
+		const struct health_report *report = g_hash_table_lookup(reports, key);
+		if (report->health == HEALTH_BAD && now_ms >= report->expires_ms) {
+			expired = true;
+			continue;
+		}
+		if (report->health == HEALTH_BAD)
+			next_ms = MIN(next_ms, report->expires_ms);
+		g_hash_table_insert(current, g_strdup(key), report_copy(report));
+	}
+	if (expired)
+		inventory_set_health(inventory, name, g_steal_pointer(&current));
+	return next_ms;
+}
+
 struct health_report inventory_health(const struct inventory *inventory,
 				      const struct device *device, int64_t now_ms)
 {
@@ -254,7 +281,7 @@ struct health_report inventory_health(const struct inventory *inventory,
 	g_autofree char *key = device_key(device->pool->name, device->name);
 	const struct health_report *report =
 		driver->health ? g_hash_table_lookup(driver->health, key) : NULL;
-	if (report && (report->health == HEALTH_BAD || (driver->up && now_ms < report->expires_ms)))
+	if (report && now_ms < report->expires_ms && (driver->up || report->health == HEALTH_BAD))
 		return *report;
 	return (struct health_report){.health = driver->up && !driver->health ? HEALTH_GOOD
 									      : HEALTH_UNKNOWN};

@@ -19,7 +19,7 @@ enum device_health {
 
 struct health_report {
 	enum device_health health;
-	int64_t expires_ms; /* on clock_now_ms: good health is unknown from then on */
+	int64_t expires_ms; /* on clock_now_ms: health is unknown from then on */
 	char *message;      /* or NULL */
 };
 
@@ -55,8 +55,11 @@ GHashTable *health_list_new(void);
 void health_list_add(GHashTable *list, const char *pool, const char *device,
 		     const struct health_report *report);
 void inventory_set_health(struct inventory *inventory, const char *name, GHashTable *list);
-/* The message is borrowed. A device is presumed healthy while a driver that reports nothing is up,
- * and stays unhealthy until its driver says otherwise. */
+/* Makes the devices whose unhealthy reports have expired available again. Returns when the next
+ * such report expires, or INT64_MAX. */
+int64_t inventory_expire_health(struct inventory *inventory, const char *name, int64_t now_ms);
+/* The message is borrowed. A device is presumed healthy while a driver that reports nothing is up.
+ */
 struct health_report inventory_health(const struct inventory *inventory,
 				      const struct device *device, int64_t now_ms);
 

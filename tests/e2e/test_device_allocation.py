@@ -130,6 +130,17 @@ def test_an_unhealthy_device_is_not_handed_out_and_not_taken_away(node):
     node.wait_ready("a")
 
 
+def test_an_unhealthy_report_that_is_not_repeated_expires(node):
+    dra = DraDriver(node, devices=1, versions=["v1.DRAPlugin", "v1.DRAResourceHealth"],
+                    health={"d0": UNHEALTHY}).install()
+    acquire(node, "a", "acc.test", wait=False)
+    wait_waiting(node, "a", "1 unhealthy")
+    dra.health_timeout_s = 1
+    dra.health.value = {"d0": UNHEALTHY}
+    assert given(node.wait_ready("a")) == ["d0"]
+    assert devices(node)["d0"]["health"] == "unknown"
+
+
 def test_an_allocation_outlives_its_slice(node):
     dra = DraDriver(node, devices=1).install()
     acquire(node, "a", "acc.test")

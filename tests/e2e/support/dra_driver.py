@@ -57,6 +57,7 @@ class DraDriver(Server):
         self.edits, self.prepared, self.claims, self.in_flight = {}, {}, {}, {}
         self.writes_specs = True
         self.health = Announcer(health or {})
+        self.health_timeout_s = 3600
         self.registrar = Registrar(self.lab, node.root / "plugins_registry" / f"{name}-reg.sock",
                                    name, self.socket, "DRAPlugin", versions)
 
@@ -155,4 +156,5 @@ class DraDriver(Server):
         for health in self.health.follow(call):
             yield {"devices": [pb.Health(
                 device={"pool_name": self.node.name, "device_name": name}, health=value,
+                health_check_timeout_seconds=self.health_timeout_s,
                 message="too hot" if value == UNHEALTHY else "") for name, value in health.items()]}
