@@ -342,13 +342,23 @@ static const char *absent_driver(const struct demand *demand, const struct choic
 	return driver && !inventory_driver_is_up(demand->inventory, driver) ? driver : NULL;
 }
 
-static void describe_choice(GString *text, const struct choice *choice, const char *away)
+static bool is_unpublished(const struct demand *demand, const struct choice *choice)
+{
+	g_autoptr(GPtrArray) pools = inventory_pools(demand->inventory, choice->meaning.driver);
+	return pools->len == 0;
+}
+
+static void describe_choice(GString *text, const struct demand *demand, const struct choice *choice,
+			    const char *away)
 {
 	guint count = choice->option.count;
 	g_string_append_printf(text, "%u device%s of class %s: ", count, count == 1 ? "" : "s",
 			       choice->alternative->class);
 	if (choice->match_count == 0 && away)
 		g_string_append_printf(text, "plugin %s is away", away);
+	else if (choice->match_count == 0 && is_unpublished(demand, choice))
+		g_string_append(text, "none has been published; see berthd's log for a driver's "
+				      "refused requests");
 	else if (choice->match_count == 0)
 		g_string_append(text, "no device matches");
 	else if (choice->match_count < count)
@@ -384,7 +394,7 @@ char *demand_explain(const struct demand *demand, const char **away)
 			const char *absent = absent_driver(demand, choice);
 			*away = *away ?: absent;
 			g_string_append(text, choice_index > 0 ? "; or " : "");
-			describe_choice(text, choice, absent);
+			describe_choice(text, demand, choice, absent);
 		}
 		return g_string_free(text, false);
 	}

@@ -17,6 +17,9 @@
 #define KUBERNETES_MINOR "36"
 #define MAX_LOGGED_BYTES 300
 
+#define NOT_SERVED "berth's stand-in for the Kubernetes API does not serve this"
+#define ONLY_V1 "a driver must know " KUBE_RESOURCE_API ", which came with Kubernetes 1.34"
+
 #define SLICES "/apis/" KUBE_RESOURCE_API "/resourceslices"
 #define ALL_CLAIMS "/apis/" KUBE_RESOURCE_API "/resourceclaims"
 #define CLAIMS "/apis/" KUBE_RESOURCE_API "/namespaces/{namespace}/resourceclaims"
@@ -309,7 +312,8 @@ static void refuse_other(struct http_request *request, void *data)
 	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
 		if (http_path_matches(request, routes[i].pattern))
 			code = 405;
-	refuse_aloud(request, code, "berth's stand-in for the Kubernetes API does not serve this");
+	bool is_beta = g_str_has_prefix(http_path(request), "/apis/" KUBE_RESOURCE_API "beta");
+	refuse_aloud(request, code, is_beta ? NOT_SERVED "; " ONLY_V1 : NOT_SERVED);
 }
 
 static bool admit(struct http_request *request, void *data)
