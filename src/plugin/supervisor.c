@@ -30,7 +30,7 @@ static struct process *process_of(const struct supervisor *supervisor, const cha
 static void process_free(void *data)
 {
 	struct process *process = data;
-	child_free(process->child);
+	detached_free(process->detached);
 	redactor_free(process->redactor);
 	quarters_clear(&process->quarters);
 	g_free(process->plugin);
@@ -190,7 +190,7 @@ void supervisor_stop(struct supervisor *supervisor)
 	HASH_FOR_EACH(struct process, process, supervisor->processes) {
 		examination_cancel(process->examination);
 		if (process->cleaner) {
-			g_clear_pointer(&process->cleaner, child_free);
+			g_clear_pointer(&process->cleaner, detached_free);
 			work_end(g_steal_pointer(&process->work), NULL);
 		}
 	}
@@ -249,7 +249,7 @@ struct process_report supervisor_report(const struct supervisor *supervisor, con
 	struct process_scene scene = process_scene_of(process);
 	return (struct process_report){
 		.healthy = scene.healthy,
-		.pid = process->child ? child_pid(process->child) : 0,
+		.pid = process->detached ? detached_pid(process->detached) : 0,
 		.restarts = process->restarts,
 		.last_exit = process->last_exit,
 		.serves_as = scene.registered ? process->plugin : process->serves_as,

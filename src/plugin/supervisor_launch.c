@@ -111,20 +111,21 @@ static char *find_own_program(const char *program)
 		       : NULL;
 }
 
-static struct child *spawn(struct process *process, struct invocation invocation,
-			   const char *record, child_ended_fn *ended, GError **error)
+static struct detached *spawn(struct process *process, struct invocation invocation,
+			      const char *record, detached_ended_fn *ended, GError **error)
 {
 	g_autofree char *own = find_own_program(invocation.arguments[0]);
 	if (own)
 		text_set(&invocation.arguments[0], own);
-	struct child *child = child_spawn(process->supervisor->host->loop, &invocation,
-					  process->quarters.log, record, ended, process, error);
+	struct detached *detached =
+		detached_spawn(process->supervisor->host->loop, &invocation, process->quarters.log,
+			       record, ended, process, error);
 	invocation_clear(&invocation);
-	return child;
+	return detached;
 }
 
-struct child *process_launch(struct process *process, const struct process_spec *spec,
-			     child_ended_fn *ended, GError **error)
+struct detached *process_launch(struct process *process, const struct process_spec *spec,
+				detached_ended_fn *ended, GError **error)
 {
 	const struct supervisor *supervisor = process->supervisor;
 	__attribute__((cleanup(extras_clear))) struct launch_extras extras = {0};
@@ -146,7 +147,8 @@ struct child *process_launch(struct process *process, const struct process_spec 
 		     ended, error);
 }
 
-struct child *process_launch_cleaner(struct process *process, child_ended_fn *ended, GError **error)
+struct detached *process_launch_cleaner(struct process *process, detached_ended_fn *ended,
+					GError **error)
 {
 	struct surroundings surroundings = surroundings_of(process);
 	return spawn(process, invocation_to_clean(&surroundings), NULL, ended, error);

@@ -35,7 +35,7 @@ char *process_describe_failure(const struct process *process)
 static void on_ended(const char *how, void *data)
 {
 	struct process *process = data;
-	g_clear_pointer(&process->child, child_free);
+	g_clear_pointer(&process->detached, detached_free);
 	g_clear_pointer(&process->serves_at, g_free);
 	if (process->facts.terminated_ms) {
 		journal_note(journal_of(process), "plugin", process->plugin, "stopped",
@@ -74,12 +74,13 @@ static void adopt(struct process *process, const struct process_spec *spec)
 {
 	g_autoptr(GError) error = NULL;
 	process_learn_secrets(process);
-	process->child = child_adopt(process->supervisor->host->loop, process->quarters.record,
-				     on_ended, process, &error);
-	if (process->child) {
+	process->detached = detached_adopt(process->supervisor->host->loop,
+					   process->quarters.record, on_ended, process, &error);
+	if (process->detached) {
 		supervision_note_start(&process->facts, clock_now_ms());
 		journal_note(journal_of(process), "plugin", process->plugin, "adopted",
-			     "instance %s is process %d", process->id, child_pid(process->child));
+			     "instance %s is process %d", process->id,
+			     detached_pid(process->detached));
 	} else if (error_is(error, ERROR_NOT_FOUND)) {
 		process->facts.state = PROCESS_ABSENT;
 		process->facts.has_leftovers =
@@ -94,11 +95,12 @@ static void start(struct process *process, const struct process_spec *spec)
 	g_autoptr(GError) error = NULL;
 	process->log_start_bytes = quarters_log_size(&process->quarters);
 	process_learn_secrets(process);
-	process->child = process_launch(process, spec, on_ended, &error);
-	if (process->child) {
+	process->detached = process_launch(process, spec, on_ended, &error);
+	if (process->detached) {
 		supervision_note_start(&process->facts, clock_now_ms());
 		journal_note(journal_of(process), "plugin", process->plugin, "started",
-			     "instance %s is process %d", process->id, child_pid(process->child));
+			     "instance %s is process %d", process->id,
+			     detached_pid(process->detached));
 	} else if (!error_is(error, ERROR_UNAVAILABLE)) {
 		g_free(process->last_exit);
 		process->last_exit = g_strconcat("could not be started: ", error->message, NULL);
@@ -164,14 +166,14 @@ static void abandon(struct process *process, const struct process_spec *spec)
 
 static void terminate(struct process *process, const struct process_spec *spec)
 {
-	child_signal(process->child, SIGTERM);
+	detached_signal(process->detached, SIGTERM);
 	process->facts.terminated_ms = clock_now_ms();
 	end(process, NULL);
 }
 
 static void kill_now(struct process *process, const struct process_spec *spec)
 {
-	child_signal(process->child, SIGKILL);
+	detached_signal(process->detached, SIGKILL);
 	process->facts.killed = true;
 	end(process, NULL);
 }
@@ -179,7 +181,7 @@ static void kill_now(struct process *process, const struct process_spec *spec)
 static void on_cleaned(const char *how, void *data)
 {
 	struct process *process = data;
-	g_clear_pointer(&process->cleaner, child_free);
+	g_clear_pointer(&process->cleaner, detached_free);
 	quarters_remove_secrets(&process->quarters);
 	process->facts.has_leftovers = false;
 	end(process, NULL);
@@ -288,7 +290,7 @@ void supervisor_run(struct work *work, void *data)
 	}
 
 	const struct process_spec *spec = &scene.member->spec;
-	if (process->child && !process_spec_is_csi(spec) && !scene.healthy) {
+	if (process->detached && !process_spec_is_csi(spec) && !scene.healthy) {
 		recognise(process, plugin_role_types(spec->role));
 		scene = process_scene_of(process);
 	}

@@ -3,7 +3,7 @@
  * supervisor_launch.c gathers what a start needs. */
 #pragma once
 
-#include "plugin/child.h"
+#include "plugin/detached.h"
 #include "plugin/editor.h"
 #include "plugin/examine.h"
 #include "plugin/quarters.h"
@@ -19,11 +19,11 @@ struct process {
 	char *id;
 	struct quarters quarters;
 	struct process_facts facts;
-	struct child *child;
+	struct detached *detached;
 
 	struct work *work; /* while a step is in flight */
 	struct examination *examination;
-	struct child *cleaner;
+	struct detached *cleaner;
 
 	unsigned int found_types; /* by the examination */
 	char *found_driver;
@@ -78,7 +78,7 @@ bool supervisor_check_launch(const struct supervisor *supervisor, const struct m
 /* Adds the present values of its secrets to those that are blanked in its output. Returns what
  * blanks them, or NULL if it has no secrets. */
 const struct redactor *process_learn_secrets(const struct process *process);
-struct child *process_launch(struct process *process, const struct process_spec *spec,
-			     child_ended_fn *ended, GError **error);
-struct child *process_launch_cleaner(struct process *process, child_ended_fn *ended,
-				     GError **error);
+struct detached *process_launch(struct process *process, const struct process_spec *spec,
+				detached_ended_fn *ended, GError **error);
+struct detached *process_launch_cleaner(struct process *process, detached_ended_fn *ended,
+					GError **error);

@@ -1,4 +1,4 @@
-#include "plugin/child.h"
+#include "plugin/detached.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -20,13 +20,13 @@
 #define MAX_RECORD_BYTES 4096
 #define MAX_ENVIRONMENT_BYTES (4 << 20)
 
-struct child {
+struct detached {
 	pid_t pid;
 	struct fd_watch *process; /* NULL once it has ended */
 	struct fd_watch *logger;  /* NULL once that has, or if the process was adopted */
 	struct timer *report;
 	char *how;
-	child_ended_fn *ended;
+	detached_ended_fn *ended;
 	void *data;
 };
 
@@ -44,43 +44,43 @@ static char *reap(int pidfd)
 
 static void report(void *data)
 {
-	struct child *child = data;
-	g_autofree char *how = g_steal_pointer(&child->how);
-	child->ended(how, child->data);
+	struct detached *detached = data;
+	g_autofree char *how = g_steal_pointer(&detached->how);
+	detached->ended(how, detached->data);
 }
 
 static void on_process_ended(void *data)
 {
-	struct child *child = data;
-	child->how = reap(fd_watch_fd(child->process));
-	g_clear_pointer(&child->process, fd_watch_free);
-	timer_start(child->report, child->logger ? LOG_GRACE_MS : 0);
+	struct detached *detached = data;
+	detached->how = reap(fd_watch_fd(detached->process));
+	g_clear_pointer(&detached->process, fd_watch_free);
+	timer_start(detached->report, detached->logger ? LOG_GRACE_MS : 0);
 }
 
 static void on_logger_ended(void *data)
 {
-	struct child *child = data;
-	g_clear_pointer(&child->logger, fd_watch_free);
-	if (child->how)
-		timer_start(child->report, 0);
+	struct detached *detached = data;
+	g_clear_pointer(&detached->logger, fd_watch_free);
+	if (detached->how)
+		timer_start(detached->report, 0);
 }
 
-static struct child *child_new(struct loop *loop, const struct process_id *id,
-			       child_ended_fn *ended, void *data, GError **error)
+static struct detached *detached_new(struct loop *loop, const struct process_id *id,
+				     detached_ended_fn *ended, void *data, GError **error)
 {
 	int pidfd = process_open(id, error);
 	if (pidfd < 0)
 		return NULL;
 
-	struct child *child = g_new(struct child, 1);
-	*child = (struct child){
+	struct detached *detached = g_new(struct detached, 1);
+	*detached = (struct detached){
 		.pid = (pid_t)id->pid,
-		.process = fd_watch_new(loop, pidfd, on_process_ended, child),
-		.report = timer_new(loop, report, child),
+		.process = fd_watch_new(loop, pidfd, on_process_ended, detached),
+		.report = timer_new(loop, report, detached),
 		.ended = ended,
 		.data = data,
 	};
-	return child;
+	return detached;
 }
 
 /* Returns 0 or an errno. */
@@ -138,20 +138,21 @@ static bool write_record(const char *path, const struct process_id *id, GError *
 	return file_write(path, text, 0600, FILE_VOLATILE, error);
 }
 
-struct child *child_spawn(struct loop *loop, const struct invocation *invocation, const char *log,
-			  const char *record, child_ended_fn *ended, void *data, GError **error)
+struct detached *detached_spawn(struct loop *loop, const struct invocation *invocation,
+				const char *log, const char *record, detached_ended_fn *ended,
+				void *data, GError **error)
 {
 	pid_t pid = 0;
 	g_autofd int gate = -1;
 	if (!spawn_launcher(invocation, log, &pid, &gate, error))
 		return NULL;
 
-	struct child *child = NULL;
+	struct detached *detached = NULL;
 	struct process_id id;
 	if (process_identify(pid, &id, error) && (!record || write_record(record, &id, error)))
-		child = child_new(loop, &id, ended, data, error);
+		detached = detached_new(loop, &id, ended, data, error);
 	schema_clear(&process_id_schema, &id);
-	if (!child) {
+	if (!detached) {
 		kill(pid, SIGKILL);
 		waitpid(pid, NULL, 0);
 		return NULL;
@@ -159,12 +160,12 @@ struct child *child_spawn(struct loop *loop, const struct invocation *invocation
 
 	/* This fails only if the launcher has died, which is then reported like any exit. */
 	send(gate, "", 1, MSG_NOSIGNAL);
-	child->logger = fd_watch_new(loop, g_steal_fd(&gate), on_logger_ended, child);
-	return child;
+	detached->logger = fd_watch_new(loop, g_steal_fd(&gate), on_logger_ended, detached);
+	return detached;
 }
 
-struct child *child_adopt(struct loop *loop, const char *record, child_ended_fn *ended, void *data,
-			  GError **error)
+struct detached *detached_adopt(struct loop *loop, const char *record, detached_ended_fn *ended,
+				void *data, GError **error)
 {
 	size_t size_bytes = 0;
 	g_autofree char *text = file_read(record, MAX_RECORD_BYTES, &size_bytes, error);
@@ -176,32 +177,32 @@ struct child *child_adopt(struct loop *loop, const char *record, child_ended_fn 
 	struct process_id *id = json ? schema_decode(&process_id_schema, json, NULL) : NULL;
 	if (!id)
 		return error_set(error, ERROR_NOT_FOUND, "%s names no process", record);
-	struct child *child = child_new(loop, id, ended, data, error);
+	struct detached *detached = detached_new(loop, id, ended, data, error);
 	schema_free(&process_id_schema, id);
-	return child;
+	return detached;
 }
 
-void child_free(struct child *child)
+void detached_free(struct detached *detached)
 {
-	if (!child)
+	if (!detached)
 		return;
-	fd_watch_free(child->process);
-	fd_watch_free(child->logger);
-	timer_free(child->report);
-	g_free(child->how);
-	g_free(child);
+	fd_watch_free(detached->process);
+	fd_watch_free(detached->logger);
+	timer_free(detached->report);
+	g_free(detached->how);
+	g_free(detached);
 }
 
-pid_t child_pid(const struct child *child)
+pid_t detached_pid(const struct detached *detached)
 {
-	return child->pid;
+	return detached->pid;
 }
 
-void child_signal(const struct child *child, int signal)
+void detached_signal(const struct detached *detached, int signal)
 {
 	/* A session's leader cannot leave its group, so the number is ours while it lives. */
-	if (child->process && !pidfd_has_ended(fd_watch_fd(child->process)))
-		killpg(child->pid, signal);
+	if (detached->process && !pidfd_has_ended(fd_watch_fd(detached->process)))
+		killpg(detached->pid, signal);
 }
 
 bool listener_has_variable(const char *socket, const char *assignment)
