@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -12,13 +11,11 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/process.h"
-#include "base/socket.h"
 #include "base/text.h"
 
 /* How long the news of an exit waits for the log. A grandchild may keep that open for good. */
 #define LOG_GRACE_MS 1000
 #define MAX_RECORD_BYTES 4096
-#define MAX_ENVIRONMENT_BYTES (4 << 20)
 
 struct detached {
 	pid_t pid;
@@ -203,22 +200,4 @@ void detached_signal(const struct detached *detached, int signal)
 	/* A session's leader cannot leave its group, so the number is ours while it lives. */
 	if (detached->process && !pidfd_has_ended(fd_watch_fd(detached->process)))
 		killpg(detached->pid, signal);
-}
-
-bool listener_has_variable(const char *socket, const char *assignment)
-{
-	g_autofd int fd = socket_connect(socket, SOCK_NONBLOCK, NULL);
-	struct ucred peer;
-	if (fd < 0 ||
-	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
-		return false;
-
-	size_t size_bytes = 0;
-	g_autofree char *path = g_strdup_printf("/proc/%d/environ", peer.pid);
-	g_autofree char *entries = file_read(path, MAX_ENVIRONMENT_BYTES, &size_bytes, NULL);
-	for (size_t at = 0; entries && at < size_bytes; at += strlen(entries + at) + 1) {
-		if (g_str_equal(entries + at, assignment))
-			return true;
-	}
-	return false;
 }

@@ -25,6 +25,3 @@ void detached_free(struct detached *detached);
 pid_t detached_pid(const struct detached *detached);
 /* To its whole process group. */
 void detached_signal(const struct detached *detached, int signal);
-
-/* Whether the process that listens on a socket has this "NAME=VALUE" in its environment. */
-bool listener_has_variable(const char *socket, const char *assignment);

@@ -173,6 +173,7 @@ struct supervisor *supervisor_new(struct host *host, struct tables *tables,
 		.lineups = lineups,
 		.editor = editor_new(host->loop, lineups, &lineup_schema),
 		.queue = workqueue_new(host->board, "plugin", supervisor_run, supervisor),
+		.children = children_new(host->loop),
 		.subscriptions = {table_subscribe(lineups, on_lineup_changed, supervisor),
 				  registry_subscribe_instances(registry, on_instances_changed,
 							       supervisor)},
@@ -187,6 +188,7 @@ struct supervisor *supervisor_new(struct host *host, struct tables *tables,
 void supervisor_stop(struct supervisor *supervisor)
 {
 	workqueue_stop(supervisor->queue);
+	children_stop(supervisor->children);
 	HASH_FOR_EACH(struct process, process, supervisor->processes) {
 		examination_cancel(process->examination);
 		if (process->cleaner) {
@@ -203,6 +205,7 @@ void supervisor_free(struct supervisor *supervisor)
 	for (size_t i = 0; i < G_N_ELEMENTS(supervisor->subscriptions); i++)
 		subscription_free(supervisor->subscriptions[i]);
 	workqueue_free(supervisor->queue);
+	children_free(supervisor->children);
 	editor_free(supervisor->editor);
 	g_hash_table_unref(supervisor->processes);
 	g_hash_table_unref(supervisor->abandoned);

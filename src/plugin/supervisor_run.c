@@ -254,29 +254,6 @@ static void await(const struct process *process, struct work *work,
 		work_wake_after(work, plan.until_ms - scene->now_ms);
 }
 
-/* A DRA or device plugin registers itself, under a name and a socket of its own choosing. It is
- * known by the environment of whoever listens there, which also works through a container. */
-static void recognise(struct process *process, unsigned int types)
-{
-	struct registry *registry = process->supervisor->registry;
-	g_autofree char *mark = g_strconcat(INSTANCE_VARIABLE "=", process->id, NULL);
-	g_autofree const char **names = registry_names(registry);
-	STRV_FOR_EACH(name, names) {
-		const struct roster *roster = registry_roster(registry, name);
-		ARRAY_FOR_EACH(const struct plugin_instance, instance,
-			       roster ? roster->instances : NULL) {
-			if ((types & PLUGIN_BIT(instance->type)) &&
-			    !registry_ailment(registry, name, instance) &&
-			    listener_has_variable(instance->socket, mark)) {
-				text_set(&process->serves_as, name);
-				text_set(&process->serves_at, instance->socket);
-				registry_note_serves_as(registry, process->plugin, name);
-				return;
-			}
-		}
-	}
-}
-
 void supervisor_run(struct work *work, void *data)
 {
 	struct supervisor *supervisor = data;
@@ -290,10 +267,8 @@ void supervisor_run(struct work *work, void *data)
 	}
 
 	const struct process_spec *spec = &scene.member->spec;
-	if (process->detached && !process_spec_is_csi(spec) && !scene.healthy) {
-		recognise(process, plugin_role_types(spec->role));
-		scene = process_scene_of(process);
-	}
+	if (process->detached && !process_spec_is_csi(spec) && !scene.healthy)
+		process_recognise(process, plugin_role_types(spec->role));
 	g_autofree char *label = g_strdup_printf("%s instance %s", process->plugin, process->id);
 	work_set_label(work, label);
 	g_autofree char *key = plugin_waiter_key(process->plugin);

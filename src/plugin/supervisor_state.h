@@ -1,8 +1,10 @@
 /* The inside of the supervisor, for its own files: supervisor.c follows the store and answers
- * questions, supervisor_edit.c changes the store, supervisor_run.c is the runner, and
- * supervisor_launch.c gathers what a start needs. */
+ * questions, supervisor_edit.c changes the store, supervisor_run.c is the runner,
+ * supervisor_launch.c gathers what a start needs, and supervisor_recognise.c finds the instance of
+ * a process that registers itself. */
 #pragma once
 
+#include "loop/child.h"
 #include "plugin/detached.h"
 #include "plugin/editor.h"
 #include "plugin/examine.h"
@@ -51,6 +53,7 @@ struct supervisor {
 	struct table *lineups;
 	struct editor *editor;
 	struct workqueue *queue;
+	struct children *children;
 	struct subscription *subscriptions[2];
 	GHashTable *processes; /* by ID */
 	GHashTable *abandoned; /* a strmap: why each plugin's last upgrade was given up */
@@ -66,6 +69,10 @@ void supervisor_look_again(struct supervisor *supervisor, const char *name);
 struct process_scene process_scene_of(const struct process *process);
 /* Why a process has not come up, with the last lines of its log. The caller frees it. */
 char *process_describe_failure(const struct process *process);
+
+/* Looks among the healthy instances of these types for the process's own. If one is found, in a
+ * later turn, the process is queued. */
+void process_recognise(const struct process *process, unsigned int types);
 
 typedef void lineup_edit_fn(struct lineup *lineup, const char *id);
 /* A lineup that is left without members is deleted. */
