@@ -9,7 +9,7 @@ static void attempt(struct write *write);
 static void on_ended(enum txn_outcome outcome, const GError *error, void *data)
 {
 	struct write *write = data;
-	if (outcome == TXN_CONFLICT) {
+	if (outcome == TXN_CONFLICT && write->attempts < WRITE_MAX_ATTEMPTS) {
 		attempt(write);
 		return;
 	}
@@ -32,6 +32,7 @@ static void attempt(struct write *write)
 	if (!write->build(write, txn, &error))
 		txn_refuse(txn, error);
 	write->changed = txn_has_writes(txn);
+	write->attempts++;
 	txn_commit(txn, on_ended, write);
 }
 

@@ -4,6 +4,10 @@
 #include "device/written.h"
 #include "store/table.h"
 
+/* After this many it ends with the conflict. Every write of a slice guards one counter, so of those
+ * that start together one wins each round; and removing a plugin can delete SLICES_MAX at once. */
+#define WRITE_MAX_ATTEMPTS 8192
+
 struct write {
 	struct tables *tables;
 	void *owner;
@@ -22,6 +26,7 @@ struct write {
 	void *data;
 
 	bool changed;
+	unsigned int attempts;
 };
 
 /* Copies the write, the two names and the input. */
