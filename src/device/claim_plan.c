@@ -7,6 +7,15 @@ struct claim_part claim_part_restore(bool same_boot, bool recorded_as_prepared)
 	return (struct claim_part){.fact = PART_UNCERTAIN, .in_use = recorded_as_prepared};
 }
 
+void claim_note_driver(struct claim_state *state, size_t part, bool is_device_plugin, bool is_up)
+{
+	struct claim_part *known = &state->parts[part];
+	/* A device plugin is called only for a first answer. */
+	bool needless = is_device_plugin && (state->demand.confirmed == 0 || known->in_use ||
+					     known->fact == PART_BROKEN);
+	known->driver_is_up = needless || is_up;
+}
+
 static struct claim_step step(enum claim_step_kind kind, size_t part)
 {
 	return (struct claim_step){kind, part, false};

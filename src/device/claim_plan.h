@@ -77,6 +77,9 @@ enum step_outcome {
 /* What is known of a part that is found in the store at a start. */
 struct claim_part claim_part_restore(bool same_boot, bool recorded_as_prepared);
 
+/* Call this before each plan, once the demand has been counted. */
+void claim_note_driver(struct claim_state *state, size_t part, bool is_device_plugin, bool is_up);
+
 struct claim_step claim_next_step(const struct claim_state *state);
 void claim_step_began(struct claim_state *state, struct claim_step step);
 void claim_step_ended(struct claim_state *state, struct claim_step step, enum step_outcome outcome);

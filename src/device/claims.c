@@ -66,10 +66,7 @@ static void follow_reservations(struct device_manager *manager, const char *key,
 		struct consumer *consumer =
 			consumer_for(manager, come->uid, after->meta.namespace, come->name);
 		g_ptr_array_add(consumer->held, g_strdup(key));
-		if (restored)
-			consumer->state.alias = ALIAS_UNCERTAIN;
-		/* A write that was given up on may still show. */
-		consumer->state.leaving |= manager->loaded && !consumer->state.wanted;
+		consumer_note_reserved(&consumer->state, restored, manager->loaded);
 		workqueue_add(manager->consumer_work, come->uid);
 	}
 }
@@ -332,13 +329,9 @@ static void observe(struct device_manager *manager, const struct resource_claim 
 		workqueue_add(manager->consumer_work, reservation->uid);
 	}
 	for (size_t index = 0; index < state->part_count; index++) {
-		struct claim_part *part = &state->parts[index];
 		const char *driver = driver_of(claim, index);
-		/* A device plugin is called only for a first answer. */
-		bool needless =
-			driver_is_device_plugin(driver) &&
-			(state->demand.confirmed == 0 || part->in_use || part->fact == PART_BROKEN);
-		part->driver_is_up = needless || inventory_driver_is_up(manager->inventory, driver);
+		claim_note_driver(state, index, driver_is_device_plugin(driver),
+				  inventory_driver_is_up(manager->inventory, driver));
 	}
 }
 

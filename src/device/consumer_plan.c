@@ -1,5 +1,35 @@
 #include "device/consumer_plan.h"
 
+void consumer_note_wanted(struct consumer_state *state)
+{
+	state->wanted = true;
+}
+
+void consumer_note_confirmed(struct consumer_state *state)
+{
+	state->confirmed = state->wanted;
+}
+
+void consumer_note_unwanted(struct consumer_state *state)
+{
+	state->wanted = state->confirmed = false;
+	state->leaving = true;
+}
+
+void consumer_note_reserved(struct consumer_state *state, bool restored, bool loaded)
+{
+	if (restored)
+		state->alias = ALIAS_UNCERTAIN;
+	/* A write that was given up on may still show. */
+	if (loaded)
+		consumer_note_loaded(state);
+}
+
+void consumer_note_loaded(struct consumer_state *state)
+{
+	state->leaving |= !state->wanted;
+}
+
 static enum consumer_step next_leaving_step(const struct consumer_state *state)
 {
 	if (state->granted)
@@ -32,6 +62,48 @@ enum consumer_step consumer_next_step(const struct consumer_state *state)
 	    state->alias != ALIAS_WRITTEN)
 		return CONSUMER_STEP_WRITE_ALIAS;
 	return CONSUMER_STEP_NONE;
+}
+
+void consumer_step_began(struct consumer_state *state, enum consumer_step step)
+{
+	if (step == CONSUMER_STEP_WRITE_ALIAS)
+		state->alias = ALIAS_UNCERTAIN;
+}
+
+void consumer_step_ended(struct consumer_state *state, enum consumer_step step,
+			 enum step_outcome outcome)
+{
+	bool done = outcome == STEP_DONE;
+	switch (step) {
+	case CONSUMER_STEP_ASK:
+		/* The grant is made afresh, with the advice. */
+		state->granted &= !done;
+		break;
+	case CONSUMER_STEP_STORE:
+		/* After a failure it keeps its devices, and with them its turn. */
+		state->granted &= outcome == STEP_FAILED;
+		break;
+	case CONSUMER_STEP_RETURN_GRANT:
+		state->granted = false;
+		break;
+	case CONSUMER_STEP_WRITE_ALIAS:
+		if (done)
+			state->alias = ALIAS_WRITTEN;
+		break;
+	case CONSUMER_STEP_REMOVE_ALIAS:
+		if (done || state->forced)
+			state->alias = ALIAS_ABSENT;
+		break;
+	case CONSUMER_STEP_START_OVER:
+		state->leaving = true;
+		break;
+	case CONSUMER_STEP_FINISH_LEAVING:
+		state->leaving = state->forced = false;
+		break;
+	case CONSUMER_STEP_NONE:
+	case CONSUMER_STEP_QUEUE:
+		break;
+	}
 }
 
 enum device_phase consumer_phase(const struct consumer_state *state)

@@ -51,7 +51,20 @@ enum consumer_step {
 	CONSUMER_STEP_FINISH_LEAVING,
 };
 
+void consumer_note_wanted(struct consumer_state *state);
+void consumer_note_confirmed(struct consumer_state *state);
+void consumer_note_unwanted(struct consumer_state *state);
+/* A stored claim has come to be reserved for it, or is found so at a start, which is `restored`.
+ * `loaded` says that every stored workload has been announced. */
+void consumer_note_reserved(struct consumer_state *state, bool restored, bool loaded);
+void consumer_note_loaded(struct consumer_state *state);
+
 enum consumer_step consumer_next_step(const struct consumer_state *state);
+void consumer_step_began(struct consumer_state *state, enum consumer_step step);
+/* An ASK is done if it was the last and there is advice; a STORE that lost to another writer is
+ * STEP_NOT_SENT. If this clears `granted`, the runner gives the grant back. */
+void consumer_step_ended(struct consumer_state *state, enum consumer_step step,
+			 enum step_outcome outcome);
 enum device_phase consumer_phase(const struct consumer_state *state);
 
 /* Counts the workload into the demand on a claim that is reserved for it. */

@@ -84,6 +84,18 @@ static void end(struct consumer *consumer, const GError *error)
 	work_end(g_steal_pointer(&consumer->work), error);
 }
 
+static void note_outcome(struct consumer *consumer, enum consumer_step step,
+			 enum step_outcome outcome)
+{
+	consumer_step_ended(&consumer->state, step, outcome);
+	if (!consumer->grants || consumer->state.granted)
+		return;
+	admission_return_grants(consumer);
+	/* At once, or a later request could get there first. */
+	if (consumer_next_step(consumer_refresh(consumer)) == CONSUMER_STEP_QUEUE)
+		admission_enter(consumer);
+}
+
 static void await_turn(struct consumer *consumer, struct work *work)
 {
 	admission_enter(consumer);
@@ -92,17 +104,12 @@ static void await_turn(struct consumer *consumer, struct work *work)
 						    .plugin = consumer->absent_driver});
 }
 
-/* Once every question has had its answer or none, the grants are made afresh with that advice. */
 static void question_ended(struct consumer *consumer)
 {
 	g_ptr_array_remove_index(consumer->questions, 0);
 	consumer->has_asked = true;
-	if (consumer->questions->len == 0 && consumer->preferred) {
-		admission_return_grants(consumer);
-		/* At once, or a later request could get there first. */
-		if (!consumer->state.leaving)
-			admission_enter(consumer);
-	}
+	bool advised = consumer->questions->len == 0 && consumer->preferred;
+	note_outcome(consumer, CONSUMER_STEP_ASK, advised ? STEP_DONE : STEP_FAILED);
 	end(consumer, NULL);
 }
 
@@ -134,21 +141,14 @@ static void ask(struct consumer *consumer, struct work *work)
 		question_ended(consumer);
 }
 
-static void grants_outdated(struct consumer *consumer)
-{
-	admission_return_grants(consumer);
-	if (!consumer->state.leaving && consumer->held->len == 0)
-		admission_enter(consumer);
-	end(consumer, NULL);
-}
-
-/* After a failure the grants are kept, since the write may yet show. */
 static void on_stored(enum txn_outcome outcome, const GError *error, void *data)
 {
-	if (outcome == TXN_COMMITTED || outcome == TXN_CONFLICT)
-		grants_outdated(data);
-	else
-		end(data, error);
+	bool lost = outcome == TXN_CONFLICT;
+	note_outcome(data, CONSUMER_STEP_STORE,
+		     lost    ? STEP_NOT_SENT
+		     : error ? STEP_FAILED
+			     : STEP_DONE);
+	end(data, lost ? NULL : error);
 }
 
 static void store(struct consumer *consumer, struct work *work)
@@ -158,7 +158,7 @@ static void store(struct consumer *consumer, struct work *work)
 		return;
 	ARRAY_FOR_EACH(struct grant, grant, consumer->grants) {
 		if (table_revision(manager->claim_table, grant->binding->key) != grant->revision) {
-			grants_outdated(consumer);
+			on_stored(TXN_CONFLICT, NULL, consumer);
 			return;
 		}
 	}
@@ -178,9 +178,8 @@ static void on_alias_written(const GError *error, void *data)
 {
 	struct consumer *consumer = data;
 	g_clear_error(&consumer->refusal);
-	if (!error)
-		consumer->state.alias = ALIAS_WRITTEN;
-	else if (error_is(error, ERROR_NOT_FOUND) || error_is(error, ERROR_INVALID))
+	note_outcome(consumer, CONSUMER_STEP_WRITE_ALIAS, error ? STEP_FAILED : STEP_DONE);
+	if (error_is(error, ERROR_NOT_FOUND) || error_is(error, ERROR_INVALID))
 		consumer->refusal = error_new(ERROR_REFUSED, "%s", error->message);
 	end(consumer, error);
 }
@@ -190,7 +189,7 @@ static void write_alias(struct consumer *consumer, struct work *work)
 	if (!begin(consumer, work, "writing the CDI alias", NULL))
 		return;
 	g_auto(GStrv) names = consumer_cdi_names(consumer);
-	consumer->state.alias = ALIAS_UNCERTAIN;
+	consumer_step_began(&consumer->state, CONSUMER_STEP_WRITE_ALIAS);
 	specs_write_alias(consumer->manager->specs, alias_of(consumer), names, on_alias_written,
 			  consumer);
 }
@@ -198,10 +197,9 @@ static void write_alias(struct consumer *consumer, struct work *work)
 static void on_alias_removed(const GError *error, void *data)
 {
 	struct consumer *consumer = data;
-	if (!error || consumer->state.forced) {
-		consumer->state.alias = ALIAS_ABSENT;
+	note_outcome(consumer, CONSUMER_STEP_REMOVE_ALIAS, error ? STEP_FAILED : STEP_DONE);
+	if (consumer->state.alias == ALIAS_ABSENT)
 		consumer_wake(consumer);
-	}
 	end(consumer, error);
 }
 
@@ -218,7 +216,8 @@ static void finish_leaving(struct consumer *consumer)
 		g_hash_table_remove(consumer->manager->consumers, consumer->uid);
 		return;
 	}
-	consumer->state.leaving = consumer->state.forced = consumer->has_asked = false;
+	note_outcome(consumer, CONSUMER_STEP_FINISH_LEAVING, STEP_DONE);
+	consumer->has_asked = false;
 	g_clear_pointer(&consumer->preferred, strmap_free);
 	g_clear_error(&consumer->refusal);
 	consumer_wake(consumer);
@@ -245,11 +244,8 @@ static void take_step(struct consumer *consumer, struct work *work)
 		write_alias(consumer, work);
 		break;
 	case CONSUMER_STEP_START_OVER:
-		consumer->state.leaving = true;
-		consumer_wake(consumer);
-		break;
 	case CONSUMER_STEP_RETURN_GRANT:
-		admission_return_grants(consumer);
+		note_outcome(consumer, step, STEP_DONE);
 		consumer_wake(consumer);
 		break;
 	case CONSUMER_STEP_REMOVE_ALIAS:

@@ -196,7 +196,7 @@ void device_manager_want(struct device_manager *manager, const struct device_con
 		return;
 	if (!consumer->bindings)
 		announce(consumer, given);
-	consumer->state.wanted = true;
+	consumer_note_wanted(&consumer->state);
 	consumer_wake(consumer);
 }
 
@@ -205,7 +205,7 @@ void device_manager_confirm(struct device_manager *manager, const char *uid)
 	struct consumer *consumer = consumer_find(manager, uid);
 	if (!consumer || !consumer->state.wanted || consumer->state.confirmed)
 		return;
-	consumer->state.confirmed = true;
+	consumer_note_confirmed(&consumer->state);
 	consumer_wake(consumer);
 }
 
@@ -236,8 +236,7 @@ void device_manager_unwant(struct device_manager *manager, const char *uid, bool
 	}
 	if (state->leaving && !state->wanted)
 		return;
-	state->wanted = state->confirmed = false;
-	state->leaving = true;
+	consumer_note_unwanted(state);
 	admission_leave(consumer);
 	consumer_wake(consumer);
 }
@@ -246,7 +245,7 @@ void device_manager_all_wants_loaded(struct device_manager *manager)
 {
 	manager->loaded = true;
 	HASH_FOR_EACH(struct consumer, consumer, manager->consumers) {
-		consumer->state.leaving |= !consumer->state.wanted;
+		consumer_note_loaded(&consumer->state);
 		consumer_wake(consumer);
 	}
 }

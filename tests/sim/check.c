@@ -121,8 +121,10 @@ static void check_holder(struct world *world, int index)
 	}
 	if (job->exposes && !HAS(job->host->exposed, index))
 		breach(world, 3, "w%d is alive and ready, and lacks its binds", index);
-	if (job->resource_claim != NONE && !job->host->cdi_written[job->resource_claim])
-		breach(world, 3, "w%d is alive and ready, and its device is not prepared", index);
+	for (int claim = 0; claim < RESOURCE_CLAIMS; claim++)
+		if (HAS(job->resource_claims, claim) && !job->host->cdi_written[claim])
+			breach(world, 3, "w%d is alive and ready, and c%d is not prepared", index,
+			       claim);
 }
 
 /* After fencing, a host is trusted again once it has nothing left from before. */
@@ -154,9 +156,11 @@ void check_always(struct world *world)
 	}
 	for (int i = 0; i < world->job_count; i++)
 		check_holder(world, i);
-	EACH_HOST(world, host)
+	EACH_HOST(world, host) {
+		devices_check(world, host);
 		if (host->disowned)
 			check_disowned(world, host);
+	}
 }
 
 static bool has_reason_to_wait(const struct world *world, const struct job *job)
@@ -169,8 +173,8 @@ static bool has_reason_to_wait(const struct world *world, const struct job *job)
 	for (int i = 0; i < world->job_count; i++) {
 		const struct job *other = &world->jobs[i];
 		bool rivals = (other->volumes & job->volumes) ||
-			      (other->host == job->host && other->resource_claim != NONE &&
-			       job->resource_claim != NONE);
+			      (other->host == job->host && other->resource_claims &&
+			       job->resource_claims);
 		if (rivals && other->host->memory.workloads[i].ready)
 			return true;
 	}

@@ -135,6 +135,7 @@ void host_reboot(struct world *world, struct sim_host *host)
 	}
 	for (int claim = 0; claim < RESOURCE_CLAIMS; claim++)
 		host->cdi_written[claim] = false;
+	host->aliases = 0;
 	for (int i = 0; i < world->job_count; i++)
 		if (world->jobs[i].host == host && !world->jobs[i].survives_reboot)
 			world->jobs[i].holder_ended = true;

@@ -1,13 +1,25 @@
-/* device/consumers.c and claims.c in miniature, with a model DRA driver. Workloads share named
- * resource claims, of which there are more than there are devices. */
+/* device/admission.c, consumers.c and claims.c in miniature, with a model DRA driver and a model
+ * device plugin. Workloads share named resource claims, of which there are more than devices. */
 #include "world.h"
+
+#define DEVICE_PLUGINS_CLAIM 0
+
+#define EACH_CLAIM(world, workload, claim)                                                         \
+	for (int claim = 0; claim < RESOURCE_CLAIMS; claim++)                                      \
+		if (HAS((world)->jobs[workload].resource_claims, claim))
 
 static struct consumer_state *consumer_of(struct world *world, struct sim_host *host, int workload)
 {
-	int claim = world->jobs[workload].resource_claim;
 	struct consumer_state *state = &host->memory.workloads[workload].consumer;
-	state->claims_held = HAS(host->allocations[claim].reserved, workload);
-	state->claims_ready = !state->claims_held || host->memory.parts[claim].fact == PART_READY;
+	state->claims_held = 0;
+	state->claims_ready = true;
+	EACH_CLAIM(world, workload, claim)
+	{
+		bool held = HAS(host->allocations[claim].reserved, workload);
+		struct claim_state whole = {.parts = &host->memory.parts[claim], .part_count = 1};
+		state->claims_held += held;
+		state->claims_ready &= !held || claim_is_ready(&whole);
+	}
 	return state;
 }
 
@@ -22,15 +34,23 @@ void devices_demand(struct world *world, struct sim_host *host, int workload,
 		    enum workload_demand demand)
 {
 	struct sim_workload *live = &host->memory.workloads[workload];
+	unsigned int claims = world->jobs[workload].resource_claims;
 	bool wanted = demand == DEMAND_ALLOCATION || demand == DEMAND_USE;
-	if (world->jobs[workload].resource_claim == NONE || (!wanted && !live->is_consumer))
+	if (!claims || (!wanted && !live->is_consumer))
 		return;
 
 	live->is_consumer = true;
-	live->consumer.claims_needed = 1;
-	live->consumer.wanted = wanted;
-	live->consumer.leaving |= !wanted;
-	live->consumer.confirmed = wanted && (live->consumer.confirmed || demand == DEMAND_USE);
+	live->consumer.claims_needed = __builtin_popcount(claims);
+	(wanted ? consumer_note_wanted : consumer_note_unwanted)(&live->consumer);
+	if (demand == DEMAND_USE)
+		consumer_note_confirmed(&live->consumer);
+}
+
+static void follow_reservation(struct sim_host *host, int workload, bool restored)
+{
+	struct sim_workload *live = &host->memory.workloads[workload];
+	live->is_consumer = true;
+	consumer_note_reserved(&live->consumer, restored, !restored);
 }
 
 void devices_restore(struct world *world, struct sim_host *host)
@@ -43,71 +63,196 @@ void devices_restore(struct world *world, struct sim_host *host)
 	}
 	for (int i = 0; i < world->job_count; i++) {
 		struct sim_workload *live = &host->memory.workloads[i];
-		int claim = world->jobs[i].resource_claim;
-		if (claim != NONE && HAS(host->allocations[claim].reserved, i)) {
-			live->is_consumer = true;
-			live->consumer.alias = ALIAS_UNCERTAIN;
-		}
-		devices_demand(world, host, i,
-			       live->draft.exists && !live->draft.releasing ? DEMAND_ALLOCATION
-									    : DEMAND_RELEASE);
+		for (int claim = 0; claim < RESOURCE_CLAIMS; claim++)
+			if (HAS(host->allocations[claim].reserved, i))
+				follow_reservation(host, i, true);
+		if (live->draft.exists && !live->draft.releasing)
+			devices_demand(world, host, i, DEMAND_ALLOCATION);
+		if (live->is_consumer)
+			consumer_note_loaded(&live->consumer);
 	}
 }
 
-static int free_device(const struct sim_host *host)
+void devices_check(struct world *world, struct sim_host *host)
+{
+	unsigned int taken = 0, aliases = host->aliases;
+	for (int claim = 0; claim < RESOURCE_CLAIMS; claim++) {
+		int device = host->allocations[claim].device;
+		if (device != NONE && HAS(taken, device))
+			breach(world, 2, "%s has allocated device %d twice", host->name, device);
+		taken |= device == NONE ? 0 : 1U << device;
+	}
+	for (int i = 0; aliases >> i; i++)
+		EACH_CLAIM(world, i, claim)
+	if (HAS(aliases, i) && !HAS(host->allocations[claim].reserved, i))
+		breach(world, 2, "w%d has an alias for c%d, which is not its own", i, claim);
+}
+
+/*
+ * A workload
+ */
+
+/* What the inventory counts: stored allocations, and grants. */
+static unsigned int taken_devices(const struct world *world, const struct sim_host *host)
 {
 	unsigned int taken = 0;
 	for (int claim = 0; claim < RESOURCE_CLAIMS; claim++)
 		if (host->allocations[claim].device != NONE)
 			taken |= 1U << host->allocations[claim].device;
-	for (int device = 0; device < DEVICES; device++)
-		if (!HAS(taken, device))
-			return device;
+	for (int i = 0; i < world->job_count; i++) {
+		const struct sim_workload *live = &host->memory.workloads[i];
+		EACH_CLAIM(world, i, claim)
+		if (live->consumer.granted && live->grant.devices[claim] != NONE)
+			taken |= 1U << live->grant.devices[claim];
+	}
+	return taken;
+}
+
+static int free_device(unsigned int taken, int preferred)
+{
+	for (int i = 0; i < DEVICES; i++)
+		if (!HAS(taken, (preferred + i) % DEVICES))
+			return (preferred + i) % DEVICES;
 	return NONE;
 }
 
-static bool reserve(struct world *world, struct sim_host *host, int workload)
+/* All or nothing, and in memory only. */
+static bool grant(struct world *world, struct sim_host *host, int workload)
 {
-	int claim = world->jobs[workload].resource_claim;
-	struct allocation *allocation = &host->allocations[claim];
-	if (allocation->device == NONE) {
-		if (free_device(host) == NONE)
+	struct sim_workload *live = &host->memory.workloads[workload];
+	unsigned int taken = taken_devices(world, host);
+	bool has_choice = false;
+	EACH_CLAIM(world, workload, claim)
+	{
+		bool fresh = host->allocations[claim].device == NONE;
+		int device = fresh ? free_device(taken, live->has_asked ? DEVICES - 1 : 0) : NONE;
+		if (fresh && device == NONE)
 			return false;
-		*allocation = (struct allocation){free_device(host), .boot = host->boot};
-		host->memory.parts[claim] = (struct claim_part){PART_UNPREPARED};
+		taken |= fresh ? 1U << device : 0;
+		has_choice |= fresh && claim == DEVICE_PLUGINS_CLAIM;
+		live->grant.devices[claim] = device;
+		live->grant.revisions[claim] = host->claim_revisions[claim];
 	}
-	allocation->reserved |= 1U << workload;
-	trace(world, "%s: c%d, on device %d, is reserved for w%d", host->name, claim,
-	      allocation->device, workload);
+	live->consumer.granted = true;
+	live->consumer.should_ask = has_choice && !live->has_asked;
+	trace(world, "%s: w%d is granted its devices", host->name, workload);
 	return true;
+}
+
+static void on_asked(struct world *world, struct task *task)
+{
+	struct sim_workload *live = &task->host->memory.workloads[task->workload];
+	live->has_asked = true;
+	live->consumer.should_ask = false;
+	consumer_step_ended(&live->consumer, CONSUMER_STEP_ASK,
+			    task->code == RPC_OK ? STEP_DONE : STEP_FAILED);
+}
+
+static void land_grant(struct world *world, struct task *task)
+{
+	struct sim_host *host = task->host;
+	EACH_CLAIM(world, task->workload, claim)
+	task->conflicted |= task->grant.revisions[claim] != host->claim_revisions[claim];
+	if (task->conflicted) {
+		trace(world, "%s: storing w%d's grant conflicts", host->name, task->workload);
+		return;
+	}
+	EACH_CLAIM(world, task->workload, claim)
+	{
+		struct allocation *allocation = &host->allocations[claim];
+		if (task->grant.devices[claim] != NONE) {
+			*allocation =
+				(struct allocation){task->grant.devices[claim], .boot = host->boot};
+			host->memory.parts[claim] = (struct claim_part){PART_UNPREPARED};
+		}
+		allocation->reserved |= 1U << task->workload;
+		host->claim_revisions[claim]++;
+		trace(world, "%s: c%d, on device %d, is reserved for w%d", host->name, claim,
+		      allocation->device, task->workload);
+	}
+	follow_reservation(host, task->workload, false);
+	task->committed = true;
+}
+
+static void on_stored(struct world *world, struct task *task)
+{
+	enum step_outcome failure = task->conflicted ? STEP_NOT_SENT : STEP_FAILED;
+	consumer_step_ended(&task->host->memory.workloads[task->workload].consumer,
+			    CONSUMER_STEP_STORE, task->committed ? STEP_DONE : failure);
+}
+
+/* Node state is in SQLite, so a commit may fail but never lands late. */
+static void store(struct world *world, struct task draft)
+{
+	bool fails = world->faults && chance(world, 15);
+	if (fails)
+		trace(world, "%s: storing w%d's grant will fail", draft.host->name, draft.workload);
+	draft.grant = draft.host->memory.workloads[draft.workload].grant;
+	draft.land = fails ? NULL : land_grant;
+	draft.finish = on_stored;
+	task_start(world, draft);
+}
+
+/* One that fails may still have changed the file. */
+static enum step_outcome set_alias(struct world *world, struct sim_host *host, int workload,
+				   bool present)
+{
+	bool fails = world->faults && chance(world, 15);
+	if (!fails || chance(world, 50))
+		host->aliases = (host->aliases & ~(1U << workload)) | (unsigned int)present
+									      << workload;
+	return fails ? STEP_FAILED : STEP_DONE;
 }
 
 bool run_consumer(struct world *world, struct sim_host *host, int workload)
 {
 	struct sim_workload *live = &host->memory.workloads[workload];
-	if (!host->up || !live->is_consumer)
+	if (!host->up || !live->is_consumer || live->consumer_busy)
 		return false;
 
 	struct consumer_state *state = consumer_of(world, host, workload);
-	switch (consumer_next_step(state)) {
-	case CONSUMER_STEP_QUEUE:
-		return reserve(world, host, workload);
-	case CONSUMER_STEP_WRITE_ALIAS:
-		state->alias = ALIAS_WRITTEN;
-		return true;
-	case CONSUMER_STEP_REMOVE_ALIAS:
-		state->alias = ALIAS_ABSENT;
-		return true;
-	case CONSUMER_STEP_FINISH_LEAVING:
-		state->leaving = false;
-		live->is_consumer = state->wanted;
-		return true;
-	default:
+	struct task task = {host, &live->consumer_busy, .workload = workload};
+	enum consumer_step step = consumer_next_step(state);
+	enum step_outcome outcome = STEP_DONE;
+	consumer_step_began(state, step);
+	switch (step) {
+	case CONSUMER_STEP_NONE:
 		return false;
+	case CONSUMER_STEP_QUEUE:
+		return grant(world, host, workload);
+	case CONSUMER_STEP_ASK:
+		trace(world, "%s: GetPreferredAllocation for w%d is sent", host->name, workload);
+		task.finish = on_asked;
+		call_start(world, task, NULL);
+		return true;
+	case CONSUMER_STEP_STORE:
+		store(world, task);
+		return true;
+	case CONSUMER_STEP_WRITE_ALIAS:
+	case CONSUMER_STEP_REMOVE_ALIAS:
+		outcome = set_alias(world, host, workload, step == CONSUMER_STEP_WRITE_ALIAS);
+		break;
+	case CONSUMER_STEP_START_OVER:
+		trace(world, "%s: w%d starts over", host->name, workload);
+		break;
+	case CONSUMER_STEP_RETURN_GRANT:
+		trace(world, "%s: w%d returns its grant", host->name, workload);
+		break;
+	case CONSUMER_STEP_FINISH_LEAVING:
+		live->is_consumer = state->wanted;
+		live->has_asked = false;
+		break;
 	}
+	consumer_step_ended(state, step, outcome);
+	return true;
 }
 
-/* Like real drivers, it answers a second prepare from memory, even if its CDI files are gone. */
+/*
+ * A resource claim
+ */
+
+/* Like real drivers, it answers a second prepare from memory, even if its CDI files are gone. A
+ * device plugin's are written by the daemon, each time. */
 static void land_prepare(struct world *world, struct task *task)
 {
 	struct sim_host *host = task->host;
@@ -120,7 +265,8 @@ static void land_prepare(struct world *world, struct task *task)
 		if (other != task->claim && host->prepared_on[other] == device)
 			breach(world, 2, "%s prepares device %d for c%d and c%d", host->name,
 			       device, other, task->claim);
-	host->cdi_written[task->claim] |= host->prepared_on[task->claim] == NONE;
+	host->cdi_written[task->claim] |=
+		host->prepared_on[task->claim] == NONE || task->claim == DEVICE_PLUGINS_CLAIM;
 	host->prepared_on[task->claim] = device;
 }
 
@@ -129,8 +275,8 @@ static void land_unprepare(struct world *world, struct task *task)
 	struct sim_host *host = task->host;
 	trace(world, "%s: NodeUnprepareResources c%d lands", host->name, task->claim);
 	for (int i = 0; i < world->job_count; i++)
-		if (world->jobs[i].resource_claim == task->claim && job_is_alive(&world->jobs[i]) &&
-		    host->memory.workloads[i].ready)
+		if (HAS(world->jobs[i].resource_claims, task->claim) &&
+		    job_is_alive(&world->jobs[i]) && host->memory.workloads[i].ready)
 			breach(world, 3, "%s unprepares c%d under w%d", host->name, task->claim, i);
 	host->prepared_on[task->claim] = NONE;
 	host->cdi_written[task->claim] = false;
@@ -146,6 +292,27 @@ static void on_called(struct world *world, struct task *task)
 	claim_step_ended(&state, task->claim_step, task->code == RPC_OK ? STEP_DONE : failure);
 }
 
+/* A device plugin has no part in an unprepare, nor in preparing again what is in use. */
+static void check_driver_is_needed(struct world *world, const struct sim_host *host, int claim,
+				   struct claim_step step)
+{
+	const struct claim_part *part = &host->memory.parts[claim];
+	if (claim != DEVICE_PLUGINS_CLAIM || host->plugin_up)
+		return;
+	if (step.kind == CLAIM_STEP_PREPARE && !part->in_use)
+		breach(world, 1, "%s calls a device plugin that is away", host->name);
+	if (step.kind == CLAIM_STEP_AWAIT_DRIVER && (part->in_use || part->fact == PART_BROKEN))
+		breach(world, 7, "%s waits for a device plugin that it does not need", host->name);
+}
+
+/* Each claim is let go in a commit of its own. A crash between two is rare, so it is helped. */
+static void note_dropped(struct world *world, struct sim_host *host, int claim)
+{
+	host->claim_revisions[claim]++;
+	if (world->faults && chance(world, 15))
+		host_crash(world, host);
+}
+
 bool run_resource_claim(struct world *world, struct sim_host *host, int claim)
 {
 	struct allocation *allocation = &host->allocations[claim];
@@ -154,15 +321,16 @@ bool run_resource_claim(struct world *world, struct sim_host *host, int claim)
 
 	struct claim_state state = {{.loaded = true}, &host->memory.parts[claim], 1};
 	unsigned int gone = 0;
-	state.parts->driver_is_up = host->plugin_up;
 	for (int i = 0; i < world->job_count; i++) {
 		if (!HAS(allocation->reserved, i))
 			continue;
 		consumer_count(consumer_of(world, host, i), &state.demand);
 		gone |= (unsigned int)consumer_has_let_go(consumer_of(world, host, i)) << i;
 	}
+	claim_note_driver(&state, 0, claim == DEVICE_PLUGINS_CLAIM, host->plugin_up);
 
 	struct claim_step step = claim_next_step(&state);
+	check_driver_is_needed(world, host, claim, step);
 	struct task call = {host, &host->memory.claim_busy[claim], .finish = on_called,
 			    .claim = claim, .claim_step = step};
 	switch (step.kind) {
@@ -178,14 +346,17 @@ bool run_resource_claim(struct world *world, struct sim_host *host, int claim)
 	case CLAIM_STEP_RECORD:
 		allocation->prepared = true;
 		allocation->boot = host->boot;
+		host->claim_revisions[claim]++;
 		claim_step_ended(&state, step, STEP_DONE);
 		return true;
 	case CLAIM_STEP_DROP:
 		allocation->reserved &= ~gone;
+		note_dropped(world, host, claim);
 		return true;
 	case CLAIM_STEP_DEALLOCATE:
 		trace(world, "%s: c%d is deallocated", host->name, claim);
 		*allocation = (struct allocation){NONE};
+		note_dropped(world, host, claim);
 		return true;
 	default:
 		return false;

@@ -83,8 +83,8 @@ static void gather_progress(struct world *world, struct sim_host *host, int inde
 	struct sim_workload *workload = &host->memory.workloads[index];
 	enum device_phase devices = devices_phase(world, host, index);
 	facts->mounted = !facts->releasing && facts->saved;
-	facts->devices_allocated = job->resource_claim == NONE || devices == DEVICES_ALLOCATED ||
-				   devices == DEVICES_READY;
+	facts->devices_allocated =
+		!job->resource_claims || devices == DEVICES_ALLOCATED || devices == DEVICES_READY;
 	facts->holds_anything = devices != DEVICES_GONE;
 	EACH_VOLUME(job, volume) {
 		const struct target *target = mount_target(host, volume, index);
@@ -96,7 +96,7 @@ static void gather_progress(struct world *world, struct sim_host *host, int inde
 	facts->exposure_due = job->exposes && workload->exposed != FACT_YES;
 
 	bool ready = facts->mounted && !facts->exposure_due &&
-		     (job->resource_claim == NONE || devices == DEVICES_READY);
+		     (!job->resource_claims || devices == DEVICES_READY);
 	if (ready && !workload->ready)
 		trace(world, "%s: %s is ready", host->name, job->uid);
 	workload->ready = ready;

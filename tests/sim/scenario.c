@@ -50,9 +50,9 @@ static void acquire(struct world *world, struct sim_host *host)
 
 	int index = world->job_count++;
 	struct job *job = &world->jobs[index];
-	*job = (struct job){host, .survives_reboot = chance(world, 50),
-			    .resource_claim =
-				    chance(world, 25) ? pick(world, RESOURCE_CLAIMS) : NONE};
+	*job = (struct job){host, .survives_reboot = chance(world, 50)};
+	for (int i = 0; i < DEVICES && chance(world, i == 0 ? 30 : 60); i++)
+		job->resource_claims |= 1U << pick(world, RESOURCE_CLAIMS);
 	g_snprintf(job->uid, sizeof(job->uid), "w%d", index);
 	for (int volume = 0; volume < VOLUMES; volume++) {
 		const struct volume *record = world->catalog[volume].record;
@@ -64,8 +64,8 @@ static void acquire(struct world *world, struct sim_host *host)
 	}
 	job->exposes = job->volumes && chance(world, 30);
 	host->memory.workloads[index].draft = (struct job_record){true, .resolved = !job->volumes};
-	trace(world, "a user acquires %s on %s: volumes %#x, read-only %#x, resource claim %d%s",
-	      job->uid, host->name, job->volumes, job->read_only, job->resource_claim,
+	trace(world, "a user acquires %s on %s: volumes %#x, read-only %#x, resource claims %#x%s",
+	      job->uid, host->name, job->volumes, job->read_only, job->resource_claims,
 	      job->exposes ? ", with binds" : "");
 }
 

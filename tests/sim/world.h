@@ -37,8 +37,8 @@ struct job {
 	char uid[8];
 	unsigned int volumes; /* masks of volumes */
 	unsigned int read_only;
-	int resource_claim; /* or NONE */
-	bool exposes;       /* it needs binds of berth's own on top of its targets */
+	unsigned int resource_claims; /* a mask, of at most DEVICES */
+	bool exposes;                 /* it needs binds of berth's own on top of its targets */
 	bool survives_reboot;
 	bool holder_ended;
 	bool released;
@@ -52,6 +52,12 @@ struct job_record {
 	bool forced;
 };
 
+/* What a workload has been given and has not yet stored, by resource claim. */
+struct sim_grant {
+	int devices[RESOURCE_CLAIMS]; /* NONE where it joins an allocation */
+	int revisions[RESOURCE_CLAIMS];
+};
+
 /* A workload in a daemon's memory. */
 struct sim_workload {
 	struct job_record draft;
@@ -62,6 +68,9 @@ struct sim_workload {
 	enum workload_demand demand;
 	struct consumer_state consumer;
 	bool is_consumer;
+	bool consumer_busy;
+	bool has_asked;
+	struct sim_grant grant; /* while consumer.granted */
 };
 
 /* What is really so of one volume on one host. The masks are of workloads. */
@@ -114,10 +123,12 @@ struct sim_host {
 	struct memory memory;
 	struct job_record stored[MAX_WORKLOADS];
 	struct allocation allocations[RESOURCE_CLAIMS];
+	int claim_revisions[RESOURCE_CLAIMS];
 	struct truth truth[VOLUMES];
 	unsigned int exposed;             /* a mask of the workloads whose binds really exist */
 	int prepared_on[RESOURCE_CLAIMS]; /* a device, or NONE */
 	bool cdi_written[RESOURCE_CLAIMS];
+	unsigned int aliases; /* a mask of the workloads whose CDI alias is on disk */
 };
 
 struct world;
@@ -150,6 +161,8 @@ struct task {
 	unsigned int fenced_hosts;      /* those that it expects to be */
 	bool skips_detach;
 	struct job_record job_record;
+	struct sim_grant grant;
+	bool conflicted;
 	bool committed;
 };
 
@@ -240,6 +253,7 @@ enum device_phase devices_phase(struct world *world, struct sim_host *host, int 
 void devices_demand(struct world *world, struct sim_host *host, int workload,
 		    enum workload_demand demand);
 void devices_restore(struct world *world, struct sim_host *host);
+void devices_check(struct world *world, struct sim_host *host);
 
 /* check.c */
 bool job_is_alive(const struct job *job);
