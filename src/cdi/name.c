@@ -59,13 +59,6 @@ bool cdi_device_name_check(const char *name, GError **error)
 		      error);
 }
 
-bool cdi_name_check(const char *name, GError **error)
-{
-	const char *equals = name ? strchr(name, '=') : NULL;
-	return (equals && is_kind(name, equals - name) && is_device_name(equals + 1)) ||
-	       refuse(name, "a CDI name, such as \"example.com/gpu=0\"", error);
-}
-
 char *cdi_annotation_key(const char *plugin, const char *id, GError **error)
 {
 	g_autofree char *name = g_strconcat(plugin, "_", id, NULL);

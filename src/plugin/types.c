@@ -4,19 +4,12 @@
 
 #include "base/error.h"
 #include "base/name.h"
-#include "base/schema.h"
 
 #define RESOURCE_NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_."
 
 const char *const plugin_type_names[] = {"csi-controller", "csi-node", "dra", "device", NULL};
 const char *const plugin_role_names[] = {"csi", "csi-controller", "csi-node",
 					 "dra", "device",         NULL};
-
-bool plugin_type_parse(const char *name, enum plugin_type *type, GError **error)
-{
-	return schema_parse_enum(plugin_type_names, name, type, error) ||
-	       error_prefix(error, "plugin type");
-}
 
 unsigned int plugin_role_types(enum plugin_role role)
 {

@@ -36,8 +36,6 @@ enum plugin_role {
 extern const char *const plugin_type_names[];
 extern const char *const plugin_role_names[];
 
-/* An unknown type is ERROR_INVALID. */
-bool plugin_type_parse(const char *name, enum plugin_type *type, GError **error);
 unsigned int plugin_role_types(enum plugin_role role);
 
 /* Only a device plugin's name may hold a slash, so only that one is not safe as a path. */

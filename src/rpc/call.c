@@ -91,7 +91,7 @@ static ssize_t read_request(nghttp2_session *session, int32_t stream_id, uint8_t
 		return NGHTTP2_ERR_DEFERRED;
 
 	size_t size_bytes = wire_outbox_take(&call->outbox, buffer, max_bytes);
-	if (call->request_complete && wire_outbox_is_empty(&call->outbox))
+	if (!call->keeps_open && wire_outbox_is_empty(&call->outbox))
 		*flags |= NGHTTP2_DATA_FLAG_EOF;
 	else if (size_bytes == 0)
 		return NGHTTP2_ERR_DEFERRED;
@@ -204,7 +204,7 @@ void call_hear_frame(struct rpc_call *call, const nghttp2_frame *frame)
 /* Messages that a stream has already let go of cannot be sent again. */
 static bool resend(struct rpc_call *call, bool stream_is_open)
 {
-	bool can_rewind = !call->keep_sending || !call->result.sent;
+	bool can_rewind = !call->keeps_open || !call->result.sent;
 	call->result.sent = false;
 	if (call->resent || !can_rewind)
 		return false;
@@ -247,7 +247,6 @@ static bool add_to_request(struct rpc_call *call, const ProtobufCMessage *messag
 struct rpc_call *rpc_stream_start(struct rpc_channel *channel, const struct rpc_request *request,
 				  rpc_message_fn *on_message, rpc_done_fn *done, void *data)
 {
-	g_assert(request->message || request->keep_sending);
 	struct rpc_call *call = g_new(struct rpc_call, 1);
 	*call = (struct rpc_call){
 		.loop = channel->loop,
@@ -260,8 +259,7 @@ struct rpc_call *rpc_stream_start(struct rpc_channel *channel, const struct rpc_
 		.started_us = g_get_monotonic_time(),
 		/* Half the range, so that no sum overflows. */
 		.timeout_ms = MIN(request->timeout_ms, INT64_MAX / 2),
-		.keep_sending = request->keep_sending,
-		.request_complete = !request->keep_sending,
+		.keeps_open = request->keeps_open,
 		.channel = channel,
 	};
 	channel->unary_calls += !on_message;
@@ -270,7 +268,7 @@ struct rpc_call *rpc_stream_start(struct rpc_channel *channel, const struct rpc_
 		call->deadline = timer_new(call->loop, on_deadline, call);
 		timer_start(call->deadline, call->timeout_ms);
 	}
-	if (!request->message || add_to_request(call, request->message))
+	if (add_to_request(call, request->message))
 		channel_add_call(channel, call);
 	return call;
 }
@@ -279,28 +277,6 @@ struct rpc_call *rpc_call_start(struct rpc_channel *channel, const struct rpc_re
 				rpc_done_fn *done, void *data)
 {
 	return rpc_stream_start(channel, request, NULL, done, data);
-}
-
-static void resume_request(struct rpc_call *call)
-{
-	if (!call->connection)
-		return;
-
-	nghttp2_session_resume_data(link_session(call->connection->link), call->stream_id);
-	link_wake(call->connection->link);
-}
-
-void rpc_stream_send(struct rpc_call *call, const ProtobufCMessage *message)
-{
-	g_assert(!call->request_complete);
-	if (call->channel && add_to_request(call, message))
-		resume_request(call);
-}
-
-void rpc_stream_close(struct rpc_call *call)
-{
-	call->request_complete = true;
-	resume_request(call);
 }
 
 void rpc_call_cancel(struct rpc_call *call)

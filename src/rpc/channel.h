@@ -65,8 +65,8 @@ struct rpc_request {
 	const ProtobufCMessageDescriptor *reply_type;
 	int64_t timeout_ms;          /* 0 means none */
 	const char *const *metadata; /* lower-case name, value, ..., NULL; or NULL */
-	/* Only for streams: more follows through rpc_stream_send, and message may be NULL. */
-	bool keep_sending;
+	/* Only for streams: the request is not ended after its message. */
+	bool keeps_open;
 };
 
 /* Borrowed until done returns. */
@@ -96,9 +96,6 @@ struct rpc_call *rpc_call_start(struct rpc_channel *channel, const struct rpc_re
  * done. */
 struct rpc_call *rpc_stream_start(struct rpc_channel *channel, const struct rpc_request *request,
 				  rpc_message_fn *on_message, rpc_done_fn *done, void *data);
-/* For streams with keep_sending. Both do nothing once the stream has ended. */
-void rpc_stream_send(struct rpc_call *call, const ProtobufCMessage *message);
-void rpc_stream_close(struct rpc_call *call);
 
 /* on_message is not called again. done gets CANCELLED, unless the call had already ended. Takes
  * NULL. */

@@ -65,8 +65,7 @@ struct rpc_call {
 	int64_t timeout_ms;
 	int64_t deadline_ms;
 	struct timer *deadline;
-	bool keep_sending;
-	bool request_complete;
+	bool keeps_open;
 	struct wire_outbox outbox;
 
 	struct rpc_channel *channel; /* NULL once the call has ended */

@@ -29,8 +29,6 @@ struct rpc_exchange {
 
 	bool with_handler;
 	bool cancelled;
-	loop_fn *on_cancel;
-	void *cancel_data;
 };
 
 static void exchange_clear(void *data)
@@ -48,28 +46,12 @@ static void release(struct rpc_exchange *exchange)
 	g_rc_box_release_full(exchange, exchange_clear);
 }
 
-static void report_cancellation(void *data)
-{
-	struct rpc_exchange *exchange = data;
-	loop_fn *fn = g_steal_pointer(&exchange->on_cancel);
-	if (fn && exchange->with_handler)
-		fn(exchange->cancel_data);
-	release(exchange);
-}
-
-static void cancel(struct rpc_exchange *exchange)
-{
-	exchange->cancelled = true;
-	if (exchange->on_cancel && exchange->with_handler)
-		loop_post(exchange->service.loop, report_cancellation, g_rc_box_acquire(exchange));
-}
-
 static void reset(struct rpc_exchange *exchange, uint32_t http2_error)
 {
 	nghttp2_submit_rst_stream(link_session(exchange->link), 0, exchange->stream_id,
 				  http2_error);
 	link_wake(exchange->link);
-	cancel(exchange);
+	exchange->cancelled = true;
 }
 
 static void on_deadline(void *exchange)
@@ -221,7 +203,7 @@ void exchange_lose_stream(struct rpc_exchange *exchange)
 {
 	exchange->link = NULL;
 	g_clear_pointer(&exchange->deadline, timer_free);
-	cancel(exchange);
+	exchange->cancelled = true;
 	release(exchange);
 }
 
@@ -233,14 +215,6 @@ const char *rpc_exchange_path(const struct rpc_exchange *exchange)
 bool rpc_exchange_is_cancelled(const struct rpc_exchange *exchange)
 {
 	return exchange->cancelled;
-}
-
-void rpc_exchange_on_cancel(struct rpc_exchange *exchange, loop_fn *fn, void *data)
-{
-	exchange->on_cancel = fn;
-	exchange->cancel_data = data;
-	if (exchange->cancelled)
-		cancel(exchange);
 }
 
 static void begin_answer(struct rpc_exchange *exchange)
@@ -263,7 +237,7 @@ void rpc_send(struct rpc_exchange *exchange, const ProtobufCMessage *message)
 
 	if (!wire_outbox_add(&exchange->outbox, message, &error)) {
 		refuse(exchange, wire_error_code(error), error->message);
-		cancel(exchange);
+		exchange->cancelled = true;
 		return;
 	}
 	if (exchange->answering)

@@ -40,9 +40,6 @@ void rpc_server_free(struct rpc_server *server);
 const char *rpc_exchange_path(const struct rpc_exchange *exchange);
 /* True once the client has given up, gone or fallen too far behind, or its deadline has passed. */
 bool rpc_exchange_is_cancelled(const struct rpc_exchange *exchange);
-/* fn runs once, from a later turn of the loop (or loop_settle), if the exchange is cancelled and
- * has not been ended by then. It is a good place to end it. */
-void rpc_exchange_on_cancel(struct rpc_exchange *exchange, loop_fn *fn, void *data);
 
 /* One message of a stream. */
 void rpc_send(struct rpc_exchange *exchange, const ProtobufCMessage *message);

@@ -198,7 +198,7 @@ static void send_to_member(struct etcd_call *call)
 		.reply_type = call->request.reply_type,
 		.timeout_ms = call->request.timeout_ms,
 		.metadata = metadata,
-		.keep_sending = call->on_message,
+		.keeps_open = call->on_message,
 	};
 	call->member = client->member;
 	call->moves = client->moves;

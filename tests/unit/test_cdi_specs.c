@@ -36,11 +36,14 @@ static char *resolve(const char *first, const char *second, const char *names)
 
 static void names_follow_the_cdi_syntax(void **state)
 {
-	assert_true(cdi_name_check("k8s.gpu.acme.test/claim=0:1_a-b.c", NULL));
-	const char *bad[] = {"",       "a/b",    "a=b",     "a/b=",    "/b=c",   "a/=c",
-			     "1a/b=c", "a/b=c-", "a/b/c=d", "a/b=c d", "a:/b=c", "a/b=c=d"};
-	for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
-		assert_false(cdi_name_check(bad[i], NULL));
+	assert_true(cdi_kind_check("k8s.gpu.acme.test/claim", NULL));
+	const char *bad_kinds[] = {"", "a", "/b", "a/", "1a/b", "a/b/c", "a:/b"};
+	for (size_t i = 0; i < G_N_ELEMENTS(bad_kinds); i++)
+		assert_false(cdi_kind_check(bad_kinds[i], NULL));
+	assert_true(cdi_device_name_check("0:1_a-b.c", NULL));
+	const char *bad_names[] = {"", "c-", "c d", "c=d"};
+	for (size_t i = 0; i < G_N_ELEMENTS(bad_names); i++)
+		assert_false(cdi_device_name_check(bad_names[i], NULL));
 
 	g_autofree char *key = cdi_annotation_key("acme.test", "ns/claim", NULL);
 	assert_string_equal(key, "cdi.k8s.io/acme.test_ns_claim");

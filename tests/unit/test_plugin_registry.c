@@ -1,6 +1,7 @@
 #include "base/each.h"
 #include "base/text.h"
 #include "plugin/health.h"
+#include "plugin/spec.h"
 #include "support/plugin_bench.h"
 
 #define DRA PLUGIN_BIT(PLUGIN_DRA)
@@ -83,8 +84,8 @@ static void an_unknown_type_an_unknown_name_and_an_absent_plugin_are_told_apart(
 	start(bench, "a");
 	assert_non_null(registry_channel(bench->registry, PLUGIN_DRA, "gpu", NULL));
 
-	enum plugin_type type;
-	assert_false(plugin_type_parse("cni", &type, &error));
+	json_auto_t *spec = json_pack("{s:s}", "type", "cni");
+	assert_null(schema_decode(&process_spec_schema, spec, &error));
 	assert_error(error, ERROR_INVALID, "\"cni\"");
 	assert_null(registry_channel(bench->registry, PLUGIN_DRA, "gpus", &error));
 	assert_error(error, ERROR_NOT_FOUND, "plugin \"gpus\" not found; did you mean \"gpu\"");

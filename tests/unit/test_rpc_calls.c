@@ -22,7 +22,6 @@ struct bench {
 	struct rpc_channel *channel;
 	GString *states;
 	GQueue held;
-	unsigned int cancellations;
 };
 
 static void echo(struct rpc_exchange *exchange, const void *request, void *data)
@@ -35,16 +34,18 @@ static void refuse(struct rpc_exchange *exchange, const void *request, void *dat
 	rpc_fail(exchange, RPC_NOT_FOUND, "%s", text_of(request));
 }
 
-static void count_cancellation(void *data)
+static unsigned int count_cancelled(const struct bench *bench)
 {
-	((struct bench *)data)->cancellations++;
+	unsigned int count = 0;
+	for (const GList *link = bench->held.head; link; link = link->next)
+		count += rpc_exchange_is_cancelled(link->data);
+	return count;
 }
 
 static void hold(struct rpc_exchange *exchange, const void *request, void *data)
 {
 	struct bench *bench = data;
 	g_queue_push_tail(&bench->held, exchange);
-	rpc_exchange_on_cancel(exchange, count_cancellation, bench);
 }
 
 static const struct rpc_method methods[] = {
@@ -181,7 +182,7 @@ static void a_deadline_ends_the_call_at_both_ends_and_no_other(void **state)
 	start_call(&hasty, bench->channel, "/t.T/Hold", "", 300);
 	expect_status(bench->loop, &hasty, RPC_DEADLINE_EXCEEDED, "no answer within 300ms");
 	assert_true(hasty.sent && !hasty.from_peer);
-	run_until(bench->loop, bench->cancellations == bench->held.length);
+	run_until(bench->loop, count_cancelled(bench) == bench->held.length);
 
 	rpc_reply(exchange, TEXT_MESSAGE("late"));
 	expect_replies(bench->loop, &patient, "late");
@@ -198,8 +199,7 @@ static void a_cancelled_call_says_whether_it_had_left(void **state)
 	rpc_call_cancel(late.call);
 	assert_false(early.done || late.done);
 
-	run_until(bench->loop, bench->cancellations == 1);
-	assert_true(rpc_exchange_is_cancelled(exchange));
+	run_until(bench->loop, rpc_exchange_is_cancelled(exchange));
 	rpc_reply(exchange, TEXT_MESSAGE("unheard"));
 	expect_status(bench->loop, &late, RPC_CANCELLED, "cancelled");
 	expect_status(bench->loop, &early, RPC_CANCELLED, "cancelled");
@@ -218,7 +218,7 @@ static void freeing_the_channel_completes_its_calls(void **state)
 	assert_false(call.done);
 	loop_settle(bench->loop);
 	assert_true(call.done && call.code == RPC_CANCELLED);
-	run_until(bench->loop, bench->cancellations == 1);
+	run_until(bench->loop, count_cancelled(bench) == 1);
 	assert_string_equal(bench->states->str, "up,");
 }
 
@@ -263,7 +263,7 @@ static void a_lost_connection_is_told_apart_from_one_never_made(void **state)
 	g_clear_pointer(&bench->server, rpc_server_free);
 	expect_status(bench->loop, &call, RPC_UNAVAILABLE, "lost the connection");
 	assert_true(call.sent && !call.from_peer);
-	assert_int_equal(bench->cancellations, 1);
+	assert_int_equal(count_cancelled(bench), 1);
 	expect_unsent(bench, "Connection refused");
 
 	serve(bench, socket_listen(bench->path, 0600, NULL));

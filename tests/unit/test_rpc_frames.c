@@ -357,30 +357,22 @@ static void a_refused_request_is_sent_again_only_once(void **state)
 	assert_false(call.sent);
 }
 
-static void a_stream_goes_both_ways_until_either_end_is_done(void **state)
+static void a_stream_that_is_kept_open_lasts_until_the_peer_is_done(void **state)
 {
 	struct bench *bench = *state;
-	g_auto(Outcome) closed_here, closed_there;
-	start_stream(&closed_here, bench->channel, "/t.T/Chat", NULL);
+	g_auto(Outcome) stream;
+	start_stream(&stream, bench->channel, "/t.T/Chat", NULL);
 	accept_client(bench);
-	send_frame(bench, await_frame(bench, NGHTTP2_HEADERS, 0),
-		   (struct frame)HEADERS(RESPONSE, 0));
+	int32_t id = await_frame(bench, NGHTTP2_DATA, 0);
+	assert_memory_equal(bench->payload->str, HI, sizeof(HI) - 1);
+	send_frame(bench, id, (struct frame)HEADERS(RESPONSE, 0));
 	for (size_t round = 1; round <= 2; round++) {
-		rpc_stream_send(closed_here.call, TEXT_MESSAGE("hi"));
-		send_frame(bench, await_frame(bench, NGHTTP2_DATA, 0),
-			   (struct frame)DATA(HI HI, 0));
-		assert_memory_equal(bench->payload->str, HI, sizeof(HI) - 1);
-		run_until(bench->loop, closed_here.replies->len == round * strlen("hi,hi,"));
+		send_frame(bench, id, (struct frame)DATA(HI HI, 0));
+		run_until(bench->loop, stream.replies->len == round * strlen("hi,hi,"));
 	}
-	rpc_stream_close(closed_here.call);
-	send_frame(bench, await_frame(bench, NGHTTP2_DATA, END),
-		   (struct frame)HEADERS("grpc-status=0", END));
-	expect_replies(bench->loop, &closed_here, "hi,hi,hi,hi,");
-
-	start_stream(&closed_there, bench->channel, "/t.T/Chat", NULL);
-	answer(bench, await_frame(bench, NGHTTP2_HEADERS, 0));
-	expect_replies(bench->loop, &closed_there, "hi,");
-	assert_int_equal(await_frame(bench, NGHTTP2_RST_STREAM, 0), 3);
+	send_frame(bench, id, (struct frame)HEADERS("grpc-status=0", END));
+	expect_replies(bench->loop, &stream, "hi,hi,hi,hi,");
+	assert_int_equal(await_frame(bench, NGHTTP2_RST_STREAM, 0), id);
 }
 
 static void pings_are_answered_and_find_a_dead_peer(void **state)
@@ -537,7 +529,7 @@ int main(void)
 		TEST(a_peer_that_is_not_grpc_is_sent_no_request),
 		TEST(goaway_lets_seen_calls_finish_and_moves_the_others),
 		TEST(a_refused_request_is_sent_again_only_once),
-		TEST(a_stream_goes_both_ways_until_either_end_is_done),
+		TEST(a_stream_that_is_kept_open_lasts_until_the_peer_is_done),
 		TEST(pings_are_answered_and_find_a_dead_peer),
 		TEST(the_server_answers_each_request_as_it_deserves),
 		TEST(the_server_keeps_the_deadline_itself),

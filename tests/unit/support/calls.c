@@ -44,8 +44,8 @@ void start_call(struct outcome *outcome, struct rpc_channel *channel, const char
 void start_stream(struct outcome *outcome, struct rpc_channel *channel, const char *path,
 		  const char *text)
 {
-	struct rpc_request request = {path, text ? TEXT_MESSAGE(text) : NULL, TEXT_TYPE,
-				      .keep_sending = !text};
+	struct rpc_request request = {path, TEXT_MESSAGE(text ?: "hi"), TEXT_TYPE,
+				      .keeps_open = !text};
 	*outcome = (struct outcome){.replies = g_string_new(NULL)};
 	outcome->call = rpc_stream_start(channel, &request, on_message, on_done, outcome);
 }

@@ -51,6 +51,7 @@ static void fake_plugin_free(void *data)
 {
 	struct fake_plugin *plugin = data;
 	rpc_server_free(plugin->server);
+	g_queue_clear_full(&plugin->unanswered, (GDestroyNotify)rpc_finish);
 	g_free(plugin->socket);
 	g_free(plugin->refusal);
 	g_free(plugin);
@@ -101,17 +102,12 @@ const char *bench_path(const struct bench *bench, const char *relative)
 	return g_intern_string(path);
 }
 
-static void give_up(void *exchange)
-{
-	rpc_fail(exchange, RPC_CANCELLED, "cancelled");
-}
-
 static void get_info(struct rpc_exchange *exchange, const void *request, void *data)
 {
 	struct fake_plugin *plugin = data;
 	plugin->asked++;
 	if (plugin->hangs) {
-		rpc_exchange_on_cancel(exchange, give_up, exchange);
+		g_queue_push_tail(&plugin->unanswered, exchange);
 		return;
 	}
 	Registration__PluginInfo info = REGISTRATION__PLUGIN_INFO__INIT;

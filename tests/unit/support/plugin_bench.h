@@ -32,6 +32,7 @@ struct fake_plugin {
 	const char *endpoint;
 	struct rpc_server *server;
 	bool hangs;
+	GQueue unanswered; /* of struct rpc_exchange */
 	unsigned int asked;
 	unsigned int told;
 	bool registered;
