@@ -71,8 +71,9 @@ def test_lost_specs_do_not_take_a_device_from_a_live_holder(node, dra):
     node.stop()
     dra.spec_path(uid).unlink()
     node.start()
-    stall = node.wait_unsettled(f"acc.test/acc=c{uid}-d0")
-    assert "release the workload and acquire it again" in stall["hint"]
+    # The hint is the failed step's, so it is absent while the prepare before that is repeated.
+    wait_until(lambda: "release the workload and acquire it again"
+               in node.wait_unsettled(f"acc.test/acc=c{uid}-d0").get("hint", ""))
     stays(lambda: UNPREPARE not in dra.steps() and node.workload("w"))
 
 
