@@ -3,6 +3,7 @@
 import random
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rig.berth import SPACE, Berth, wanting
@@ -12,6 +13,8 @@ from rig.tools import Samples, now, rss_bytes, timed, wait_until, wakeups_per_se
 
 # Lets a host finish its bookkeeping, so that no sample pays for the one before.
 REST_S = 0.02
+# As many as berthd has workers.
+REMOVERS = 8
 
 
 def names(prefix: str, start: int, stop: int | None = None) -> list[str]:
@@ -100,6 +103,21 @@ def measure(host: Host, sizes: Sizes) -> Samples:
     return {**figures, **registrations(host, 3 * few), **restarts(host, volumes, few)}
 
 
+def remove_targets(pod: Path, count: int) -> float:
+    """What kubelet's layout leaves to remove after each unpublish, with no call and no commit."""
+    def remove(volume: Path) -> None:
+        (volume / "mount").rmdir()
+        (volume / "vol_data.json").unlink()
+        volume.rmdir()
+
+    volumes = [pod / name for name in names("v", count)]
+    for volume in volumes:
+        (volume / "mount").mkdir(parents=True)
+        (volume / "vol_data.json").write_text("{}")
+    with ThreadPoolExecutor(REMOVERS) as pool:
+        return timed(lambda: list(pool.map(remove, volumes)))
+
+
 def floor(programs: Path, directory: Path, sizes: Sizes) -> Samples:
     with Rig(programs, directory) as host:
         _, socket = host.start_driver("floor")
@@ -113,7 +131,8 @@ def floor(programs: Path, directory: Path, sizes: Sizes) -> Samples:
             client.stdin.write(b"one\n")
             began = int(client.stdout.readline()) / 1e6
             samples.append(host.calls.wait_for("NodePublishVolume") - began)
-        return {"publish": samples[1:]}
+    removals = [remove_targets(directory / f"pod{i}", sizes.many) for i in range(sizes.peer_runs)]
+    return {"publish": samples[1:], "many_down": removals}
 
 
 def other_ways(berth: Berth, sizes: Sizes) -> Samples:

@@ -111,7 +111,7 @@ def status_under_load(berth: Berth, sizes: Sizes) -> Samples:
     berth.register(flowing)
     settle(berth)
     figures: Samples = {"status_idle": [timed(berth.cli, "status") for _ in range(sizes.runs)],
-                        "status_busy": []}
+                        "status_busy": [], "version_busy": []}
 
     def send(volumes: list[str]) -> list[Http]:
         clients = [Http(berth.socket).connect() for _ in volumes]
@@ -132,6 +132,7 @@ def status_under_load(berth: Berth, sizes: Sizes) -> Samples:
         sender.start()
         while sender.is_alive():
             figures["status_busy"].append(timed(berth.cli, "status"))
+            figures["version_busy"].append(timed(berth.cli, "--version"))
         if sender.exitcode:
             raise RuntimeError("an acquire failed")
         berth.for_each(lambda api, name: api.call("DELETE", f"{SPACE}/workloads/{name}"), flowing)

@@ -37,6 +37,7 @@ ALONE = [
     ("device_all", "Device acquire among {devices[1]:,}", "s"),
     ("status_idle", "`berth status`, idle", "s"),
     ("status_busy", "`berth status` during {burst:,} acquires, one driver hung", "s"),
+    ("version_busy", "`berth --version` meanwhile, which needs no daemon", "s"),
     *[(f"mounts_{work}_{label}", f"{title} with {{claims[{i}]:,}} real mounts", "s")
       for work, title in [("cycle", "Acquire and release on `local`"), ("run", "`berth run`")]
       for i, label in enumerate(["few", "some", "all"])],
