@@ -110,7 +110,6 @@ static bool check_unheld(const struct settings *settings, const char *id, const 
 static bool fill_spec(const struct settings *settings, const char *id, const json_t *results,
 		      struct cdi_spec *spec, GPtrArray *devices, GError **error)
 {
-	g_autoptr(GPtrArray) nodes = scan_nodes(settings->patterns, SYSFS);
 	g_autoptr(GString) paths = g_string_new(NULL);
 	for (size_t i = 0; i < json_array_size(results); i++) {
 		const json_t *result = json_array_get(results, i);
@@ -118,7 +117,7 @@ static bool fill_spec(const struct settings *settings, const char *id, const jso
 		if (!text_equal(json_get_string(result, "driver"), settings->name))
 			continue;
 
-		const struct node *node = nodes_find(nodes, name);
+		g_autoptr(node_t) node = scan_find(settings->patterns, name);
 		if (!node)
 			return error_set(error, ERROR_NOT_FOUND, "device %s is not plugged in",
 					 name);

@@ -9,9 +9,8 @@ struct node {
 	/* Made from the first match. If that is a link, the name means the same hardware after a
 	 * reboot, but it changes when a link that comes earlier appears. */
 	char *name;
-	char **other_names; /* made from the later matches */
-	char *path;         /* with no links in it */
-	char *link;         /* the first match, if that was a link; else NULL */
+	char *path; /* with no links in it */
+	char *link; /* the first match, if that was a link; else NULL */
 	bool is_block;
 	dev_t number;
 	GHashTable *facts; /* a strmap: subsystem, vendor, product and serial, where known */

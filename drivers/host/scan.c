@@ -112,11 +112,10 @@ static char *name_of_link(const char *link)
 	return g_strdup_printf("%s%s%.*s", start, *start ? "-" : "", NAME_HASH_BYTES, hash);
 }
 
-static void node_free(void *data)
+void node_free(void *data)
 {
 	struct node *node = data;
 	g_free(node->name);
-	g_strfreev(node->other_names);
 	g_free(node->path);
 	g_free(node->link);
 	strmap_free(node->facts);
@@ -134,7 +133,7 @@ static struct node *node_new(const char *match)
 
 	struct node node = {
 		.name = g_file_test(match, G_FILE_TEST_IS_SYMLINK) ? name_of_link(match)
-								   : name_of_node(path),
+								   : name_of_node(match),
 		.path = g_strdup(path),
 		.link = g_str_equal(match, path) ? NULL : g_utf8_make_valid(match, -1),
 		.is_block = S_ISBLK(status.st_mode),
@@ -143,12 +142,13 @@ static struct node *node_new(const char *match)
 	return g_memdup2(&node, sizeof(node));
 }
 
-static struct node *find_same_device(const GPtrArray *nodes, const struct node *node)
+static bool is_known(const GPtrArray *nodes, const struct node *node)
 {
-	ARRAY_FOR_EACH(struct node, other, nodes)
-		if (other->number == node->number && other->is_block == node->is_block)
-			return other;
-	return NULL;
+	ARRAY_FOR_EACH(const struct node, other, nodes)
+		if ((other->number == node->number && other->is_block == node->is_block) ||
+		    g_str_equal(other->name, node->name))
+			return true;
+	return false;
 }
 
 /* False once the list is full. */
@@ -157,14 +157,8 @@ static bool add_matches(GPtrArray *nodes, const char *pattern, const char *sysfs
 	g_auto(GStrv) matches = scan_pattern(pattern);
 	STRV_FOR_EACH(match, matches) {
 		struct node *node = node_new(match);
-		if (!node)
-			continue;
-		struct node *same = find_same_device(nodes, node);
-		bool is_taken = nodes_find(nodes, node->name);
-		if (same && !is_taken)
-			strv_append(&same->other_names, node->name);
-		if (same || is_taken) {
-			node_free(node);
+		if (!node || is_known(nodes, node)) {
+			g_clear_pointer(&node, node_free);
 			continue;
 		}
 		read_facts(node, sysfs);
@@ -193,10 +187,24 @@ GPtrArray *scan_nodes(char *const *patterns, const char *sysfs)
 	return nodes;
 }
 
-const struct node *nodes_find(const GPtrArray *nodes, const char *name)
+/* Takes no system call, so that many other devices cost little. */
+static bool may_be_named(const char *match, const char *name)
 {
-	ARRAY_FOR_EACH(const struct node, node, nodes)
-		if (text_equal(node->name, name) || strv_contains(node->other_names, name))
-			return node;
+	g_autofree char *as_node = name_of_node(match);
+	g_autofree char *as_link = name_of_link(match);
+	return g_str_equal(as_node, name) || g_str_equal(as_link, name);
+}
+
+struct node *scan_find(char *const *patterns, const char *name)
+{
+	STRV_FOR_EACH(pattern, patterns) {
+		g_auto(GStrv) matches = scan_pattern(pattern);
+		STRV_FOR_EACH(match, matches) {
+			struct node *node = may_be_named(match, name) ? node_new(match) : NULL;
+			if (node && g_str_equal(node->name, name))
+				return node;
+			g_clear_pointer(&node, node_free);
+		}
+	}
 	return NULL;
 }

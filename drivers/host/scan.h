@@ -10,8 +10,12 @@
  * `sysfs` is "/sys" but in tests. */
 GPtrArray *scan_nodes(char *const *patterns, const char *sysfs);
 
-/* By any of its names. */
-const struct node *nodes_find(const GPtrArray *nodes, const char *name);
+/* The device of that name now, without its facts, or NULL. Any of its matches may give the name. */
+struct node *scan_find(char *const *patterns, const char *name);
+
+void node_free(void *node);
+typedef struct node node_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(node_t, node_free)
 
 /* The paths that match a pattern of the shell, sorted. The caller frees them. */
 char **scan_pattern(const char *pattern);

@@ -39,7 +39,7 @@ static void expect_facts(const char *sysfs, const char *place, const char *facts
 	assert_int_equal(symlink(target, "dev/char/1:5") | symlink("../class/tty", subsystem), 0);
 
 	g_autoptr(GPtrArray) nodes = scan_nodes((char *[]){"/dev/zero", NULL}, sysfs);
-	json_auto_t *found = json_from_strmap(nodes_find(nodes, "zero")->facts);
+	json_auto_t *found = json_from_strmap(((struct node *)nodes->pdata[0])->facts);
 	g_autofree char *text = json_print(found);
 	assert_string_equal(g_strdelimit(text, "\"", '\''), facts);
 }
@@ -72,9 +72,14 @@ static void a_device_is_found_once_and_named_after_its_first_match(void **state)
 	put("file", "");
 	assert_int_equal(symlink("/dev/zero", "a") | symlink("a", "b") | symlink("gone", "c"), 0);
 
-	g_autoptr(GPtrArray) nodes = scan_nodes((char *[]){pattern, "/dev/zero", NULL}, *state);
+	char *patterns[] = {pattern, "/dev/zero", NULL};
+	g_autoptr(GPtrArray) nodes = scan_nodes(patterns, *state);
 	assert_int_equal(nodes->len, 1);
-	const struct node *node = nodes_find(nodes, "zero");
+	const struct node *node = nodes->pdata[0];
+	g_autoptr(node_t) by_link = scan_find(patterns, node->name);
+	g_autoptr(node_t) by_node = scan_find(patterns, "zero");
+	assert_true(by_link->number == node->number && by_node->number == node->number);
+	assert_null(scan_find(patterns, "null"));
 	assert_string_equal(node->path, "/dev/zero");
 	assert_non_null(strstr(node->name, "-a"));
 	assert_true(g_str_has_suffix(node->link, "/a") && node->number == makedev(1, 5));
