@@ -158,7 +158,9 @@ def test_without_a_quorum_running_workloads_are_untouched_and_the_rest_waits(clu
     node.wait_ready("wanted")
     node.wait_ready("kept")
     rebooted.wait_ready("absent")
-    assert node.driver.count("NodeUnpublishVolume") == 1
+    # The undoing is repeated once the catalog shows a claim from before the restart.
+    unpublished = {call.request.target_path for call in node.driver.calls("NodeUnpublishVolume")}
+    assert unpublished == {str(leaving)}
 
 
 def test_the_renewal_of_a_ttl_does_not_wait_for_an_etcd_that_has_gone_silent(cluster):
