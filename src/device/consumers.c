@@ -179,7 +179,7 @@ static void on_alias_written(const GError *error, void *data)
 	struct consumer *consumer = data;
 	g_clear_error(&consumer->refusal);
 	note_outcome(consumer, CONSUMER_STEP_WRITE_ALIAS, error ? STEP_FAILED : STEP_DONE);
-	if (error_is(error, ERROR_NOT_FOUND) || error_is(error, ERROR_INVALID))
+	if (error && (error_is(error, ERROR_NOT_FOUND) || error_is(error, ERROR_INVALID)))
 		consumer->refusal = error_new(ERROR_REFUSED, "%s", error->message);
 	end(consumer, error);
 }
