@@ -13,7 +13,7 @@ GPtrArray *scan_nodes(char *const *patterns, const char *sysfs);
 /* The device of that name now, without its facts, or NULL. Any of its matches may give the name. */
 struct node *scan_find(char *const *patterns, const char *name);
 
-void node_free(void *node);
+void node_free(void *data);
 typedef struct node node_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(node_t, node_free)
 

@@ -13,7 +13,8 @@ from support.wait import wait_until
 
 IMAGE = "localhost/driver:1"
 ENTRYPOINT = """#!/bin/sh
-echo "token: ${#TOKEN}, file: $(wc -c </credentials/TOKEN), kubelet: $(ls -d /var/lib/kubelet/berth.db)"
+store=$(ls -d /var/lib/kubelet/berth.db)
+echo "token: ${#TOKEN}, file: $(wc -c </credentials/TOKEN), kubelet: $store"
 touch /programs/written 2>/dev/null && echo "the mount is writable"
 exec /programs/berth-csi-local "$@"
 """
