@@ -221,9 +221,9 @@ static void on_helper_done(const GError *error, void *data)
 void exposure_take_step(struct workload *workload, struct work *work)
 {
 	static const struct work_step adding = {
-		"set up volumes", .hint = "a first fsGroup takes long on a large volume"};
+		"volume set-up", .hint = "a first fsGroup takes long on a large volume"};
 	static const struct work_step undoing = {
-		"unbind volumes", .hint = "close what is open there; `fuser -vm PATH` lists it",
+		"unbinding", .hint = "close what is open there; `fuser -vm PATH` lists it",
 		.longest_retry_ms = EXPOSURE_LONGEST_RETRY_MS};
 	workload->withdrawing = workload_record(workload)->releasing;
 	if (!work_begin(work, workload->withdrawing ? &undoing : &adding))

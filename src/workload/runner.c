@@ -209,7 +209,7 @@ static const char *release_reason(const struct pass *pass)
 
 static void watch_holder(const struct pass *pass)
 {
-	struct work_step step = {"watch holder", .hint = "if it has ended, `berth release`"};
+	struct work_step step = {"holder lookup", .hint = "if it has ended, `berth release`"};
 	g_autoptr(GError) error = NULL;
 	if (work_begin(pass->work, &step))
 		work_end(pass->work, holder_watch(pass->workload, &error) ? NULL : error);

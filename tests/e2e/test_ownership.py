@@ -158,10 +158,10 @@ def test_a_volume_that_hangs_under_the_helper_holds_up_nothing_else(node, driver
     fuse = FuseVolume(node.lab, driver.volume("hung"))
     driver.intercept("NodePublishVolume", publish_and_hang)
     holder = node.acquire_in_background("hung")
-    wait_until(lambda: "set up volumes" in node.workload("w")["waitingFor"], "the helper to hang")
+    wait_until(lambda: "volume set-up" in node.workload("w")["waitingFor"], "the helper to hang")
     node.acquire("other", "db")
 
     node.restart()
-    wait_until(lambda: "set up volumes" in node.workload("w")["waitingFor"], "the helper to hang")
+    wait_until(lambda: "volume set-up" in node.workload("w")["waitingFor"], "the helper to hang")
     holder.kill()
     driver.wait_for("NodeUnpublishVolume")
