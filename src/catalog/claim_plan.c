@@ -29,23 +29,6 @@ static bool has_room(const struct volume *volume, const char *node, bool read_on
 	return true;
 }
 
-/* CSI cannot change an attachment, so a writer waits until one that is in its way has gone. */
-static bool attachments_admit_writer(const struct volume *volume, const char *node, GError **error)
-{
-	ARRAY_FOR_EACH(struct attachment, attachment, volume->attachments) {
-		bool here = g_str_equal(attachment->node, node);
-		bool in_the_way = here ? attachment->read_only
-				       : volume->readers_attach_read_only && !attachment->read_only;
-		if (in_the_way && !attachment->implicit)
-			return error_set(error, ERROR_BUSY,
-					 "volume %s, which node %s has attached %s until its "
-					 "readers there are gone",
-					 volume->name, attachment->node,
-					 here ? "read-only" : "for writing");
-	}
-	return true;
-}
-
 bool volume_admits(const struct volume *volume, const char *node, bool read_only, GError **error)
 {
 	const char *name = volume->name;
@@ -72,7 +55,7 @@ bool volume_admits(const struct volume *volume, const char *node, bool read_only
 		return error_set(error, ERROR_BUSY, "volume %s, which is being expanded offline",
 				 name);
 	if (has_room(volume, node, read_only))
-		return read_only || attachments_admit_writer(volume, node, error);
+		return true;
 
 	g_autofree char *holders = volume_describe_claims(volume);
 	return error_set(error, ERROR_BUSY, "volume %s, which is in use by %s", name, holders);
@@ -108,14 +91,6 @@ static bool free_claims(struct volume *volume, const char *node, enum volume_cla
 	return freed;
 }
 
-static bool has_writer_on(const struct volume *volume, const char *node)
-{
-	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
-		if (!claim->read_only && g_str_equal(claim->node, node))
-			return true;
-	return false;
-}
-
 static bool settle_detached(struct volume *volume, const char *node, const struct custody *leader)
 {
 	bool changed = free_claims(volume, node, CLAIM_NODE_DETACHED);
@@ -123,9 +98,7 @@ static bool settle_detached(struct volume *volume, const char *node, const struc
 	if (!taken || !leader || volume_doubt(volume, node, ATTACHMENT_DETACHING, leader))
 		return changed;
 
-	struct attachment *attachment = add_attachment(volume, taken);
-	attachment->read_only = volume->readers_attach_read_only && !has_writer_on(volume, node);
-	begin_step(attachment, ATTACHMENT_ATTACHING, leader);
+	begin_step(add_attachment(volume, taken), ATTACHMENT_ATTACHING, leader);
 	return true;
 }
 

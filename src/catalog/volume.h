@@ -66,7 +66,6 @@ struct attachment {
 	char *node;
 	char *csi_node_id;
 	enum attachment_state state;
-	bool read_only; /* for readers alone, in a mode that has a writer elsewhere */
 	bool implicit;  /* the plugin has no attach step, so there is nothing to undo */
 	bool abandoned; /* it went from attaching to detaching, so an attach may be unanswered */
 	GHashTable *publish_context;
@@ -131,9 +130,6 @@ struct volume {
 	GHashTable *context;
 	GPtrArray *topology;
 	bool needs_no_attach; /* as its controller said when it last saw it */
-	/* Only the writer's node is attached for writing. The leader sets this if the mode is
-	 * multi-node-single-writer, there can be other nodes, and its controller can do so. */
-	bool readers_attach_read_only;
 
 	struct expansion expansion;
 	struct modification modification;

@@ -146,18 +146,6 @@ static bool reap_fenced(struct volume *volume, const char *node, const struct vo
 	return true;
 }
 
-/* Admission needs to know this, on nodes that have no controller to ask. */
-static bool note_controller(struct volume *volume, const struct volume_view *view)
-{
-	bool before = volume->readers_attach_read_only;
-	if (volume->spec.access_mode != CSI_ACCESS_MULTI_NODE_SINGLE_WRITER)
-		volume->readers_attach_read_only = false;
-	else if (view->controller_ready)
-		volume->readers_attach_read_only =
-			view->controller_attaches && view->can_attach_read_only;
-	return volume->readers_attach_read_only != before;
-}
-
 static char **claiming_nodes(const struct volume *volume, enum volume_claim_state up_to)
 {
 	char **nodes = NULL;
@@ -177,7 +165,6 @@ bool attach_plan_write(struct volume *volume, const struct volume_memory *memory
 {
 	bool changed = false;
 	if (view->leader) {
-		changed |= note_controller(volume, view);
 		if (memory->report && memory->report->node)
 			changed |= note_report(volume, memory->report, view->leader);
 		changed |= drop_old_doubts(volume, view);

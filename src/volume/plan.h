@@ -46,7 +46,6 @@ struct volume_view {
 	const struct csi_info *controller; /* NULL unless it is ready */
 	bool controller_ready;
 	bool controller_attaches;     /* only meaningful if it is ready */
-	bool can_attach_read_only;    /* likewise; false if no other node can have the volume */
 	bool handle_taken;            /* another volume has the handle in the memory's report */
 	char **fenced_nodes;          /* those of volume_holding_nodes that are */
 	const GPtrArray *ended_terms; /* those of volume_past_terms that are over */

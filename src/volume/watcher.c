@@ -109,10 +109,6 @@ static struct volume_view view_of(const struct pass *pass, const struct custody 
 		.controller_attaches =
 			client && registry_settings(registry, plugin)->attach_required &&
 			csi_controller_can(csi_client_info(client), CSI_CONTROLLER_CAN_PUBLISH),
-		.can_attach_read_only = client && !pass->volume->host &&
-					cluster_is_shared(pass->watcher->catalog->cluster) &&
-					csi_controller_can(csi_client_info(client),
-							   CSI_CONTROLLER_CAN_PUBLISH_READONLY),
 		.handle_taken = is_handle_taken(pass, memory->report),
 	};
 }
@@ -212,7 +208,6 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 	step.hint = leftover ?: step.hint;
 	step.request.name = name;
 	step.request.node_id = attachment ? attachment->csi_node_id : NULL;
-	step.request.read_only |= attachment && attachment->read_only;
 	if (nearby->len > 0)
 		step.request.requisite_topology = step.request.preferred_topology = nearby;
 	return controller_call(pass->watcher->controllers, pass->work, &step, on_called,

@@ -45,26 +45,6 @@ def test_an_engine_cannot_destroy_what_one_on_another_host_created(cluster):
     assert not first.volume("db")
 
 
-def test_only_the_writers_node_is_attached_for_writing(cluster):
-    first = wait_leader(cluster.host())
-    second = cluster.host(halves=["node"])
-    first.create("db", accessMode="multi-node-single-writer")
-    wait_volume("db", second)
-    first.acquire("writer", "db")
-    first.acquire("beside", "db:ro")
-    second.acquire("reader", "db:ro")
-    assert [call.request.readonly for call in first.driver.calls(ATTACH)] == [False, True]
-
-    first.release("writer")
-    second.acquire("successor", "db", wait=False)
-    for node, reader, why in [(first, "beside", "n1 has attached for writing"),
-                              (second, "reader", "n2 has attached read-only")]:
-        wait_until(lambda: why in second.workload("successor").get("waitingFor", ""))
-        node.release(reader)
-    second.wait_ready("successor")
-    assert [call.request.readonly for call in first.driver.calls(ATTACH)] == [False, True, False]
-
-
 def test_each_node_says_which_catalog_format_it_reads(cluster):
     cluster.host().stop()
     [node] = [value for key, value in cluster.etcd.contents().items() if key.endswith("/nodes/n1")]

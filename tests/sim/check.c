@@ -31,21 +31,6 @@ static bool mode_allows(enum csi_access_mode mode, struct usage usage)
 	}
 }
 
-static void check_attachments(struct world *world, int volume, const struct volume *record)
-{
-	int writable = 0;
-	ARRAY_FOR_EACH(struct attachment, attachment, record->attachments)
-		writable += !attachment->read_only;
-	if (record->readers_attach_read_only && writable > 1)
-		breach(world, 2, "v%d has one writer, and is attached for writing twice", volume);
-	ARRAY_FOR_EACH(struct claim, claim, record->claims) {
-		const struct attachment *attachment = volume_attachment(record, claim->node);
-		if (!claim->read_only && attachment && attachment->read_only)
-			breach(world, 1, "v%d has a writer on %s, where it is attached read-only",
-			       volume, claim->node);
-	}
-}
-
 static void check_exclusion(struct world *world, int volume, const struct volume *record)
 {
 	struct usage claimed = {0}, actual = {0};
@@ -71,7 +56,6 @@ static void check_exclusion(struct world *world, int volume, const struct volume
 		breach(world, 2, "v%d is %s, and has more claims than that allows", volume, mode);
 	if (!mode_allows(record->spec.access_mode, actual))
 		breach(world, 2, "v%d is %s, and is used more than that allows", volume, mode);
-	check_attachments(world, volume, record);
 }
 
 /* Whatever is so must be on record, and what the daemon takes for certain must be so. */

@@ -82,7 +82,6 @@ static bool try_write(struct world *world, struct sim_host *host, int volume)
 		.leader = leader,
 		.controller_ready = host->plugin_up,
 		.controller_attaches = host->plugin_up && world->attaches,
-		.can_attach_read_only = world->host_count > 1,
 		.fenced_nodes = fenced_nodes,
 		.ended_terms = ended_terms,
 	};
