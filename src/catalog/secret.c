@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/each.h"
 #include "base/error.h"
 #include "base/strmap.h"
@@ -16,16 +15,14 @@ const struct schema secret_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
-/* Under its secret's key. Only its revision matters. */
+/* Under its secret's key. Only its revision matters, and since all are alike, none can clash with
+ * another when a catalog moves into etcd. */
 struct secret_hold {
-	int64_t held_ms;
+	char unused;
 };
 
 #define SCHEMA_TYPE struct secret_hold
-const struct schema secret_hold_schema = SCHEMA({
-	FIELD_INT("heldMs", held_ms),
-	FIELD_END,
-});
+const struct schema secret_hold_schema = SCHEMA({FIELD_END});
 #undef SCHEMA_TYPE
 
 bool secret_check(const struct secret *secret, GError **error)
@@ -63,7 +60,7 @@ bool secret_values(const struct catalog *catalog, const char *key, GHashTable **
 void secret_hold(const struct catalog *catalog, const char *key, struct txn *txn)
 {
 	txn_guard(txn, catalog->secrets, key);
-	txn_put(txn, catalog->secret_holds, key, &(struct secret_hold){clock_wall_ms()});
+	txn_put(txn, catalog->secret_holds, key, &(struct secret_hold){0});
 }
 
 bool secrets_require(const struct catalog *catalog, GHashTable *keys, struct txn *txn,

@@ -83,6 +83,18 @@ def test_a_catalog_moves_into_etcd_under_a_running_workload(cluster):
     assert not [text for text in cluster.etcd.contents().values() if "ours" in text]
 
 
+def test_a_secret_that_both_sides_have_and_use_is_no_clash(cluster):
+    member, lone = cluster.host(), cluster.lab.node()
+    for node, volume in (member, "theirs"), (lone, "ours"):
+        node.api.put("secrets/login", {"data": {"password": "shared"}})
+        node.cli("volume", "create", volume, "--plugin", "local", "--secret", "login")
+    lone.stop()
+    lone.launch(*cluster.flags(), "--move-catalog").wait()
+    wait_volume("ours", member)
+    lone.flags = cluster.flags()
+    lone.start()
+
+
 def test_client_certificates_are_shown_and_the_servers_is_checked(lab, tmp_path):
     need_programs("openssl")
     for name in "ours", "other":
