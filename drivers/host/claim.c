@@ -107,16 +107,27 @@ static bool check_unheld(const struct settings *settings, const char *id, const 
 	return files != NULL;
 }
 
-static bool fill_spec(const struct settings *settings, const char *id, const json_t *results,
-		      struct cdi_spec *spec, GPtrArray *devices, GError **error)
+static GPtrArray *list_devices(const struct settings *settings, const char *id,
+			       const json_t *results)
 {
-	g_autoptr(GString) paths = g_string_new(NULL);
+	GPtrArray *devices = g_ptr_array_new_with_free_func(prepared_device_free);
 	for (size_t i = 0; i < json_array_size(results); i++) {
 		const json_t *result = json_array_get(results, i);
-		const char *name = json_get_string(result, "device") ?: "";
-		if (!text_equal(json_get_string(result, "driver"), settings->name))
-			continue;
+		g_autofree char *cdi_name = g_strdup_printf("%s-%zu", id, i);
+		if (text_equal(json_get_string(result, "driver"), settings->name))
+			g_ptr_array_add(devices, prepared_device_of(result, cdi_name));
+	}
+	return devices;
+}
 
+static bool write_spec(const struct settings *settings, const char *id, const GPtrArray *devices,
+		       const char *path, GError **error)
+{
+	g_autoptr(CdiSpec) spec = g_new0(struct cdi_spec, 1);
+	g_autoptr(GString) paths = g_string_new(NULL);
+	spec->kind = g_strdup(CDI_KIND);
+	ARRAY_FOR_EACH(const struct prepared_device, device, devices) {
+		const char *name = device->name ?: "";
 		g_autoptr(node_t) node = scan_find(settings->patterns, name);
 		if (!node)
 			return error_set(error, ERROR_NOT_FOUND, "device %s is not plugged in",
@@ -124,16 +135,12 @@ static bool fill_spec(const struct settings *settings, const char *id, const jso
 		if (!check_unheld(settings, id, node, name, error))
 			return false;
 
-		struct cdi_device *device =
-			cdi_device_of(node, name, g_strdup_printf("%s-%zu", id, i));
-		schema_list_add(&spec->devices, device);
-		g_ptr_array_add(devices, prepared_device_of(result, device->name));
+		char *cdi_name = g_strdup(device->cdi_name + strlen(CDI_KIND "="));
+		schema_list_add(&spec->devices, cdi_device_of(node, name, cdi_name));
 		g_string_append_printf(paths, "%s%s", paths->len ? " " : "", node->path);
 	}
 	add_variable(&spec->edits, "BERTH_DEVICES", settings->name, paths->str);
-	return devices->len > 0 ||
-	       error_set(error, ERROR_INVALID, "the claim has no device of driver %s",
-			 settings->name);
+	return cdi_spec_write(spec, path, error);
 }
 
 GPtrArray *claim_prepare(const struct settings *settings, const char *uid, const json_t *claim,
@@ -148,14 +155,18 @@ GPtrArray *claim_prepare(const struct settings *settings, const char *uid, const
 		return error_set(error, ERROR_CONFLICT, "the claim of that name has another UID");
 
 	g_autofree char *id = spec_id(settings, uid, error);
-	g_autoptr(GPtrArray) devices = g_ptr_array_new_with_free_func(prepared_device_free);
-	g_autoptr(CdiSpec) spec = g_new0(struct cdi_spec, 1);
-	spec->kind = g_strdup(CDI_KIND);
-	if (!id || !fill_spec(settings, id, results, spec, devices, error))
+	if (!id)
 		return NULL;
+	g_autoptr(GPtrArray) devices = list_devices(settings, id, results);
+	if (devices->len == 0)
+		return error_set(error, ERROR_INVALID, "the claim has no device of driver %s",
+				 settings->name);
 
+	/* A repeat changes nothing: the holder has those nodes, wherever the links lead by now. */
 	g_autofree char *path = cdi_spec_path(settings->cdi_directory, CDI_KIND, id);
-	return cdi_spec_write(spec, path, error) ? g_steal_pointer(&devices) : NULL;
+	g_autoptr(CdiSpec) earlier = cdi_spec_read(path, NULL);
+	return earlier || write_spec(settings, id, devices, path, error) ? g_steal_pointer(&devices)
+									 : NULL;
 }
 
 bool claim_unprepare(const struct settings *settings, const char *uid, GError **error)

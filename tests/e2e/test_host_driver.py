@@ -134,6 +134,18 @@ def test_after_a_reboot_a_holder_has_the_device_behind_the_same_link(node, ports
     wait_until(lambda: "is not plugged in" in node.cli("status").stdout)
 
 
+def test_a_restart_leaves_a_holder_its_node_though_the_links_have_moved(node, ports):
+    ports.plug("a")
+    run_driver(node, ports.pattern)
+    node.cli("acquire", "first", "--device", "host")
+    ports.plug("b")
+    ports.relink("a", ports.paths["b"])
+    ports.relink("b", ports.paths["a"])
+    node.restart()
+    node.wait_ready("first")
+    assert held_paths(node) == [ports.paths["a"]]
+
+
 def test_a_held_device_that_gains_a_link_is_not_handed_out_again(node, ports):
     ports.plug("b")
     run_driver(node, ports.pattern)
