@@ -245,7 +245,8 @@ bool volume_check_not_a_source(const struct catalog *catalog, const struct volum
 	if (search.found)
 		return error_set(
 			error, ERROR_BUSY,
-			"snapshot %s of volume %s is not finished; wait for it, or delete it",
+			"snapshot %s of volume %s is not finished; wait for it, delete it or, if "
+			"its driver keeps refusing, `berth snapshot deregister` it",
 			search.found, volume->name);
 	return check_no_copy(catalog, search, error) ||
 	       error_prefix(error, "volume %s cannot be deleted", volume->name);
