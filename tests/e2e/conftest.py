@@ -13,6 +13,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 pytest.register_assert_rewrite("support")
 
 from support.lab import Lab  # noqa: E402
+from support.needs import need_root  # noqa: E402
 
 ISOLATE = str(Path(__file__).resolve().parents[2] / "scripts/isolate")
 
@@ -44,6 +45,12 @@ def pytest_runtest_makereport(item, call):
     lab = (getattr(item, "funcargs", None) or {}).get("lab")
     if lab and report.failed and call.when != "teardown":
         report.sections.extend(lab.evidence())
+
+
+@pytest.fixture
+def as_root():
+    """For a test whose other fixtures already need root."""
+    need_root()
 
 
 @pytest.fixture

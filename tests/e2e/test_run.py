@@ -121,9 +121,9 @@ def test_berth_works_inside_a_run_even_after_a_restart(node, driver, tmp_path):
     node.wait_gone("outer")
 
 
+@pytest.mark.usefixtures("as_root")
 @pytest.mark.node("--group", nobodys_group())
 def test_a_permitted_user_gets_volumes_where_only_root_may_write(node, driver, tmp_path):
-    need_root()
     node.create("db")
     node.create("logs")
     driver.volume("db").path.chmod(0o777)
@@ -139,9 +139,9 @@ def test_a_permitted_user_gets_volumes_where_only_root_may_write(node, driver, t
     assert "only root" in as_nobody(node, "run", "--user", "root", "true").wait(125).stderr
 
 
+@pytest.mark.usefixtures("as_root")
 @pytest.mark.node("--group", nobodys_group())
 def test_a_user_namespace_lets_go_of_volumes_that_others_release(node, driver, tmp_path):
-    need_root()
     node.create("mine")
     node.create("theirs")
     node.acquire("other", "theirs")
