@@ -44,6 +44,20 @@ static void tell_of_use(struct journal *journal, const char *key, const struct v
 		journal_note(journal, "volume", key, "modified", "it has new mutable parameters");
 }
 
+static void tell_of_deletion(struct journal *journal, const char *key, const struct volume *volume)
+{
+	const char *plugin = volume->spec.plugin;
+	if (volume->handle || volume->absent || !volume->trouble.error || volume->trouble.refused) {
+		journal_note(journal, "volume", key, "deleted", "by plugin %s", plugin);
+		return;
+	}
+	g_autofree char *name = csi_name_for(volume->uid);
+	journal_warn(journal, "volume", key, "suspect",
+		     "it is forgotten, since plugin %s only ever failed to make it; if the backend "
+		     "has a volume %s after all, remove it there",
+		     plugin, name);
+}
+
 static void on_volume(const char *key, const void *detail, void *data)
 {
 	const struct catalog *catalog = data;
@@ -59,8 +73,7 @@ static void on_volume(const char *key, const void *detail, void *data)
 	if (after && before)
 		tell_of_use(journal, key, before, after);
 	if (!after && before->state == VOLUME_DELETING)
-		journal_note(journal, "volume", key, "deleted", "by plugin %s",
-			     before->spec.plugin);
+		tell_of_deletion(journal, key, before);
 	else if (!after && before->state == VOLUME_READY)
 		journal_note(journal, "volume", key, "deregistered",
 			     "plugin %s still has it, as %s", before->spec.plugin, before->handle);

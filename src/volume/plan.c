@@ -146,6 +146,12 @@ void volume_memory_note_call(struct volume_memory *memory, const char *node,
 
 void volume_memory_trim(struct volume_memory *memory, const struct volume *volume)
 {
+	const struct call_report *report = memory->report;
+	if (!volume || volume->handle || volume->state != VOLUME_DELETING)
+		memory->failed_searches = 0;
+	else if (report && report->outcome != CSI_OUTCOME_NOT_SENT)
+		memory->failed_searches++;
+
 	g_clear_pointer(&memory->report, call_report_free);
 	g_clear_pointer(&memory->asked_parameters, strmap_free);
 	if (!volume || volume->handle || volume->absent)

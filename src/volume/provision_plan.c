@@ -11,6 +11,10 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* A call that failed for certain may have left a volume, which only a repeat can reveal. But some
+ * drivers fail like that on every bad request, and such a volume must not stay for ever. */
+#define MAX_SEARCHES 6
+
 static void become_ready(struct volume *volume, const struct volume_view *view)
 {
 	volume->state = VOLUME_READY;
@@ -69,9 +73,9 @@ static bool was_never_made(const struct volume *volume, const struct volume_memo
 	enum trace trace = creation_trace(volume, memory);
 	if (report->refused)
 		return proves_absence(report, trace);
-	/* A deletion has now asked once more for what a failed call may have left. */
 	return volume->state == VOLUME_DELETING && trace != TRACE_UNCERTAIN &&
-	       report->outcome != CSI_OUTCOME_NOT_SENT;
+	       report->outcome != CSI_OUTCOME_NOT_SENT &&
+	       memory->failed_searches + 1 >= MAX_SEARCHES;
 }
 
 static bool note_create(struct volume *volume, const struct volume_memory *memory,

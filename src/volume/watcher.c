@@ -169,11 +169,12 @@ static void warn_of_shortfalls(const struct catalog *catalog, const char *key,
 		journal_warn(catalog->host->journal, "volume", key, "suspect", "%s", shortfall);
 }
 
-static void on_called(const char *key, const char *node, const struct csi_result *result,
+static void on_called(const char *key, const char *subject, const struct csi_result *result,
 		      void *data)
 {
 	struct volume_watcher *watcher = data;
 	struct kept_memory *kept = g_hash_table_lookup(watcher->memories, key);
+	const char *node = result->method == CSI_CREATE_VOLUME ? NULL : subject;
 	if (kept)
 		volume_memory_note_call(&kept->memory, node, result);
 	if (result->method == CSI_CREATE_VOLUME && !result->error)
@@ -205,7 +206,11 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 	g_autofree char *leftover = volume->state == VOLUME_DELETING && !volume->handle
 					    ? describe_leftover("volume", volume->uid)
 					    : NULL;
-	step.hint = leftover ?: step.hint;
+	if (leftover) {
+		step.hint = leftover;
+		/* The deletion does not inherit the creation's back-off. */
+		step.subject = "leftover";
+	}
 	step.request.name = name;
 	step.request.node_id = attachment ? attachment->csi_node_id : NULL;
 	if (nearby->len > 0)
