@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/error.h"
 
@@ -132,4 +133,11 @@ char **directory_list(const char *path, GError **error)
 	g_ptr_array_sort(names, compare_names);
 	g_ptr_array_add(names, NULL);
 	return (char **)g_ptr_array_free(g_steal_pointer(&names), false);
+}
+
+dev_t device_number_parse(const char *text)
+{
+	char *colon;
+	unsigned int major_number = strtoul(text, &colon, 10);
+	return makedev(major_number, *colon ? strtoul(colon + 1, NULL, 10) : 0);
 }

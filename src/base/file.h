@@ -54,3 +54,6 @@ bool directory_sync(const char *path, GError **error);
 
 /* The names in a directory, sorted. A missing directory is an empty one. */
 char **directory_list(const char *path, GError **error);
+
+/* From "MAJOR:MINOR", as the kernel writes it. */
+dev_t device_number_parse(const char *text);

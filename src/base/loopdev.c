@@ -1,9 +1,9 @@
 #include "base/loopdev.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -27,11 +27,8 @@ char *loopdev_read_attribute(const char *name, const char *attribute)
 static void make_node(const char *name, const char *path)
 {
 	g_autofree char *text = loopdev_read_attribute(name, "dev");
-	char *colon = NULL;
-	guint64 major_number = text ? g_ascii_strtoull(text, &colon, 10) : 0;
-	if (colon && *colon == ':')
-		mknod(path, S_IFBLK | 0600,
-		      makedev(major_number, g_ascii_strtoull(colon + 1, NULL, 10)));
+	if (text && strchr(text, ':'))
+		mknod(path, S_IFBLK | 0600, device_number_parse(text));
 }
 
 bool loopdev_open(struct loopdev *device, const char *name, int access_mode)

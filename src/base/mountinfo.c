@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sysmacros.h>
 
 #include "base/each.h"
 #include "base/file.h"
@@ -53,9 +52,7 @@ struct mount_entry *mount_entry_parse(const char *line)
 	struct mount_entry *entry = g_new0(struct mount_entry, 1);
 	entry->id = strtol(columns[COLUMN_ID], NULL, 10);
 	entry->parent_id = strtol(columns[COLUMN_PARENT], NULL, 10);
-	char *colon;
-	unsigned int major_number = strtoul(columns[COLUMN_DEVICE], &colon, 10);
-	entry->device = makedev(major_number, *colon ? strtoul(colon + 1, NULL, 10) : 0);
+	entry->device = device_number_parse(columns[COLUMN_DEVICE]);
 	/* The kernel writes spaces and backslashes in octal, as C does. */
 	entry->root = g_strcompress(columns[COLUMN_ROOT]);
 	entry->path = g_strcompress(columns[COLUMN_PATH]);

@@ -66,3 +66,12 @@ int socket_listen(const char *path, mode_t mode, GError **error)
 	error_from_errno(error, "listen on %s", path);
 	return -1;
 }
+
+pid_t socket_listener_pid(const char *path)
+{
+	struct ucred peer = {0};
+	g_autofd int fd = socket_connect(path, SOCK_NONBLOCK, NULL);
+	if (fd >= 0)
+		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+	return peer.pid;
+}

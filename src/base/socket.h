@@ -14,3 +14,6 @@ int socket_connect(const char *path, int flags, GError **error);
 /* A listening, non-blocking, close-on-exec socket, or -1. It replaces a socket file that is
  * already there, and no other kind of file. */
 int socket_listen(const char *path, mode_t mode, GError **error);
+
+/* The process that listens there; 0 if there is none, or it is in a PID namespace out of sight. */
+pid_t socket_listener_pid(const char *path);

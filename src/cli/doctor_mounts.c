@@ -1,22 +1,9 @@
 /* Whether mounts under the root travel between the daemon and other processes. Peer groups have the
  * same numbers in every mount namespace, so each process's mountinfo tells. */
-#include <sys/socket.h>
-
 #include "base/each.h"
-#include "base/file.h"
 #include "base/mountinfo.h"
 #include "base/socket.h"
 #include "cli/doctor.h"
-
-/* 0 if nobody listens, or does so in a PID namespace that we cannot see. */
-static pid_t listener_of(const char *path)
-{
-	struct ucred peer = {0};
-	g_autofd int fd = socket_connect(path, SOCK_NONBLOCK, NULL);
-	if (fd >= 0)
-		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
-	return peer.pid;
-}
 
 static GPtrArray *mounts_of(pid_t pid)
 {
@@ -39,7 +26,7 @@ enum reach reach_of_process(const struct checkup *checkup, pid_t pid)
 
 enum reach reach_of_socket(const struct checkup *checkup, const char *path)
 {
-	return reach_of_process(checkup, listener_of(path));
+	return reach_of_process(checkup, socket_listener_pid(path));
 }
 
 void check_propagation(struct checkup *checkup)
@@ -48,7 +35,7 @@ void check_propagation(struct checkup *checkup)
 		return;
 
 	g_autofree char *socket_path = g_build_filename(checkup->root, "berth.sock", NULL);
-	g_autoptr(GPtrArray) mounts = mounts_of(listener_of(socket_path));
+	g_autoptr(GPtrArray) mounts = mounts_of(socket_listener_pid(socket_path));
 	if (!mounts) {
 		found_warning(checkup, "Run berth doctor as root, on the host itself.",
 			      "berthd's mounts cannot be seen from here, so nothing was checked");

@@ -300,7 +300,7 @@ const char *mounter_volume_at(const struct mounter *mounter, const char *plugin,
 	struct place *place = layout_parse(mounter->host->root, path);
 	if (place)
 		reconstruct_find(mounter, place, &target);
-	schema_free(&place_schema, place);
+	place_free(place);
 	return target && target->want != WANT_RELEASE && g_str_equal(target->volume->plugin, plugin)
 		       ? node_volume_label(target->volume)
 		       : NULL;

@@ -99,9 +99,7 @@ struct check {
  * mounted nodev. */
 static void ensure_node(struct check *check, const char *number)
 {
-	char *colon;
-	guint64 major_number = g_ascii_strtoull(number, &colon, 10);
-	dev_t device = makedev(major_number, g_ascii_strtoull(colon + (*colon == ':'), NULL, 10));
+	dev_t device = device_number_parse(number);
 	struct stat about;
 	if (stat(check->node, &about) == 0 && S_ISBLK(about.st_mode) && about.st_rdev == device)
 		return;

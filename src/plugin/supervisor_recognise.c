@@ -4,7 +4,6 @@
  * it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/each.h"
@@ -47,17 +46,6 @@ static int search_environment(const void *data)
 	return ENOENT;
 }
 
-/* 0 if nobody listens, or it cannot be seen from here. */
-static pid_t listener_pid(const char *socket)
-{
-	g_autofd int fd = socket_connect(socket, SOCK_NONBLOCK, NULL);
-	struct ucred peer;
-	if (fd < 0 ||
-	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
-		return 0;
-	return peer.pid;
-}
-
 static void on_searched(int failure, void *data)
 {
 	g_autofree struct query *query = data;
@@ -78,7 +66,7 @@ static void on_searched(int failure, void *data)
 
 static void ask(const struct process *process, const char *name, const char *socket)
 {
-	pid_t pid = listener_pid(socket);
+	pid_t pid = socket_listener_pid(socket);
 	if (!pid)
 		return;
 
