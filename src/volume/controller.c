@@ -18,7 +18,7 @@ struct call {
 	struct controllers *controllers;
 	struct work *work;
 	char *plugin;
-	char *subject;
+	char *node;
 	bool as_leader;
 	controller_done_fn *done;
 	void *data;
@@ -83,9 +83,9 @@ static void on_result(const struct csi_result *result, void *data)
 		cluster_call_ended(controllers->catalog->cluster, call->plugin,
 				   result->outcome != CSI_OUTCOME_UNCERTAIN);
 
-	call->done(work_key(call->work), call->subject, result, call->data);
+	call->done(work_key(call->work), call->node, result, call->data);
 	work_end(call->work, result->error);
-	g_free(call->subject);
+	g_free(call->node);
 	g_free(call->plugin);
 	g_free(call);
 }
@@ -126,7 +126,7 @@ bool controller_call(struct controllers *controllers, struct work *work,
 	if (step->as_leader)
 		cluster_call_began(controllers->catalog->cluster, step->plugin);
 	struct call call = {
-		controllers, work, g_strdup(step->plugin), g_strdup(step->subject), step->as_leader,
+		controllers, work, g_strdup(step->plugin), g_strdup(step->node), step->as_leader,
 		done,        data};
 	csi_call_start(client, &request, on_result, g_memdup2(&call, sizeof(call)));
 	return true;

@@ -11,6 +11,7 @@ struct controllers;
 struct controller_step {
 	const char *plugin;
 	const char *subject; /* as in struct work_step */
+	const char *node;    /* of an attach or a detach; it is handed to `done` */
 	const char *hint;
 	const char *secret; /* its key, or NULL */
 	bool as_leader;     /* false for a volume that is local to this host */
@@ -18,8 +19,8 @@ struct controller_step {
 };
 
 /* Only records the outcome. The step ends when it returns. */
-typedef void controller_done_fn(const char *key, const char *subject,
-				const struct csi_result *result, void *data);
+typedef void controller_done_fn(const char *key, const char *node, const struct csi_result *result,
+				void *data);
 
 struct controllers *controllers_new(struct catalog *catalog, struct registry *registry);
 /* Every call must have ended, as it does when the registry stops. */

@@ -34,9 +34,9 @@ void call_report_free(struct call_report *report);
 struct volume_memory {
 	enum trace creation;
 	enum trace deletion;
-	unsigned int
-		failed_searches; /* a deletion's calls to learn the handle, before the report */
-	char **maybe_attached;   /* nodes */
+	/* A deletion's calls to learn the handle, not counting that of the report. */
+	unsigned int failed_searches;
+	char **maybe_attached; /* nodes */
 	struct call_report *report;
 	/* What the latest expansion or modification was sent with. */
 	int64_t asked_bytes;

@@ -62,7 +62,7 @@ static bool try_write(struct snapshotter *snapshotter, struct work *work,
 	return write != VOLUME_WRITE_NOTHING;
 }
 
-static void on_called(const char *key, const char *subject, const struct csi_result *result,
+static void on_called(const char *key, const char *node, const struct csi_result *result,
 		      void *data)
 {
 	struct snapshotter *snapshotter = data;

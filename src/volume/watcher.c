@@ -169,12 +169,11 @@ static void warn_of_shortfalls(const struct catalog *catalog, const char *key,
 		journal_warn(catalog->host->journal, "volume", key, "suspect", "%s", shortfall);
 }
 
-static void on_called(const char *key, const char *subject, const struct csi_result *result,
+static void on_called(const char *key, const char *node, const struct csi_result *result,
 		      void *data)
 {
 	struct volume_watcher *watcher = data;
 	struct kept_memory *kept = g_hash_table_lookup(watcher->memories, key);
-	const char *node = result->method == CSI_CREATE_VOLUME ? NULL : subject;
 	if (kept)
 		volume_memory_note_call(&kept->memory, node, result);
 	if (result->method == CSI_CREATE_VOLUME && !result->error)
@@ -195,6 +194,7 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 	struct controller_step step = {
 		.plugin = volume->spec.plugin,
 		.subject = attachment ? attachment->node : NULL,
+		.node = attachment ? attachment->node : NULL,
 		.hint = attachment
 				? "mend the plugin; if it is gone for good, `berth release --force`"
 				: "mend the plugin; `berth volume deregister` forgets the volume",
