@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/name.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "cdi/spec.h"
 #include "drivers/host/scan.h"
@@ -84,27 +85,40 @@ static bool gives_under_another_name(const struct cdi_spec *spec, const struct n
 	return false;
 }
 
-/* berthd tells devices apart by name, but a node's name changes while it is held if it gains a
- * link, or if the kernel gives the node to other hardware. The specs say which nodes are held. */
-static bool check_unheld(const struct settings *settings, const char *id, const struct node *node,
-			 const char *name, GError **error)
+/* From path to struct cdi_spec, for every claim that this program has prepared. */
+static GHashTable *read_specs(const struct settings *settings, GError **error)
 {
-	g_autofree char *own = cdi_spec_path(settings->cdi_directory, CDI_KIND, id);
+	g_auto(GStrv) files = directory_list(settings->cdi_directory, error);
+	if (!files)
+		return NULL;
+
 	g_autofree char *prefix = cdi_spec_path(settings->cdi_directory, CDI_KIND, "");
 	*strrchr(prefix, '.') = '\0';
-	g_auto(GStrv) files = directory_list(settings->cdi_directory, error);
+	GHashTable *specs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+						  (GDestroyNotify)cdi_spec_free);
 	STRV_FOR_EACH(file, files) {
 		g_autofree char *path = g_build_filename(settings->cdi_directory, file, NULL);
-		if (!g_str_has_prefix(path, prefix) || g_str_equal(path, own))
-			continue;
-		g_autoptr(CdiSpec) spec = cdi_spec_read(path, NULL);
-		if (spec && gives_under_another_name(spec, node, name))
+		struct cdi_spec *spec =
+			g_str_has_prefix(path, prefix) ? cdi_spec_read(path, NULL) : NULL;
+		if (spec)
+			g_hash_table_insert(specs, g_steal_pointer(&path), spec);
+	}
+	return specs;
+}
+
+/* berthd tells devices apart by name, but a node's name changes while it is held if it gains a
+ * link, or if the kernel gives the node to other hardware. The specs say which nodes are held. */
+static bool check_unheld(GHashTable *specs, const struct node *node, const char *name,
+			 GError **error)
+{
+	g_autofree const char **paths = strmap_keys(specs);
+	STRV_FOR_EACH(path, paths)
+		if (gives_under_another_name(g_hash_table_lookup(specs, path), node, name))
 			return error_set(error, ERROR_BUSY,
 					 "device %s is %s, which another claim holds under another "
 					 "name (%s)",
 					 name, node->path, path);
-	}
-	return files != NULL;
+	return true;
 }
 
 static GPtrArray *list_devices(const struct settings *settings, const char *id,
@@ -120,9 +134,13 @@ static GPtrArray *list_devices(const struct settings *settings, const char *id,
 	return devices;
 }
 
-static bool write_spec(const struct settings *settings, const char *id, const GPtrArray *devices,
-		       const char *path, GError **error)
+static bool write_spec(const struct settings *settings, const GPtrArray *devices, const char *path,
+		       GError **error)
 {
+	g_autoptr(GHashTable) others = read_specs(settings, error);
+	if (!others)
+		return false;
+
 	g_autoptr(CdiSpec) spec = g_new0(struct cdi_spec, 1);
 	g_autoptr(GString) paths = g_string_new(NULL);
 	spec->kind = g_strdup(CDI_KIND);
@@ -132,7 +150,7 @@ static bool write_spec(const struct settings *settings, const char *id, const GP
 		if (!node)
 			return error_set(error, ERROR_NOT_FOUND, "device %s is not plugged in",
 					 name);
-		if (!check_unheld(settings, id, node, name, error))
+		if (!check_unheld(others, node, name, error))
 			return false;
 
 		char *cdi_name = g_strdup(device->cdi_name + strlen(CDI_KIND "="));
@@ -165,8 +183,8 @@ GPtrArray *claim_prepare(const struct settings *settings, const char *uid, const
 	/* A repeat changes nothing: the holder has those nodes, wherever the links lead by now. */
 	g_autofree char *path = cdi_spec_path(settings->cdi_directory, CDI_KIND, id);
 	g_autoptr(CdiSpec) earlier = cdi_spec_read(path, NULL);
-	return earlier || write_spec(settings, id, devices, path, error) ? g_steal_pointer(&devices)
-									 : NULL;
+	return earlier || write_spec(settings, devices, path, error) ? g_steal_pointer(&devices)
+								     : NULL;
 }
 
 bool claim_unprepare(const struct settings *settings, const char *uid, GError **error)

@@ -252,25 +252,36 @@ void inventory_set_health(struct inventory *inventory, const char *name, GHashTa
 	tell_changes(inventory, name, earlier, list, false);
 }
 
+static bool has_lapsed(const struct health_report *report, int64_t now_ms)
+{
+	return report->health == HEALTH_BAD && now_ms >= report->expires_ms;
+}
+
+static GHashTable *without_lapsed(GHashTable *reports, int64_t now_ms)
+{
+	GHashTable *current = health_list_new();
+	g_autofree const char **keys = strmap_keys(reports);
+	STRV_FOR_EACH(key, keys) {
+		const struct health_report *report = g_hash_table_lookup(reports, key);
+		if (!has_lapsed(report, now_ms))
+			g_hash_table_insert(current, g_strdup(key), report_copy(report));
+	}
+	return current;
+}
+
 int64_t inventory_expire_health(struct inventory *inventory, const char *name, int64_t now_ms)
 {
 	GHashTable *reports = driver_named(inventory, name)->health;
-	g_autoptr(GHashTable) current = health_list_new();
-	g_autofree const char **keys = strmap_keys(reports);
 	int64_t next_ms = INT64_MAX;
-	bool expired = false;
-	STRV_FOR_EACH(key, keys) {
-		const struct health_report *report = g_hash_table_lookup(reports, key);
-		if (report->health == HEALTH_BAD && now_ms >= report->expires_ms) {
-			expired = true;
-			continue;
-		}
-		if (report->health == HEALTH_BAD)
+	bool lapsed = false;
+	HASH_FOR_EACH(const struct health_report, report, reports) {
+		if (has_lapsed(report, now_ms))
+			lapsed = true;
+		else if (report->health == HEALTH_BAD)
 			next_ms = MIN(next_ms, report->expires_ms);
-		g_hash_table_insert(current, g_strdup(key), report_copy(report));
 	}
-	if (expired)
-		inventory_set_health(inventory, name, g_steal_pointer(&current));
+	if (lapsed)
+		inventory_set_health(inventory, name, without_lapsed(reports, now_ms));
 	return next_ms;
 }
 
