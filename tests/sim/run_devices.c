@@ -13,8 +13,7 @@ static struct consumer_state *consumer_of(struct world *world, struct sim_host *
 	struct consumer_state *state = &host->memory.workloads[workload].consumer;
 	state->claims_held = 0;
 	state->claims_ready = true;
-	EACH_CLAIM(world, workload, claim)
-	{
+	EACH_CLAIM(world, workload, claim) {
 		bool held = HAS(host->allocations[claim].reserved, workload);
 		struct claim_state whole = {.parts = &host->memory.parts[claim], .part_count = 1};
 		state->claims_held += held;
@@ -84,8 +83,9 @@ void devices_check(struct world *world, struct sim_host *host)
 	}
 	for (int i = 0; aliases >> i; i++)
 		EACH_CLAIM(world, i, claim)
-	if (HAS(aliases, i) && !HAS(host->allocations[claim].reserved, i))
-		breach(world, 2, "w%d has an alias for c%d, which is not its own", i, claim);
+			if (HAS(aliases, i) && !HAS(host->allocations[claim].reserved, i))
+				breach(world, 2, "w%d has an alias for c%d, which is not its own",
+				       i, claim);
 }
 
 /*
@@ -102,8 +102,8 @@ static unsigned int taken_devices(const struct world *world, const struct sim_ho
 	for (int i = 0; i < world->job_count; i++) {
 		const struct sim_workload *live = &host->memory.workloads[i];
 		EACH_CLAIM(world, i, claim)
-		if (live->consumer.granted && live->grant.devices[claim] != NONE)
-			taken |= 1U << live->grant.devices[claim];
+			if (live->consumer.granted && live->grant.devices[claim] != NONE)
+				taken |= 1U << live->grant.devices[claim];
 	}
 	return taken;
 }
@@ -122,8 +122,7 @@ static bool grant(struct world *world, struct sim_host *host, int workload)
 	struct sim_workload *live = &host->memory.workloads[workload];
 	unsigned int taken = taken_devices(world, host);
 	bool has_choice = false;
-	EACH_CLAIM(world, workload, claim)
-	{
+	EACH_CLAIM(world, workload, claim) {
 		bool fresh = host->allocations[claim].device == NONE;
 		int device = fresh ? free_device(taken, live->has_asked ? DEVICES - 1 : 0) : NONE;
 		if (fresh && device == NONE)
@@ -152,13 +151,12 @@ static void land_grant(struct world *world, struct task *task)
 {
 	struct sim_host *host = task->host;
 	EACH_CLAIM(world, task->workload, claim)
-	task->conflicted |= task->grant.revisions[claim] != host->claim_revisions[claim];
+		task->conflicted |= task->grant.revisions[claim] != host->claim_revisions[claim];
 	if (task->conflicted) {
 		trace(world, "%s: storing w%d's grant conflicts", host->name, task->workload);
 		return;
 	}
-	EACH_CLAIM(world, task->workload, claim)
-	{
+	EACH_CLAIM(world, task->workload, claim) {
 		struct allocation *allocation = &host->allocations[claim];
 		if (task->grant.devices[claim] != NONE) {
 			*allocation =
