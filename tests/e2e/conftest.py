@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 pytest.register_assert_rewrite("support")
 
 from support.lab import Lab  # noqa: E402
+from support.local_driver import LocalDriver  # noqa: E402
 from support.needs import need_root  # noqa: E402
 
 ISOLATE = str(Path(__file__).resolve().parents[2] / "scripts/isolate")
@@ -78,3 +80,17 @@ def driver(request, lab, node):
     """A strict CSI driver that `node` knows as the plugin "strict"."""
     mark = request.node.get_closest_marker("driver", pytest.mark.driver.mark)
     return lab.driver(node, **{**mark.kwargs, **getattr(request, "param", {})})
+
+
+@pytest.fixture
+def local(lab):
+    """berth-csi-local, running without a daemon."""
+    driver = LocalDriver(lab).start()
+    lab.defer(driver.stop)
+    return driver
+
+
+@pytest.fixture
+def background():
+    with ThreadPoolExecutor(16) as executor:
+        yield executor.submit

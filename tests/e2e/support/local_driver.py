@@ -1,9 +1,11 @@
 """berth-csi-local by itself, called the way a host would call it."""
 
+import os
 import signal
 from pathlib import Path
 
 import grpc
+import pytest
 
 from support import csi, kernel
 from support.lab import PROGRAMS
@@ -131,3 +133,27 @@ def failure(code, call, *arguments, **options):
         assert error.code().name == code, error.details()
         return error.details()
     raise AssertionError(f"the call succeeded instead of ending with {code}")
+
+
+def mount_fields(path):
+    lines = map(str.split, Path("/proc/self/mountinfo").read_text().splitlines())
+    [fields] = [fields for fields in lines if fields[4] == str(path)]
+    return fields
+
+
+def total_bytes(path):
+    status = os.statvfs(path)
+    return status.f_blocks * status.f_frsize
+
+
+def error_number(call, *arguments):
+    with pytest.raises(OSError) as caught:
+        call(*arguments)
+    return caught.value.errno
+
+
+def write_synced(path, data):
+    with open(path, "r+b" if path.exists() else "wb", buffering=0) as file:
+        while data:
+            data = data[file.write(data):]
+        os.fsync(file.fileno())
