@@ -234,6 +234,25 @@ paths:
           content:
             application/json: {schema: {$ref: '#/components/schemas/Volume'}}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}/settings:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: changeVolumeSettings
+      summary: Change a volume's labels, protection or other settings
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/SettingsRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/volumes/{name}/bind:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
@@ -1357,6 +1376,8 @@ components:
         fromVolume: {type: string}
         reclaimPolicy: {type: string, enum: [delete, retain]}
         readOnly: {type: boolean, description: Of a registered volume. Every attach and mount is read-only.}
+        labels: {$ref: '#/components/schemas/Map'}
+        protected: {type: boolean, description: Every deletion and deregistration is refused.}
         workload: {type: string, description: The volume is deleted once this workload has used it and is gone.}
         persistentVolume: {type: object, description: What it offers to claims. Its member bound stays true once it is.}
     Volume:
@@ -1409,6 +1430,8 @@ components:
         fromSnapshot: {type: string}
         fromVolume: {type: string}
         readOnly: {type: boolean}
+        labels: {$ref: '#/components/schemas/Map'}
+        protected: {type: boolean}
         workload: {type: string}
         expansion: {$ref: '#/components/schemas/Expansion'}
         usage: {$ref: '#/components/schemas/Usage'}
@@ -1474,6 +1497,26 @@ components:
       required: [mutableParameters]
       properties:
         mutableParameters: {$ref: '#/components/schemas/Map'}
+    SettingsRequest:
+      description: >-
+        A JSON merge patch: a map changes key by key, and null removes. The first five change at any time, the
+        others while the volume is not in use, and the last two only if it was registered.
+      type: object
+      properties:
+        labels: {type: object, additionalProperties: {type: string, nullable: true}}
+        protected: {type: boolean}
+        secrets: {type: object, additionalProperties: {type: string, nullable: true}}
+        reclaimPolicy: {type: string, enum: [delete, retain]}
+        maxSize: {type: integer, format: int64, nullable: true}
+        accessMode: {type: string}
+        mountOptions: {type: array, items: {type: string}, nullable: true}
+        owner: {type: string, nullable: true}
+        group: {type: string, nullable: true}
+        mode: {type: string, nullable: true}
+        subPath: {type: string, nullable: true}
+        fsGroup: {type: string, nullable: true}
+        fsType: {type: string, nullable: true}
+        readOnly: {type: boolean}
     BindRequest:
       type: object
       required: [namespace, name]

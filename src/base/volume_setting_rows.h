@@ -100,6 +100,14 @@ SETTING(STRING, ("fromVolume", from_volume),
 SETTING(ENUM, ("reclaimPolicy", reclaim_policy, reclaim_policy_names),
 	.inherit = INHERIT_IF_UNSET, .change = CHANGE_ANY_TIME, .omitted = OMITTED_STAYS,
 	.show = SHOW_ALWAYS, .option = "reclaimPolicy")
+SETTING(MAP, ("labels", labels, .since = 2),
+	.change = CHANGE_ANY_TIME, .omitted = OMITTED_STAYS, .file_may_omit = true,
+	.show = SHOW_IF_SET, .option = "label.",
+	.flag = {"label", "KEY=VALUE", "a label, by which lists and schedules choose volumes"})
+SETTING(BOOL, ("protected", protected, .since = 2),
+	.change = CHANGE_ANY_TIME, .omitted = OMITTED_STAYS, .file_may_omit = true,
+	.show = SHOW_IF_SET, .option = "protect",
+	.flag = {"protect", NULL, "refuse to delete or deregister it, until --unprotect"})
 SETTING(STRING, ("workload", workload, .since = 2),
 	.compare = COMPARE_ALWAYS, .show = SHOW_IF_SET)
 SETTING(POINTER, ("persistentVolume", persistent_volume, &persistent_volume_schema),

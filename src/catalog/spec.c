@@ -10,6 +10,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/labels.h"
 #include "base/name.h"
 #include "base/strmap.h"
 #include "base/text.h"
@@ -104,8 +105,11 @@ bool volume_spec_check(struct volume_spec *spec, const char *namespace, GError *
 	if (spec->block && !ownership_is_empty(&spec->ownership))
 		return error_set(error, ERROR_INVALID,
 				 "a block volume has no owner, mode or sub-directory");
-	return ownership_check(&spec->ownership, error) && check_origin(spec, error) &&
-	       volume_spec_check_size(spec, error) &&
+	if (spec->protected && spec->workload)
+		return error_set(error, ERROR_INVALID,
+				 "a volume that goes with its workload cannot be protected");
+	return ownership_check(&spec->ownership, error) && labels_check(spec->labels, error) &&
+	       check_origin(spec, error) && volume_spec_check_size(spec, error) &&
 	       qualify_secrets(&spec->secrets, namespace, error);
 }
 
@@ -261,6 +265,8 @@ bool volume_matches(const struct volume *volume, const struct volume_spec *again
 	struct volume_spec actual = volume_spec_in_force(volume);
 	if (has_had_size(volume, again->size_bytes))
 		actual.size_bytes = again->size_bytes;
+	if (labels_include(actual.labels, again->labels))
+		actual.labels = again->labels;
 
 	g_auto(GStrv) fields = NULL;
 	VOLUME_SETTINGS_FOR_EACH(setting) {

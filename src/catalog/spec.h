@@ -54,6 +54,8 @@ struct volume_spec {
 	char *from_snapshot; /* these two are names in the volume's namespace */
 	char *from_volume;
 	enum reclaim_policy reclaim_policy;
+	GHashTable *labels;
+	bool protected; /* see volume_check_unprotected */
 	char *workload; /* it is deleted when the workload of this name has used it and is gone */
 	struct persistent_volume *persistent_volume; /* NULL unless it was applied as one */
 };

@@ -42,6 +42,19 @@ const struct schema claim_schema = SCHEMA({
 	FIELD_STRING("csiNodeId", csi_node_id),
 	FIELD_BOOL("readOnly", read_only),
 	FIELD_ENUM("state", state, claim_state_names, .required = true),
+	FIELD_STRING("holder", holder, .since = 2, .advisory = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct last_use
+static const struct schema last_use_schema = SCHEMA({
+	FIELD_INT("endedMs", ended_ms),
+	FIELD_STRING("holder", holder),
+	FIELD_INT("measuredMs", measured_ms),
+	FIELD_INT("totalBytes", total_bytes),
+	FIELD_INT("usedBytes", used_bytes),
+	FIELD_INT("availableBytes", available_bytes),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -134,6 +147,7 @@ const struct schema volume_schema = SCHEMA({
 	FIELD_BOOL("madeRemotely", made_remotely, .since = 2, .advisory = true),
 	FIELD_STRING("workloadNode", workload_node, .since = 2),
 	FIELD_STRING("csiName", csi_name, .since = 2),
+	FIELD_POINTER("lastUse", last_use, &last_use_schema, .since = 2, .advisory = true),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -194,6 +208,15 @@ bool volume_check_driver(const struct volume *volume, const struct csi_info *inf
 			 volume->driver);
 }
 
+bool volume_check_unprotected(const struct volume *volume, GError **error)
+{
+	return !volume->spec.protected ||
+	       error_set(error, ERROR_CONFLICT,
+			 "volume %s is protected against deletion; to lift that, run `berth volume "
+			 "modify %s --unprotect`",
+			 volume->name, volume->name);
+}
+
 struct claim *volume_claim(const struct volume *volume, const char *uid)
 {
 	ARRAY_FOR_EACH(struct claim, claim, volume ? volume->claims : NULL)
@@ -242,6 +265,8 @@ char *volume_describe_claims(const struct volume *volume)
 		}
 		g_string_append_printf(text, "%sworkload %s on node %s", claim_index ? ", " : "",
 				       claim->workload, claim->node);
+		if (claim->holder)
+			g_string_append_printf(text, " (%s)", claim->holder);
 		if (!*claim->uid)
 			g_string_append(text, " (its forced release still owes a detach)");
 		else if (claim->state != CLAIM_TAKEN)

@@ -66,6 +66,18 @@ struct claim {
 	char *csi_node_id;
 	bool read_only;
 	enum volume_claim_state state;
+	char *holder; /* as people know it, such as "unit db.service"; or NULL */
+};
+
+/* What is kept of the last workload that let a volume go, for people to read. */
+struct last_use {
+	int64_t ended_ms;
+	char *holder;
+	/* The latest measurement, which may be from an earlier use; 0 if there never was one. */
+	int64_t measured_ms;
+	int64_t total_bytes;
+	int64_t used_bytes;
+	int64_t available_bytes;
 };
 
 /* One for each node that uses the volume. It never outlives the last claim on that node. */
@@ -153,6 +165,7 @@ struct volume {
 	bool made_remotely;  /* by a controller on a node that cannot reach it */
 	char *csi_name;      /* read it with volume_csi_name */
 	char *workload_node; /* where the spec's workload has claimed it */
+	struct last_use *last_use;
 };
 
 extern const struct schema leader_term_schema;
@@ -188,6 +201,10 @@ bool volume_is_unwanted(const struct volume *volume);
 /* ERROR_CONFLICT if `info` is that of another driver than the one that has the volume. Such a
  * driver must get no call for it: it would say that a volume it never had is deleted. */
 bool volume_check_driver(const struct volume *volume, const struct csi_info *info, GError **error);
+
+/* ERROR_CONFLICT if the user has protected it. Whatever would delete its data or its record asks
+ * first, and no force overrides the answer. */
+bool volume_check_unprotected(const struct volume *volume, GError **error);
 
 /* These take a NULL volume, and give NULL for what is not there. */
 struct claim *volume_claim(const struct volume *volume, const char *uid);

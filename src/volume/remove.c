@@ -156,6 +156,10 @@ static bool advance(struct operation *operation, void *data, GError **error)
 				 "volume %s was deregistered before it could be deleted",
 				 volume->name);
 
+	/* One that never became ready has nothing to protect, and could not be modified. */
+	if (volume->state == VOLUME_READY && !volume_check_unprotected(volume, error))
+		return false;
+
 	bool unconfirmed = volume->state == VOLUME_VALIDATING || volume->state == VOLUME_FAILED;
 	bool retained = removal->how == VOLUME_DELETE && volume->state == VOLUME_READY &&
 			!volume->registered && volume->spec.reclaim_policy == RECLAIM_RETAIN;

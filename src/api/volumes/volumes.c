@@ -1,6 +1,7 @@
 /* The routes of volumes. */
 #include "api/volumes/volumes.h"
 #include "request/measure.h"
+#include "request/settings.h"
 #include "request/write_off.h"
 #include "view/usage.h"
 #include "view/volume.h"
@@ -151,6 +152,15 @@ static bool modify(const struct api_call *call, GError **error)
 	return api_await(call, operation, api_render_object);
 }
 
+static bool change_settings(const struct api_call *call, GError **error)
+{
+	json_auto_t *patch = api_read_json(call->request, error);
+	return patch && api_await(call,
+				  request_settings(call->sources->volumes, call->key, patch,
+						   call->deadline_ms, error),
+				  api_render_object);
+}
+
 static json_t *render_changed(const struct api_call *call, const struct operation_result *result,
 			      GError **error)
 {
@@ -171,6 +181,7 @@ static const struct api_route routes[] = {
 	{"POST", API_VOLUMES "/{name}/deregister" API_WAITS "&uid", deregister, API_READS_CATALOG},
 	{"POST", API_VOLUMES "/{name}/expand" API_WAITS, expand, API_READS_CATALOG},
 	{"POST", API_VOLUMES "/{name}/modify" API_WAITS, modify, API_READS_CATALOG},
+	{"POST", API_VOLUMES "/{name}/settings" API_WAITS, change_settings, API_READS_CATALOG},
 	{"POST", API_VOLUMES "/{name}/write-off" API_WAITS, write_off, API_READS_CATALOG},
 	{NULL},
 };

@@ -122,6 +122,7 @@ def tour_storage(tour):
     tour("putVolume", "copy", {"fromSnapshot": "one", "size": 1 << 20})
     tour("expandVolume", "db", {"size": "2Mi"})
     tour("modifyVolume", "db", {"mutableParameters": {"iops": "9"}})
+    tour("changeVolumeSettings", "db", {"labels": {"app": "shop"}})
     tour("getCapacity", body={"class": "c"})
     assert tour("listBackendVolumes", "strict")["volumes"]
     for look in ("Secret Secrets s", "StorageClass StorageClasses c", "Snapshot Snapshots one",

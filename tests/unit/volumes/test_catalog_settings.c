@@ -65,6 +65,12 @@ static void expect(const struct volume_setting *setting, const char *what, bool 
 		fail_msg("%s: \"%s\" is %s", setting->name, what, got ? "true" : "false");
 }
 
+/* Its second value is the same as leaving it out. */
+static bool is_switch(const struct volume_setting *setting)
+{
+	return setting->type == FIELD_TYPE_BOOL;
+}
+
 static bool matches(const struct volume_setting *setting, int which)
 {
 	g_autoptr(volume_record) volume = volume_with(setting, NULL);
@@ -85,7 +91,8 @@ static void creating_again_compares_each_setting(void **state)
 {
 	VOLUME_SETTINGS_FOR_EACH(setting) {
 		expect(setting, "another value matches", matches(setting, 2),
-		       setting->compare == COMPARE_NEVER);
+		       setting->compare == COMPARE_NEVER ||
+			       (is_switch(setting) && setting->compare == COMPARE_IF_GIVEN));
 		if (setting->outside_spec)
 			continue;
 		expect(setting, "the same value matches", matches(setting, 1), true);
@@ -145,7 +152,8 @@ static void registering_again_changes_only_what_may_change(void **state)
 				   (setting->change == CHANGE_UNLESS_PLACED && !volume->topology);
 			expect(setting, "may change", merge(volume, setting, 2, SPEC_COMPLETE),
 			       may);
-			expect(setting, "has changed", !has(&volume->spec, setting, 1), may);
+			expect(setting, "has changed", !has(&volume->spec, setting, 1),
+			       may && !(is_switch(setting) && setting->omitted == OMITTED_STAYS));
 		}
 	}
 }
