@@ -110,6 +110,8 @@ SETTING(BOOL, ("protected", protected, .since = 2),
 	.flag = {"protect", NULL, "refuse to delete or deregister it, until --unprotect"})
 SETTING(STRING, ("workload", workload, .since = 2),
 	.compare = COMPARE_ALWAYS, .show = SHOW_IF_SET)
+SETTING(BOOL, ("repeatCalls", repeat_calls, .since = 2),
+	.compare = COMPARE_ALWAYS, .show = SHOW_IF_SET)
 SETTING(POINTER, ("persistentVolume", persistent_volume, &persistent_volume_schema),
 	.change = CHANGE_ANY_TIME)
 /* clang-format on */

@@ -57,6 +57,7 @@ struct volume_spec {
 	GHashTable *labels;
 	bool protected; /* see volume_check_unprotected */
 	char *workload; /* it is deleted when the workload of this name has used it and is gone */
+	bool repeat_calls; /* those of the controller: see struct csi_repeat */
 	struct persistent_volume *persistent_volume; /* NULL unless it was applied as one */
 };
 

@@ -2,8 +2,8 @@
  *
  *	1. Mark the root as moving. From here on no daemon starts on it, so its catalog is still.
  *	2. Copy the records in order of key. Each batch also notes its last key in the node's
- *record: other hosts use what has arrived at once, so a second run could not tell by the records
- *	   themselves how far the first one came.
+ *	   record: other hosts use what has arrived at once, so a second run could not tell by
+ *	   the records themselves how far the first one came.
  *	3. Mark the root as joined.
  *	4. Delete its own copy. */
 #include "cluster/move.h"

@@ -21,6 +21,16 @@ struct csi_access {
 	const char *mount_group; /* sent only to a node with CSI_NODE_CAN_MOUNT_GROUP */
 };
 
+struct events;
+
+/* Tests that a plugin is idempotent, as CSI demands. A call that changes something, and succeeds,
+ * is made a second time, and an event of this volume says how that went. The caller gets the first
+ * result. */
+struct csi_repeat {
+	struct events *events; /* NULL for a call that is made once */
+	const char *volume;
+};
+
 /* Each method takes the fields that it has in CSI and ignores the rest, so a caller can fill in
  * all that it knows of a volume. All is borrowed, and only until csi_call_start returns. */
 struct csi_request {
@@ -55,6 +65,7 @@ struct csi_request {
 	const char *starting_token;
 
 	int64_t timeout_ms; /* 0 means the client's */
+	struct csi_repeat repeat;
 };
 
 struct csi_condition {

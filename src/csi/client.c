@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "csi/codec.h"
 #include "csi/describe.h"
+#include "csi/repeat.h"
+#include "os/clock.h"
 #include "rpc/channel.h"
 
 struct csi_client {
@@ -17,6 +19,8 @@ struct csi_client {
 	int64_t timeout_ms;
 	char *only_undo_reason;
 	GQueue calls;
+	GHashTable
+		*last_in_turn; /* from a volume's ID to the latest of its calls that take turns */
 
 	loop_fn *idle_hook;
 	void *idle_data;
@@ -33,6 +37,12 @@ struct csi_call {
 	GError *objection;    /* why it was not */
 	csi_done_fn *done;
 	void *data;
+
+	int64_t deadline_ms;
+	ProtobufCMessage *message; /* kept only if it is sent later, or again */
+	char *turn;                /* the ID of the volume for which it takes turns, or NULL */
+	struct csi_call *next_in_turn;
+	struct repeat *repeat;
 };
 
 struct csi_client *csi_client_new(struct loop *loop, struct rpc_channel *channel)
@@ -42,6 +52,7 @@ struct csi_client *csi_client_new(struct loop *loop, struct rpc_channel *channel
 	client->channel = channel;
 	client->redactor = redactor_new();
 	client->timeout_ms = CSI_DEFAULT_TIMEOUT_MS;
+	client->last_in_turn = g_hash_table_new(g_str_hash, g_str_equal);
 	return client;
 }
 
@@ -49,6 +60,7 @@ static void client_destroy(struct csi_client *client)
 {
 	schema_clear(&csi_info_schema, &client->info);
 	redactor_free(client->redactor);
+	g_hash_table_unref(client->last_in_turn);
 	g_free(client->only_undo_reason);
 	g_free(client);
 }
@@ -107,12 +119,29 @@ void csi_client_set_info(struct csi_client *client, const struct csi_info *info)
 	schema_assign(&csi_info_schema, &client->info, info);
 }
 
+static void call_send_kept(struct csi_call *call);
+
 static void call_finish(struct csi_call *call, const struct csi_result *result)
 {
 	struct csi_client *client = call->client;
+	if (call->repeat && repeat_is_due(call->repeat, result)) {
+		call->deadline_ms = clock_now_ms() + client->timeout_ms;
+		call_send_kept(call);
+		return;
+	}
+	if (call->repeat)
+		result = repeat_conclude(call->repeat, client, result);
+
+	if (call->next_in_turn)
+		call_send_kept(call->next_in_turn);
+	else if (call->turn)
+		g_hash_table_remove(client->last_in_turn, call->turn);
 	call->done(result, call->data);
 
 	g_queue_unlink(&client->calls, &call->link);
+	repeat_free(call->repeat);
+	protobuf_c_message_free_unpacked(call->message, NULL);
+	g_free(call->turn);
 	g_clear_error(&call->objection);
 	g_strfreev(call->sensitive);
 	g_free(call);
@@ -219,21 +248,74 @@ static char **secrets_of(const struct csi_request *request)
 	return values;
 }
 
-static struct rpc_call *call_send(struct csi_call *call, const struct csi_request *request)
+static void call_send(struct csi_call *call, const ProtobufCMessage *message)
+{
+	struct rpc_request rpc = {
+		.path = csi_method_path(call->question.method),
+		.message = message,
+		.reply_type = csi_reply_type(call->question.method),
+		.timeout_ms = MAX(call->deadline_ms - clock_now_ms(), 1),
+	};
+	call->rpc = rpc_call_start(call->client->channel, &rpc, on_rpc_done, call);
+}
+
+static void call_send_kept(struct csi_call *call)
+{
+	if (call->client->channel) {
+		call_send(call, call->message);
+		return;
+	}
+	call->objection = error_new(ERROR_UNAVAILABLE, "the call was cancelled");
+	loop_post(call->client->loop, report_objection, call);
+}
+
+static ProtobufCMessage *message_copy(const ProtobufCMessage *message)
+{
+	g_autofree uint8_t *bytes = g_malloc(protobuf_c_message_get_packed_size(message));
+	size_t size_bytes = protobuf_c_message_pack(message, bytes);
+	return protobuf_c_message_unpack(message->descriptor, NULL, size_bytes, bytes);
+}
+
+static bool takes_turns(const struct csi_request *request, const struct csi_info *info)
+{
+	switch (request->method) {
+	case CSI_CONTROLLER_PUBLISH_VOLUME:
+	case CSI_CONTROLLER_UNPUBLISH_VOLUME:
+		return text_equal(request->node_id, info->node_id);
+	case CSI_NODE_STAGE_VOLUME:
+	case CSI_NODE_UNSTAGE_VOLUME:
+	case CSI_NODE_PUBLISH_VOLUME:
+	case CSI_NODE_UNPUBLISH_VOLUME:
+	case CSI_NODE_EXPAND_VOLUME:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void call_begin(struct csi_call *call, const struct csi_request *request)
 {
 	struct csi_client *client = call->client;
 	g_auto(GStrv) secrets = secrets_of(request);
 	if (secrets[0] && client->secrets_hook)
 		client->secrets_hook(secrets, client->secrets_data);
 
+	struct csi_call *earlier = NULL;
+	if (takes_turns(request, &client->info)) {
+		call->turn = g_strdup(request->volume_id);
+		earlier = g_hash_table_lookup(client->last_in_turn, call->turn);
+		g_hash_table_replace(client->last_in_turn, call->turn, call);
+	}
+	call->repeat = repeat_new(request);
+
 	g_autoptr(wire_t) wire = wire_new();
-	struct rpc_request rpc = {
-		.path = csi_method_path(request->method),
-		.message = csi_request_encode(request, &client->info, wire),
-		.reply_type = csi_reply_type(request->method),
-		.timeout_ms = request->timeout_ms ?: client->timeout_ms,
-	};
-	return rpc_call_start(client->channel, &rpc, on_rpc_done, call);
+	const ProtobufCMessage *message = csi_request_encode(request, &client->info, wire);
+	if (earlier || call->repeat)
+		call->message = message_copy(message);
+	if (earlier)
+		earlier->next_in_turn = call;
+	else
+		call_send(call, message);
 }
 
 static bool sets_up(enum csi_method method)
@@ -267,6 +349,7 @@ void csi_call_start(struct csi_client *client, const struct csi_request *request
 		.sensitive = redactor_learn(client->redactor, secrets),
 		.done = done,
 		.data = data,
+		.deadline_ms = clock_now_ms() + (request->timeout_ms ?: client->timeout_ms),
 	};
 	g_queue_push_tail_link(&client->calls, &call->link);
 
@@ -277,7 +360,7 @@ void csi_call_start(struct csi_client *client, const struct csi_request *request
 		call->objection = error_new(ERROR_UNAVAILABLE, "the plugin is not healthy: %s",
 					    client->only_undo_reason);
 	else if (csi_request_check(request, &client->info, &call->objection))
-		call->rpc = call_send(call, request);
-	if (!call->rpc)
+		call_begin(call, request);
+	if (call->objection)
 		loop_post(client->loop, report_objection, call);
 }

@@ -2,7 +2,10 @@
  *
  * The client keeps to what the plugin advertises, so callers need not: access modes 6 and 7 become
  * 1, and read-only attaches, topology and the mount group are left out, where the capability is
- * missing. It never sends an empty node ID, which would detach a volume from every node. */
+ * missing. It never sends an empty node ID, which would detach a volume from every node.
+ *
+ * The leader and the node do not know of each other's calls, so those that attach or mount one
+ * volume on this process's own node take turns here. The wait counts against a call's timeout. */
 #pragma once
 
 #include "csi/call.h"

@@ -5,18 +5,18 @@
  *	prepare		on a worker: makes the directories and vol_data.json; or, before an undo,
  *			notes which device is mounted
  *	send_request	on the loop: calls the plugin. A forced release unmounts in a child instead
- *	verify		on a worker: holds the plugin's word against the kernel, and tidies what is
- *gone finish		on the loop: gives the outcome to the planner, and ends the step
+ *	verify		on a worker: holds the plugin's word against the kernel, and tidies up
+ *	finish		on the loop: gives the outcome to the planner, and ends the step
  *
  * Every failure takes the same way out, through conclude and verify, because even a call that was
  * never sent or was refused may leave directories or a mount.
  *
  * - The staging has vanished, the node is no longer a member, or the plugin has gone: nothing is
- *sent.
+ *   sent.
  * - The plugin says OK and nothing is mounted, or only the bare staging directory is: the acquire
- *is refused, since the workload would write to the root's disk.
+ *   is refused, since the workload would write to the root's disk.
  * - It says OK or NOT_FOUND to an undo and the mount is still there: the step fails and is
- *repeated.
+ *   repeated.
  * - No answer comes: the fact stays uncertain until a later call succeeds. */
 #include "mount/runner.h"
 
@@ -268,6 +268,19 @@ static const char *mount_group_of(const struct node_volume *volume, const struct
 	return NULL;
 }
 
+static void send_call(struct node_call *call, struct csi_client *client,
+		      struct csi_request *request)
+{
+	const struct node_volume *volume = g_hash_table_lookup(call->mounter->volumes, call->id);
+	const struct target *target = target_find(call->mounter, volume, call->place->uid);
+	if (!target && volume->targets->len == 1)
+		target = volume->targets->pdata[0];
+	if (target && target->intent && target->intent->repeat_calls)
+		request->repeat = (struct csi_repeat){call->mounter->context->events,
+						      node_volume_label(volume)};
+	csi_call_start(client, request, on_result, call);
+}
+
 static bool send_setup(struct node_call *call, struct csi_client *client, GError **error)
 {
 	struct mounter *mounter = call->mounter;
@@ -300,7 +313,7 @@ static bool send_setup(struct node_call *call, struct csi_client *client, GError
 			context = context_with_pod_info(record, target);
 		request.volume_context = context ?: request.volume_context;
 	}
-	csi_call_start(client, &request, on_result, call);
+	send_call(call, client, &request);
 	return true;
 }
 
@@ -334,7 +347,7 @@ static bool send_request(struct node_call *call, GError **error)
 	name_secrets(call->mounter, volume, &request);
 	/* After a restart the staging is uncertain even of a plugin that has none. */
 	if (csi_info_supports(csi_client_info(client), request.method))
-		csi_call_start(client, &request, on_result, call);
+		send_call(call, client, &request);
 	else
 		conclude(call, CSI_OUTCOME_DONE, NULL);
 	return true;

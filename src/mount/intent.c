@@ -24,7 +24,8 @@ static const struct schema inline_volume_schema = SCHEMA({
 	FIELD_STRING("name", name, .required = true), FIELD_BOOL("readOnly", read_only),           \
 		FIELD_POINTER("inline", inline_volume, &inline_volume_schema),                     \
 		FIELD_STRING("mountPath", mount_path), FIELD_STRING("subPath", sub_path),          \
-		FIELD_STRING("fsGroup", fs_group)
+		FIELD_STRING("fsGroup", fs_group),                                                 \
+		FIELD_BOOL("repeatCalls", repeat_calls, .since = 2)
 
 #define SCHEMA_TYPE struct mount_intent
 const struct schema mount_request_schema = SCHEMA({

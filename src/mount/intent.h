@@ -17,9 +17,10 @@ struct mount_intent {
 	/* What was asked for. */
 	char *name;
 	bool read_only;
-	char *mount_path; /* where the workload wants it, or NULL */
-	char *sub_path;   /* below the volume's own, or NULL */
-	char *fs_group;   /* in place of the volume's own, or NULL */
+	char *mount_path;  /* where the workload wants it, or NULL */
+	char *sub_path;    /* below the volume's own, or NULL */
+	char *fs_group;    /* in place of the volume's own, or NULL */
+	bool repeat_calls; /* those of the node: see struct csi_repeat */
 
 	/* For an inline volume. `name` is then made unique, and the user's goes to `inline_name`.
 	 */

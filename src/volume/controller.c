@@ -168,6 +168,9 @@ bool controller_call(struct controllers *controllers, struct work *work,
 	struct controller_call call = {
 		controllers, work, g_strdup(step->plugin), g_strdup(step->node), step->as_leader,
 		done,        data, g_strdup(step->uid)};
+	if (step->volume && step->volume->spec.repeat_calls)
+		request.repeat =
+			(struct csi_repeat){controllers->catalog->context->events, work_key(work)};
 	csi_call_start(client, &request, on_result, g_memdup2(&call, sizeof(call)));
 	return true;
 }

@@ -128,8 +128,6 @@ def test_newcomer_is_never_given_a_dead_mount(lab, node, driver):
     node.acquire("second", "db", wait=False)
     node.retry_until(lambda: driver.count(STAGE) > 2 or driver.count(PUBLISH) > 1)
     assert node.workload("second")["state"] == "pending" and driver.calls(*DOWN) == []
-    # The failed stages have the attachment confirmed, and a release does not wait for that call.
-    wait_until(lambda: driver.count(ATTACH) > 1 and driver.calls(ATTACH)[-1].code)
     node.release("first")
     node.retry_until(lambda: node.workload("second")["state"] == "ready")
     assert os.listdir(node.path("second")) == []
@@ -246,3 +244,19 @@ def test_mount_with_an_open_file_is_never_taken_away_lazily(node, driver):
     node.retry_until(lambda: not node.workload("w"))
     driver.allow("still in use")
     driver.backend.lose_mounts(driver.node_id)
+
+
+def test_release_takes_turns_with_the_call_that_confirms_the_attachment(node, driver):
+    node.create("db", accessMode="ReadWriteMany")
+    node.acquire("first", "db")
+    confirming = driver.hold(ATTACH)
+    driver.fail(PUBLISH, times=2)
+    node.acquire("second", "db", wait=False)
+    node.retry_until(lambda: confirming.calls)
+    node.release("first", wait=False)
+    node.wait_waiting("first", UNPUBLISH)
+    node.api.get("/v1/status")
+    assert driver.count(UNPUBLISH) == 0
+    confirming.release()
+    node.wait_gone("first")
+    node.wait_ready("second")
