@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cdi/folder.h"
+#include "cdi/gpu.h"
 
 #define PROBLEMS_MAX_SHOWN 3
 #define NAME_MAX_SHOWN_BYTES 400
@@ -55,6 +56,7 @@ static const struct cdi_definition *find(const struct cdi_index *index, const ch
 static bool check_names(const struct cdi_index *index, char *const *names, GError **error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
+	const struct gpu_runtime *runtime = NULL;
 	STRV_FOR_EACH(name, names) {
 		const struct cdi_definition *entry = find(index, name, 0);
 		const struct cdi_definition *rival = find(index, name, 1);
@@ -65,6 +67,8 @@ static bool check_names(const struct cdi_index *index, char *const *names, GErro
 		if (entry && rival)
 			g_string_append_printf(text, " (defined by both %s and %s)", entry->path,
 					       rival->path);
+		else
+			runtime = runtime ?: gpu_runtime_of_name(name);
 	}
 	if (text->len == 0)
 		return true;
@@ -74,6 +78,10 @@ static bool check_names(const struct cdi_index *index, char *const *names, GErro
 		cdi_folder_list_problems(folder, &problems);
 	for (size_t i = 0; problems && problems[i] && i < PROBLEMS_MAX_SHOWN; i++)
 		g_string_append_printf(text, "; passed over %s", problems[i]);
+	if (runtime)
+		g_string_append_printf(text,
+				       "; to write the spec of the GPUs that %s names, run `%s`",
+				       runtime->variable, runtime->generator);
 	g_autofree char *directories = g_strjoinv(", ", index->directories);
 	return error_set(error, ERROR_NOT_FOUND, "the CDI specs in %s do not resolve %s",
 			 directories, text->str);

@@ -59,6 +59,12 @@ bool cdi_device_name_check(const char *name, GError **error)
 		      error);
 }
 
+bool cdi_name_is_qualified(const char *name)
+{
+	const char *equals = strchr(name, '=');
+	return equals && is_kind(name, equals - name) && is_device_name(equals + 1);
+}
+
 char *cdi_annotation_key(const char *plugin, const char *id, GError **error)
 {
 	g_autofree char *name = g_strconcat(plugin, "_", id, NULL);

@@ -275,16 +275,56 @@ static void on_verified(const GError *error, void *data)
 	struct live_resource_claim *live = live_of(attempt);
 	if (!error)
 		g_clear_error(&live->refusal);
-	else if (resource_claim_part_is_beyond_repair(&live->state.parts[attempt->step.part]))
+	else if (error_is(error, ERROR_REFUSED) ||
+		 resource_claim_part_is_beyond_repair(&live->state.parts[attempt->step.part]))
 		refuse(attempt, "left no usable devices for", error);
 	finish(attempt, error ? STEP_FAILED : STEP_DONE, error);
 }
 
+/* Intel's plugins have a resource that gives every GPU, for looking at them. */
+static bool is_for_monitoring(const char *driver)
+{
+	return g_str_has_suffix(driver, "monitoring");
+}
+
+/* What other drivers have given to claims that are still wanted. */
+static GPtrArray *list_rivals(const struct attempt *attempt)
+{
+	const struct device_manager *manager = attempt->manager;
+	GPtrArray *rivals = rivals_new();
+	GHashTableIter iter;
+	void *key, *value;
+	g_hash_table_iter_init(&iter, manager->resource_claims->live);
+	while (g_hash_table_iter_next(&iter, &key, &value)) {
+		const struct live_resource_claim *live = value;
+		const struct resource_claim *claim = table_get(manager->resource_claim_table, key);
+		if (live->state.counts.leaving == schema_list_length(claim->reservations))
+			continue;
+		ARRAY_FOR_EACH_AT(struct preparation, stored, part,
+				  claim->allocation->preparations) {
+			if (g_str_equal(stored->driver, attempt->call.driver) ||
+			    is_for_monitoring(stored->driver))
+				continue;
+			char **names = NULL;
+			bool in_use = live->state.parts[part].in_use;
+			if (in_use || live->state.parts[part].fact >= PART_ANSWERED)
+				preparation_add_names(in_use ? stored : &live->answers[part], NULL,
+						      &names);
+			rivals_add(rivals, stored->driver, key, names);
+		}
+	}
+	return rivals;
+}
+
 static void verify(struct attempt *attempt)
 {
+	const struct live_resource_claim *live = live_of(attempt);
 	g_auto(GStrv) names = NULL;
-	preparation_add_names(&live_of(attempt)->answers[attempt->step.part], NULL, &names);
-	specs_verify(attempt->manager->specs, names, on_verified, attempt);
+	preparation_add_names(&live->answers[attempt->step.part], NULL, &names);
+	bool may_overlap = live->state.parts[attempt->step.part].in_use ||
+			   is_for_monitoring(attempt->call.driver);
+	specs_verify(attempt->manager->specs, names, may_overlap ? NULL : list_rivals(attempt),
+		     on_verified, attempt);
 }
 
 static void on_committed(enum txn_outcome outcome, const GError *error, void *data)

@@ -2,8 +2,11 @@
 
 #include <string.h>
 
+#include "base/each.h"
+#include "base/error.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "cdi/gpu.h"
 #include "cdi/index.h"
 #include "os/file.h"
 
@@ -14,11 +17,18 @@ struct specs {
 	struct cdi_index *index; /* under the lock; NULL until it is first needed */
 };
 
+struct rival {
+	char *driver;
+	char *resource_claim;
+	char **names;
+};
+
 struct job {
 	struct specs *specs;
 	struct own_spec *spec;
 	char **names;
 	json_t *edits;
+	GPtrArray *rivals;
 	GError *error;
 	specs_done_fn *done;
 	void *data;
@@ -88,6 +98,29 @@ char *own_spec_name(const struct own_spec *spec)
 	return g_strconcat(spec->kind, "=", spec->device, NULL);
 }
 
+static void rival_free(void *data)
+{
+	struct rival *rival = data;
+	g_free(rival->driver);
+	g_free(rival->resource_claim);
+	g_strfreev(rival->names);
+	g_free(rival);
+}
+
+GPtrArray *rivals_new(void)
+{
+	return g_ptr_array_new_with_free_func(rival_free);
+}
+
+void rivals_add(GPtrArray *rivals, const char *driver, const char *resource_claim, char **names)
+{
+	if (!names)
+		return;
+	struct rival *rival = g_new(struct rival, 1);
+	*rival = (struct rival){g_strdup(driver), g_strdup(resource_claim), names};
+	g_ptr_array_add(rivals, rival);
+}
+
 /*
  * On a worker
  */
@@ -122,9 +155,32 @@ static void write_spec(struct job *job, struct cdi_edits *edits)
 	cdi_edits_free(edits);
 }
 
+static void refuse_common_gpu(struct job *job, const struct cdi_edits *edits,
+			      const struct rival *rival)
+{
+	g_mutex_lock(&job->specs->lock);
+	struct cdi_edits *theirs = cdi_index_resolve(job->specs->index, rival->names, NULL);
+	g_mutex_unlock(&job->specs->lock);
+	g_autofree char *path = theirs ? gpu_find_common_node(edits, theirs) : NULL;
+	if (path)
+		job->error =
+			error_new(ERROR_REFUSED,
+				  "plugin %s offers the same GPU, and has given %s to claim "
+				  "%s; remove one of the two plugins, or let each have GPUs of "
+				  "its own",
+				  rival->driver, path, rival->resource_claim);
+	cdi_edits_free(theirs);
+}
+
 static void verify(void *data)
 {
-	cdi_edits_free(resolve(data));
+	struct job *job = data;
+	struct cdi_edits *edits = resolve(job);
+	bool has_gpu = edits && gpu_is_among(edits);
+	ARRAY_FOR_EACH(const struct rival, rival, has_gpu ? job->rivals : NULL)
+		if (!job->error)
+			refuse_common_gpu(job, edits, rival);
+	cdi_edits_free(edits);
 }
 
 static void write_alias(void *data)
@@ -164,6 +220,7 @@ static void finish(void *data)
 	own_spec_free(job->spec);
 	g_strfreev(job->names);
 	json_decref(job->edits);
+	g_clear_pointer(&job->rivals, g_ptr_array_unref);
 	g_clear_error(&job->error);
 	g_free(job);
 }
@@ -173,10 +230,11 @@ static void start(loop_fn *work, const struct job *job)
 	loop_offload(job->specs->loop, work, finish, g_memdup2(job, sizeof(*job)));
 }
 
-void specs_verify(struct specs *specs, char *const *names, specs_done_fn *done, void *data)
+void specs_verify(struct specs *specs, char *const *names, GPtrArray *rivals, specs_done_fn *done,
+		  void *data)
 {
-	start(verify,
-	      &(struct job){specs, NULL, g_strdupv((char **)names), .done = done, .data = data});
+	start(verify, &(struct job){specs, NULL, g_strdupv((char **)names), .rivals = rivals,
+				    .done = done, .data = data});
 }
 
 void specs_write_alias(struct specs *specs, struct own_spec *spec, char *const *names,

@@ -33,8 +33,14 @@ void own_spec_free(struct own_spec *spec);
 /* "kind=device" */
 char *own_spec_name(const struct own_spec *spec);
 
-/* ERROR_NOT_FOUND lists the names that resolve to nothing. */
-void specs_verify(struct specs *specs, char *const *names, specs_done_fn *done, void *data);
+/* A list of what other drivers have given to claims. `add` takes the CDI names, or NULL. */
+GPtrArray *rivals_new(void);
+void rivals_add(GPtrArray *rivals, const char *driver, const char *resource_claim, char **names);
+
+/* ERROR_NOT_FOUND lists the names that resolve to nothing, and ERROR_REFUSED says that a rival has
+ * one of their GPUs. It takes the rivals, which may be NULL. */
+void specs_verify(struct specs *specs, char *const *names, GPtrArray *rivals, specs_done_fn *done,
+		  void *data);
 
 /* These take the spec. */
 /* With a copy of all that the names resolve to, and with the names in DEVICES_VARIABLE. */

@@ -94,7 +94,7 @@ static enum availability availability_of(const struct request_set *request_set,
 		return AVAILABILITY_UNHEALTHY;
 	if (device->taints && device_taint(device, choice->alternative->tolerations))
 		return AVAILABILITY_TAINTED;
-	if (device->taken)
+	if (device->taken || inventory_twin_is_taken(request_set->inventory, device))
 		return AVAILABILITY_TAKEN;
 	return inventory_is_held_back(request_set->inventory, device) ? AVAILABILITY_HELD_BACK
 								      : AVAILABILITY_FREE;

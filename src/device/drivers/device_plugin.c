@@ -7,7 +7,8 @@
 #include "base/json.h"
 #include "base/strmap.h"
 #include "base/text.h"
-#include "cdi/spec.h"
+#include "cdi/gpu.h"
+#include "cdi/name.h"
 #include "device/specs.h"
 #include "os/log.h"
 #include "proto/deviceplugin.pb-c.h"
@@ -88,6 +89,40 @@ static struct cdi_edits *read_edits(const Deviceplugin__Answer *answer)
 	return edits;
 }
 
+/* NVIDIA's plugin can be given another prefix, and then still puts its own name after it. */
+static bool annotation_has_cdi_names(const char *key, char *const *items)
+{
+	if (g_str_has_prefix(key, "cdi.k8s.io/"))
+		return true;
+	return (strstr(key, ".cdi.k8s.io/") || strstr(key, "nvidia-device-plugin_")) && items[0] &&
+	       cdi_name_is_qualified(items[0]);
+}
+
+static void add_name_once(char ***names, const char *name)
+{
+	g_autofree char *valid = g_utf8_make_valid(name, -1);
+	if (!strv_contains(*names, valid))
+		strv_append(names, valid);
+}
+
+/* A plugin names CDI devices in a field, in annotations, or by asking a vendor's container runtime
+ * for GPUs. That last is needed only if nothing else in the answer gives a device. */
+static char **read_cdi_names(const Deviceplugin__Answer *answer, struct cdi_edits *edits)
+{
+	char **names = NULL;
+	for (size_t i = 0; i < answer->n_cdi_devices; i++)
+		add_name_once(&names, answer->cdi_devices[i]->name);
+	for (size_t i = 0; i < answer->n_annotations; i++) {
+		g_auto(GStrv) items =
+			g_strsplit(answer->annotations[i]->value, ",", DRIVER_ANSWER_MAX_ITEMS);
+		if (!annotation_has_cdi_names(answer->annotations[i]->key, items))
+			continue;
+		for (size_t j = 0; items[j] && strv_length(names) <= DRIVER_ANSWER_MAX_ITEMS; j++)
+			add_name_once(&names, items[j]);
+	}
+	return names || answer->n_devices > 0 ? names : gpu_take_runtime_request(edits);
+}
+
 static struct prepared_device *read_answer(const struct driver_call *call,
 					   const Deviceplugin__Answer *answer)
 {
@@ -101,6 +136,7 @@ static struct prepared_device *read_answer(const struct driver_call *call,
 	}
 
 	struct cdi_edits *edits = read_edits(answer);
+	g_auto(GStrv) names = read_cdi_names(answer, edits);
 	if (!cdi_edits_are_empty(edits)) {
 		struct own_spec *spec = spec_for(call);
 		g_autofree char *name = own_spec_name(spec);
@@ -110,8 +146,8 @@ static struct prepared_device *read_answer(const struct driver_call *call,
 	}
 	cdi_edits_free(edits);
 
-	for (size_t i = 0; i < answer->n_cdi_devices; i++)
-		strv_append(&device->cdi_names, answer->cdi_devices[i]->name);
+	STRV_FOR_EACH(name, names)
+		strv_append(&device->cdi_names, name);
 	for (size_t i = 0; i < answer->n_annotations; i++) {
 		g_autofree char *key = g_utf8_make_valid(answer->annotations[i]->key, -1);
 		strmap_set(&device->annotations, key, answer->annotations[i]->value);
@@ -154,7 +190,12 @@ static void on_allocated(const struct rpc_result *result, void *data)
 		driver_call_fail(call, DRIVER_ANSWER_TOO_LARGE);
 		return;
 	}
-	schema_list_add(&call->answer.devices, read_answer(call, answer));
+	struct prepared_device *device = read_answer(call, answer);
+	schema_list_add(&call->answer.devices, device);
+	if (strv_length(device->cdi_names) > DRIVER_ANSWER_MAX_ITEMS) {
+		driver_call_fail(call, DRIVER_ANSWER_TOO_LARGE);
+		return;
+	}
 	if (!call->pre_start) {
 		write_answer(call);
 		return;

@@ -4,12 +4,14 @@
 
 #include "base/each.h"
 #include "base/strmap.h"
+#include "device/inventory/twins.h"
 
 struct inventory {
 	char *node;
 	GHashTable *drivers;
 	uint64_t round;
 	struct broadcast *changes;
+	struct twins *twins;
 };
 
 struct driver {
@@ -68,6 +70,7 @@ struct inventory *inventory_new(const char *node)
 {
 	struct inventory *inventory = g_new(struct inventory, 1);
 	*inventory = (struct inventory){g_strdup(node), table_of(driver_free), 1, broadcast_new()};
+	inventory->twins = twins_new(inventory);
 	return inventory;
 }
 
@@ -75,6 +78,7 @@ void inventory_free(struct inventory *inventory)
 {
 	if (!inventory)
 		return;
+	twins_free(inventory->twins);
 	broadcast_free(inventory->changes);
 	g_hash_table_unref(inventory->drivers);
 	g_free(inventory->node);
@@ -168,7 +172,16 @@ static void count_taken(struct inventory *inventory, const struct allocation *al
 		count_device(driver, result->pool, result->device, change);
 		if (renamed)
 			count_device(driver, renamed, result->device, change);
+		twins_count(inventory->twins, result->driver, result->pool, result->device, change);
+		if (renamed)
+			twins_count(inventory->twins, result->driver, renamed, result->device,
+				    change);
 	}
+}
+
+bool inventory_twin_is_taken(const struct inventory *inventory, const struct device *device)
+{
+	return twins_is_taken(inventory->twins, device);
 }
 
 void inventory_take(struct inventory *inventory, const struct allocation *allocation)

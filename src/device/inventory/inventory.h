@@ -44,6 +44,8 @@ void inventory_remove_slice(struct inventory *inventory, const char *name, const
  * NULL. */
 void inventory_take(struct inventory *inventory, const struct allocation *allocation);
 void inventory_give_back(struct inventory *inventory, const struct allocation *allocation);
+/* Whether the same hardware is taken through another driver. */
+bool inventory_twin_is_taken(const struct inventory *inventory, const struct device *device);
 
 void inventory_set_driver_up(struct inventory *inventory, const char *driver, bool up);
 bool inventory_driver_is_up(const struct inventory *inventory, const char *driver);
