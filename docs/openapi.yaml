@@ -1729,6 +1729,7 @@ components:
       type: object
       properties:
         data: {$ref: '#/components/schemas/Map'}
+        binaryData: {$ref: '#/components/schemas/Map', description: Values in base64. They can only become files.}
     ConfigMap:
       type: object
       required: [name, namespace, data]
@@ -1736,6 +1737,7 @@ components:
         name: {type: string}
         namespace: {type: string}
         data: {$ref: '#/components/schemas/Map'}
+        binaryData: {$ref: '#/components/schemas/Map'}
     WorkloadRequest:
       type: object
       properties:
@@ -2004,6 +2006,7 @@ components:
       properties:
         name: {type: string}
         image: {type: string}
+        imagePullPolicy: {type: string, enum: [IfNotPresent, Always, Never]}
         command: {type: array, items: {type: string}}
         args: {type: array, items: {type: string}}
         workingDir: {type: string}

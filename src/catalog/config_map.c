@@ -9,22 +9,51 @@
 #define SCHEMA_TYPE struct config_map
 const struct schema config_map_schema = SCHEMA({
 	FIELD_MAP("data", data),
+	FIELD_MAP("binaryData", binary_data),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
 
-bool config_map_check(const struct config_map *config_map, GError **error)
+static bool check_keys(const char *field, GHashTable *map, size_t *size_bytes, GError **error)
 {
-	size_t size_bytes = 0;
-	g_autofree const char **keys = strmap_keys(config_map->data);
+	g_autofree const char **keys = strmap_keys(map);
 	STRV_FOR_EACH(key, keys) {
 		if (!*key || key[strspn(key, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.")])
 			return error_set(error, ERROR_INVALID,
-					 "data: \"%s\" is not a key; use letters, digits, \"-\", "
+					 "%s: \"%s\" is not a key; use letters, digits, \"-\", "
 					 "\"_\" and \".\"",
-					 key);
-		size_bytes += strlen(key) + strlen(strmap_get(config_map->data, key));
+					 field, key);
+		*size_bytes += strlen(key) + strlen(strmap_get(map, key));
 	}
+	return true;
+}
+
+static bool check_binary_data(const struct config_map *config_map, GError **error)
+{
+	g_autofree const char **keys = strmap_keys(config_map->binary_data);
+	STRV_FOR_EACH(key, keys) {
+		if (strmap_get(config_map->data, key))
+			return error_set(error, ERROR_INVALID,
+					 "the key \"%s\" is in both data and binaryData", key);
+		/* GLib's decoder passes over whatever is not base64. */
+		const char *given = strmap_get(config_map->binary_data, key);
+		size_t size_bytes;
+		g_autofree guchar *bytes = g_base64_decode(given, &size_bytes);
+		g_autofree char *again = g_base64_encode(bytes, size_bytes);
+		if (!g_str_equal(given, again))
+			return error_set(error, ERROR_INVALID,
+					 "binaryData: the value of \"%s\" is not base64", key);
+	}
+	return true;
+}
+
+bool config_map_check(const struct config_map *config_map, GError **error)
+{
+	size_t size_bytes = 0;
+	if (!check_keys("data", config_map->data, &size_bytes, error) ||
+	    !check_keys("binaryData", config_map->binary_data, &size_bytes, error) ||
+	    !check_binary_data(config_map, error))
+		return false;
 	return size_bytes <= CONFIG_MAP_MAX_BYTES ||
 	       error_set(error, ERROR_TOO_LARGE,
 			 "the config map is larger than the limit of %d bytes",

@@ -7,6 +7,7 @@
 
 struct config_map {
 	GHashTable *data;
+	GHashTable *binary_data; /* in base64 */
 };
 
 extern const struct schema config_map_schema;

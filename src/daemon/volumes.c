@@ -1,10 +1,12 @@
 #include "daemon/daemon.h"
 #include "daemon/plugin_secrets.h"
 
+#include "base/each.h"
 #include "base/strmap.h"
 #include "catalog/config_map.h"
 #include "catalog/secret.h"
 #include "engine/shares.h"
+#include "supervisor/pod/spec.h"
 #include "supervisor/supervisor.h"
 #include "volume/events.h"
 #include "volume/pv/match.h"
@@ -27,6 +29,11 @@ static bool look_up_config_map(const char *key, GHashTable **values, void *data,
 	const struct daemon *daemon = data;
 	const struct config_map *config_map = config_map_find(daemon->catalog, key, error);
 	*values = config_map ? strmap_copy(config_map->data) : NULL;
+	g_autofree const char **names = strmap_keys(config_map ? config_map->binary_data : NULL);
+	STRV_FOR_EACH(name, names) {
+		g_autofree char *marked = g_strconcat(name, BINARY_KEY_SUFFIX, NULL);
+		strmap_set(values, marked, strmap_get(config_map->binary_data, name));
+	}
 	return config_map;
 }
 

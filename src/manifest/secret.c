@@ -90,11 +90,28 @@ const struct kind secret_kind = {
 	.finish = finish_secret,
 };
 
-/* The targets are those of a Secret, so that the two are finished alike. */
+/* Without line breaks, as the API takes it. */
+static json_t *as_binary_map(const struct value *value, const struct rule *rule, GError **error)
+{
+	json_auto_t *map = as_text_map(value, rule, error);
+	ARRAY_FOR_EACH(struct value, member, map ? value->children : NULL) {
+		if (text_is_empty(member->text))
+			continue;
+		if (!is_base64(member->text))
+			return value_error(member, error,
+					   "this is not base64; plain text goes under data");
+		size_t size_bytes;
+		g_autofree guchar *bytes = g_base64_decode(member->text, &size_bytes);
+		g_autofree char *plain = g_base64_encode(bytes, size_bytes);
+		json_object_set_new(map, member->key, json_string(plain));
+	}
+	return json_incref(map);
+}
+
 static const struct rule config_map_rules[] = {
 	{HEADER_KEYS},
-	{"binaryData", "data", as_base64_map},
-	{"data", "stringData", as_text_map},
+	{"binaryData", "binaryData", as_binary_map},
+	{"data", "data", as_text_map},
 	{"immutable", NULL, as_bool},
 	{0},
 };
@@ -106,9 +123,7 @@ static const char *skip_config_map(const struct value *source)
 		return "it is a Helm hook that installs nothing";
 	if (!name_check("config map", value_get_text(source, "metadata.name") ?: "", NULL))
 		return "berth cannot hold a ConfigMap of that name";
-	const struct value *binary = value_member(source, "binaryData");
-	json_auto_t *text = binary ? as_base64_map(binary, NULL, NULL) : NULL;
-	return binary && !text ? "its binaryData is not text" : NULL;
+	return NULL;
 }
 
 const struct kind config_map_kind = {
@@ -118,5 +133,4 @@ const struct kind config_map_kind = {
 	.namespaced = true,
 	.skip = skip_config_map,
 	.rules = config_map_rules,
-	.finish = finish_secret,
 };

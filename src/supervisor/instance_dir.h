@@ -18,6 +18,7 @@ struct instance_dir {
 	char *inputs; /* see supervisor/pod/inputs.h */
 	char *files;  /* a directory for each volume of files */
 	char *auth;   /* a registry's logins, during a pull */
+	char *image;  /* the ID of its image, if it keeps to one */
 	char *pid;    /* of the container's first process, written by the engine */
 };
 

@@ -120,6 +120,18 @@ bool drivers_compare(struct cli *cli, struct manifest *manifest, bool deleting, 
 	return true;
 }
 
+/* Of a Secret or a ConfigMap, as it is sent or as it is shown. */
+static json_t *keys_of(const json_t *object)
+{
+	json_t *keys = json_object(), *key;
+	size_t i;
+	json_object_update(keys, json_object_get(object, "data"));
+	json_object_update(keys, json_object_get(object, "binaryData"));
+	json_array_foreach(json_object_get(object, "keys"), i, key)
+		json_object_set_new(keys, json_string_value(key), json_null());
+	return keys;
+}
+
 /* The keys that the object at `path` will have, as those of a JSON object; NULL if there is none.
  */
 static bool find_keys(struct cli *cli, const struct manifest *manifest, const char *path,
@@ -127,18 +139,14 @@ static bool find_keys(struct cli *cli, const struct manifest *manifest, const ch
 {
 	ARRAY_FOR_EACH(const struct manifest_object, object, manifest->objects) {
 		if (!object->skipped && text_equal(object->path, path)) {
-			*keys = json_incref(json_object_get(object->body, "data"));
+			*keys = keys_of(object->body);
 			return true;
 		}
 	}
 	json_auto_t *found = NULL;
 	if (!client_look_up(cli, path, &found, error))
 		return false;
-	*keys = found ? json_copy(json_object_get(found, "data")) ?: json_object() : NULL;
-	size_t i;
-	json_t *key;
-	json_array_foreach(json_object_get(found, "keys"), i, key)
-		json_object_set_new(*keys, json_string_value(key), json_null());
+	*keys = found ? keys_of(found) : NULL;
 	return true;
 }
 

@@ -33,38 +33,46 @@ static bool add_env_file(GHashTable **data, const char *path, GError **error)
 	return pairs;
 }
 
-static bool add_whole_file(GHashTable **data, const char *pair, GError **error)
+/* What is not text goes into `binary`, in base64, unless that is NULL. */
+static bool add_whole_file(GHashTable **data, GHashTable **binary, const char *pair, GError **error)
 {
 	g_auto(GStrv) parts = g_strsplit(pair, "=", 2);
 	size_t size_bytes;
 	g_autofree char *text = read_source(parts[1], &size_bytes, error);
 	if (!text)
 		return false;
-	if (!g_utf8_validate_len(text, size_bytes, NULL))
+	if (g_utf8_validate_len(text, size_bytes, NULL)) {
+		strmap_set(data, parts[0], text);
+		return true;
+	}
+	if (!binary)
 		return error_set(error, ERROR_INVALID, "%s is not UTF-8 text, which CSI requires",
 				 describe_source(parts[1]));
-	strmap_set(data, parts[0], text);
+	g_autofree char *base64 = g_base64_encode((guchar *)text, size_bytes);
+	strmap_set(binary, parts[0], base64);
 	return true;
 }
 
-static json_t *gather_data(struct cli *cli, GError **error)
+static json_t *gather_data(struct cli *cli, bool takes_binary, GError **error)
 {
+	g_autoptr(GHashTable) binary = NULL;
 	g_autoptr(GHashTable) data = NULL;
 	STRV_FOR_EACH(path, cli_texts(cli, "from-env-file"))
 		if (!add_env_file(&data, path, error))
 			return NULL;
 	STRV_FOR_EACH(pair, cli_texts(cli, "from-file"))
-		if (!add_whole_file(&data, pair, error))
+		if (!add_whole_file(&data, takes_binary ? &binary : NULL, pair, error))
 			return NULL;
-	if (!data)
+	if (!data && !binary)
 		return usage_error(cli, error, "give --from-env-file or --from-file");
-	return json_pack("{so}", "data", json_from_strmap(data));
+	return json_pack("{so, so*}", "data", json_from_strmap(data), "binaryData",
+			 binary ? json_from_strmap(binary) : NULL);
 }
 
 static bool create_secret(struct cli *cli, GError **error)
 {
 	g_autofree char *path = client_path(cli, "secrets", cli->operands[0], error);
-	json_auto_t *body = path ? gather_data(cli, error) : NULL;
+	json_auto_t *body = path ? gather_data(cli, false, error) : NULL;
 	if (!body)
 		return false;
 
@@ -95,7 +103,7 @@ static bool delete_secret(struct cli *cli, GError **error)
 static bool create_config_map(struct cli *cli, GError **error)
 {
 	g_autofree char *path = client_path(cli, "configmaps", cli->operands[0], error);
-	json_auto_t *body = path ? gather_data(cli, error) : NULL;
+	json_auto_t *body = path ? gather_data(cli, true, error) : NULL;
 	if (!body)
 		return false;
 
@@ -118,7 +126,10 @@ static char *cell_keys(const json_t *data)
 
 static bool list_config_maps(struct cli *cli, GError **error)
 {
-	static const struct column columns[] = {{"NAME", "name"}, {"KEYS", "data", cell_keys}, {0}};
+	static const struct column columns[] = {{"NAME", "name"},
+						{"KEYS", "data", cell_keys},
+						{"BINARY", "binaryData", cell_keys},
+						{0}};
 	return output_fetched_list(cli, client_path(cli, "configmaps", NULL, error), columns,
 				   error);
 }

@@ -8,6 +8,7 @@
 
 #define MODE_MAX 0777
 
+static const char *const pull_policies[] = {"IfNotPresent", "Always", "Never", NULL};
 static const char *const propagations[] = {"None", "HostToContainer", "Bidirectional", NULL};
 
 /* The API has IDs as text, so that root differs from none. */
@@ -64,6 +65,13 @@ static json_t *as_image(const struct value *value, const struct rule *rule, GErr
 	bool has_registry =
 		image[strcspn(image, ".:/")] != '/' || g_str_has_prefix(image, "localhost/");
 	return json_sprintf("%s%s", has_registry ? "" : "docker.io/", image);
+}
+
+/* A chart whose value is unset leaves it empty. */
+static json_t *as_pull_policy(const struct value *value, const struct rule *rule, GError **error)
+{
+	return text_equal(value->text, "") ? json_string(pull_policies[0])
+					   : as_choice(value, rule, error);
 }
 
 static json_t *as_host_path(const struct value *value, const struct rule *rule, GError **error)
@@ -196,6 +204,7 @@ static const struct rule lifecycle_rules[] = {
 const struct rule driver_container_rules[] = {
 	{"name", "name", as_name, .required = true},
 	{"image", "image", as_image, .required = true},
+	{"imagePullPolicy", "imagePullPolicy", as_pull_policy, .choices = pull_policies},
 	{"command", "command", as_words},
 	{"args", "args", as_words},
 	{"workingDir", "workingDir", as_text},
@@ -205,7 +214,7 @@ const struct rule driver_container_rules[] = {
 	{"securityContext", INLINE, as_object, container_security_rules},
 	{"lifecycle", INLINE, as_object, lifecycle_rules},
 	{"volumeDevices", .refusal = "a driver's pod cannot use a claim"},
-	{"imagePullPolicy ports resources resizePolicy restartPolicy restartPolicyRules "
+	{"ports resources resizePolicy restartPolicy restartPolicyRules "
 	 "livenessProbe readinessProbe startupProbe terminationMessagePath "
 	 "terminationMessagePolicy stdin stdinOnce tty"},
 	{OTHER_KEYS},

@@ -141,7 +141,7 @@ bool container_invocation(const struct process_spec *spec, const struct containe
 	strmap_set(&plain, INSTANCE_VARIABLE, around->id);
 	invocation_add_variables(invocation, plain, secret);
 
-	strv_append(arguments, container->image);
+	strv_append(arguments, launch->image_id ?: container->image);
 	STRV_FOR_EACH(word, words)
 		strv_append(arguments, word);
 	return true;

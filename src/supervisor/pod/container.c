@@ -26,6 +26,7 @@
 #include "os/socket.h"
 #include "supervisor/pod/arguments.h"
 #include "supervisor/pod/inputs.h"
+#include "supervisor/pod/links.h"
 #include "supervisor/pod/records.h"
 #include "supervisor/pod/volumes.h"
 
@@ -221,8 +222,11 @@ bool container_prepare(struct process *process, const struct launch_env *around,
 	whole.extra_mounts = NULL;
 	ARRAY_FOR_EACH(const struct image_mount, mount, around->extra_mounts)
 		schema_list_add(&whole.extra_mounts, schema_copy(&image_mount_schema, mount));
+	g_autofree char *image_id = container_image_id(process);
 	struct container_launch launch = {&whole,  &variables,     find_network(process),
-					  program, directory->pid, directory->files};
+					  program, directory->pid, directory->files,
+					  image_id};
+	pod_links_make(process, spec->pod);
 	bool prepared = (!spec->container ||
 			 volumes_prepare(&context, &variables, &whole.extra_mounts, error)) &&
 			container_invocation(spec, &launch, invocation, error);
@@ -261,4 +265,5 @@ void container_leave_pod(const struct process *process)
 	}
 	g_autofree char *directory = pod_directory_of(process);
 	instance_dir_remove_tree(directory);
+	pod_links_remove(process, record->spec.pod);
 }

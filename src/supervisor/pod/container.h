@@ -25,6 +25,8 @@ void container_leave_pod(const struct process *process);
  */
 void container_pull(struct process *process, const struct process_spec *spec);
 void container_pre_stop(struct process *process, const struct process_spec *spec);
+/* The image that a container with PULL_ALWAYS keeps to, or NULL. The caller frees it. */
+char *container_image_id(const struct process *process);
 /* Completes "waiting for ...". The caller frees it. */
 char *container_describe_pull(const struct process *process, const struct process_spec *spec);
 /* Kills the helper, if there is one. */

@@ -2,8 +2,12 @@
  * preStop hook. Both may take long, so neither is a step, and the planner can cut either short.
  * What they print goes to the container's log.
  *
- * An image is pulled only if the host lacks it: with each of the pod's pull secrets in turn, and
- * then with Podman's own logins. */
+ * An image that the host lacks is pulled: with each of the pod's pull secrets in turn, and then
+ * with Podman's own logins.
+ *
+ * With PULL_ALWAYS a new container pulls first, and makes do with the host's copy if that fails. It
+ * then notes the image's ID and keeps to that. So a reboot needs no registry, and the pod that
+ * returns after a failed upgrade does not get the image that failed. */
 #include <signal.h>
 #include <string.h>
 
@@ -18,6 +22,7 @@
 #include "supervisor/pod/container.h"
 
 #define PROGRESS_BYTES 100
+#define IMAGE_ID_DIGITS 64
 
 static bool start_helper(struct process *process, char *const *words, char *const *more,
 			 detached_ended_fn *ended, GError **error)
@@ -66,6 +71,8 @@ static void on_pull_ended(const char *how, void *data);
 /* False when every way has been tried. */
 static bool start_next_pull(struct process *process, const struct process_spec *spec)
 {
+	if (spec->container->pull_policy == PULL_NEVER)
+		return false;
 	size_t secrets = strv_length(spec->pod->image_pull_secrets);
 	while (process->pulls < secrets) {
 		if (write_logins(process, spec->pod,
@@ -81,26 +88,85 @@ static bool start_next_pull(struct process *process, const struct process_spec *
 			    NULL);
 }
 
+static void fail_pull(struct process *process, const struct process_spec *spec)
+{
+	g_autofree char *output = process_summarise_log(process);
+	g_free(process->last_exit);
+	process->last_exit =
+		spec->container->pull_policy == PULL_NEVER
+			? g_strdup_printf(
+				  "has the imagePullPolicy Never, and Podman lacks its image %s",
+				  spec->image)
+			: g_strdup_printf("could not pull its image %s: %s", spec->image, output);
+	supervision_note_exit(&process->facts, clock_now_ms());
+	process->facts.failed = true;
+}
+
+static bool is_image_id(const char *text)
+{
+	return text && strspn(text, "0123456789abcdef") == IMAGE_ID_DIGITS &&
+	       !text[IMAGE_ID_DIGITS];
+}
+
+char *container_image_id(const struct process *process)
+{
+	g_autofree char *id = file_read(process->instance_dir.image, IMAGE_ID_DIGITS, NULL, NULL);
+	return is_image_id(id) ? g_steal_pointer(&id) : NULL;
+}
+
+static void on_inspected(const char *how, void *data)
+{
+	struct process *process = data;
+	end_helper(process);
+	g_autofree char *id = instance_dir_read_log(&process->instance_dir, 1, IMAGE_ID_DIGITS + 1);
+	process->facts.has_image = g_str_equal(how, DETACHED_SUCCESS);
+	if (process->facts.has_image && is_image_id(id))
+		file_write(process->instance_dir.image, id, 0600, FILE_VOLATILE, NULL);
+	if (!process->facts.has_image && !process->facts.helper_cancelled)
+		fail_pull(process, &process_view_of(process).record->spec);
+	supervisor_look_again(process->supervisor, process->group);
+}
+
+/* The last way to pull has been tried, or one has worked. */
+static void end_pull(struct process *process, const struct process_spec *spec, bool pulled)
+{
+	struct events *events = process->supervisor->context->events;
+	const char *noun = process->supervisor->owner->noun;
+	if (pulled)
+		events_note(events, noun, process->group, "pulled", "image %s", spec->image);
+	else
+		events_warn(events, noun, process->group, "pull-failed", "image %s", spec->image);
+
+	char *inspect[] = {"image", "inspect", "--format={{.Id}}", spec->image, NULL};
+	if (spec->container->pull_policy == PULL_ALWAYS &&
+	    start_helper(process, inspect, NULL, on_inspected, NULL))
+		return;
+	process->facts.has_image = pulled;
+	if (!pulled)
+		fail_pull(process, spec);
+}
+
 static void on_pull_ended(const char *how, void *data)
 {
 	struct process *process = data;
 	const struct process_spec *spec = &process_view_of(process).record->spec;
-	struct events *events = process->supervisor->context->events;
-	const char *noun = process->supervisor->owner->noun;
+	bool pulled = g_str_equal(how, DETACHED_SUCCESS);
 	end_helper(process);
-	if (g_str_equal(how, DETACHED_SUCCESS)) {
-		process->facts.has_image = true;
-		if (process->pulls)
-			events_note(events, noun, process->group, "pulled", "image %s",
-				    spec->image);
-	} else if (!process->facts.helper_cancelled && !start_next_pull(process, spec)) {
-		g_autofree char *output = process_summarise_log(process);
-		g_free(process->last_exit);
-		process->last_exit =
-			g_strdup_printf("could not pull its image %s: %s", spec->image, output);
-		events_warn(events, noun, process->group, "pull-failed", "image %s", spec->image);
-		supervision_note_exit(&process->facts, clock_now_ms());
-		process->facts.failed = true;
+	if (!process->facts.helper_cancelled && (pulled || !start_next_pull(process, spec)))
+		end_pull(process, spec, pulled);
+	supervisor_look_again(process->supervisor, process->group);
+}
+
+static void on_looked(const char *how, void *data)
+{
+	struct process *process = data;
+	const struct process_spec *spec = &process_view_of(process).record->spec;
+	end_helper(process);
+	process->facts.has_image = g_str_equal(how, DETACHED_SUCCESS);
+	if (!process->facts.has_image && !process->facts.helper_cancelled) {
+		file_remove(process->instance_dir.image, NULL);
+		if (!start_next_pull(process, spec))
+			fail_pull(process, spec);
 	}
 	supervisor_look_again(process->supervisor, process->group);
 }
@@ -108,12 +174,15 @@ static void on_pull_ended(const char *how, void *data)
 void container_pull(struct process *process, const struct process_spec *spec)
 {
 	g_autoptr(GError) error = NULL;
+	g_autofree char *id = container_image_id(process);
 	process->pulls = 0;
 	process->facts.helper_cancelled = false;
 	process->log_start_bytes = instance_dir_log_size(&process->instance_dir);
-	if (directory_make(process->instance_dir.directory, 0700, &error))
-		start_helper(process, (char *[]){"image", "exists", spec->image, NULL}, NULL,
-			     on_pull_ended, &error);
+	bool pulls_first = spec->container->pull_policy == PULL_ALWAYS && !id;
+	if (directory_make(process->instance_dir.directory, 0700, &error) &&
+	    !(pulls_first && start_next_pull(process, spec)))
+		start_helper(process, (char *[]){"image", "exists", id ?: spec->image, NULL}, NULL,
+			     on_looked, &error);
 	process_end_step(process, error);
 }
 

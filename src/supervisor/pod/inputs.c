@@ -49,7 +49,8 @@ static bool read_use(const struct supervisor *supervisor, const char *namespace,
 		g_propagate_error(error, g_steal_pointer(&failure));
 		return false;
 	}
-	if (use->key && !strmap_get(values, use->key))
+	g_autofree char *binary_key = g_strconcat(use->key ?: "", BINARY_KEY_SUFFIX, NULL);
+	if (use->key && !strmap_get(values, use->key) && !strmap_get(values, binary_key))
 		return from->optional ||
 		       error_set(error, ERROR_NOT_FOUND, "%s %s has no key \"%s\"",
 				 from->secret ? "secret" : "config map", key, use->key);
@@ -58,7 +59,7 @@ static bool read_use(const struct supervisor *supervisor, const char *namespace,
 		json_object_set_new(inputs, id, json_object());
 	g_autofree const char **names = strmap_keys(values);
 	STRV_FOR_EACH(name, names)
-		if (!use->key || g_str_equal(name, use->key))
+		if (!use->key || g_str_equal(name, use->key) || g_str_equal(name, binary_key))
 			json_object_set_new(json_object_get(inputs, id), name,
 					    json_text(strmap_get(values, name)));
 	return true;

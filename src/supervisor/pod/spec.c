@@ -9,6 +9,7 @@
 #include "supervisor/pod/variables.h"
 #include "supervisor/spec.h"
 
+const char *const pull_policy_names[] = {"IfNotPresent", "Always", "Never", NULL};
 const char *const propagation_names[] = {"None", "HostToContainer", "Bidirectional", NULL};
 const char *const host_path_type_names[] = {
 	"",           "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket",
@@ -91,6 +92,7 @@ static const struct schema socket_schema = SCHEMA({
 const struct schema container_spec_schema = SCHEMA({
 	FIELD_STRING("name", name, .required = true),
 	FIELD_STRING("image", image, .required = true),
+	FIELD_ENUM("imagePullPolicy", pull_policy, pull_policy_names),
 	FIELD_STRV("command", command),
 	FIELD_STRV("args", arguments),
 	FIELD_STRING("workingDir", working_directory),

@@ -5,6 +5,9 @@
 #include "base/schema.h"
 
 #define DEFAULT_POD_GRACE_MS 30000
+/* Among the values of a config map, this follows the key of one that is in base64. No key has a
+ * colon, and no variable's name: such a value can only become a file. */
+#define BINARY_KEY_SUFFIX ":base64"
 
 enum propagation {
 	PROPAGATION_NONE,
@@ -23,6 +26,13 @@ enum host_path_type {
 	HOST_PATH_BLOCK_DEVICE,
 };
 
+enum pull_policy {
+	PULL_IF_NOT_PRESENT,
+	PULL_ALWAYS,
+	PULL_NEVER,
+};
+
+extern const char *const pull_policy_names[];
 extern const char *const propagation_names[];
 extern const char *const host_path_type_names[];
 
@@ -85,6 +95,7 @@ struct pod_socket {
 struct container_spec {
 	char *name;
 	char *image;
+	enum pull_policy pull_policy;
 	char **command;
 	char **arguments;
 	char *working_directory;

@@ -73,8 +73,19 @@ static bool make_directory(const char *path, mode_t mode, GError **error)
 	       (chmod(path, mode) == 0 || error_from_errno(error, "set the mode of %s", path));
 }
 
+static bool write_decoded(const char *path, const char *base64, mode_t mode, GError **error)
+{
+	size_t size_bytes;
+	g_autofree char *bytes = (char *)g_base64_decode(base64, &size_bytes);
+	g_autoptr(GError) failure = NULL;
+	return g_file_set_contents_full(path, bytes, (gssize)size_bytes,
+					G_FILE_SET_CONTENTS_CONSISTENT, (int)mode, &failure) ||
+	       error_set(error, ERROR_FAILED, "%s", failure->message);
+}
+
 static bool write_file(const struct volume_context *context, const struct pod_volume *volume,
-		       const struct pod_file *file, const char *text, GError **error)
+		       const struct pod_file *file, const char *text, bool is_base64,
+		       GError **error)
 {
 	const struct pod_spec *pod = context->spec->pod;
 	if (!pod_path_is_inside(file->path) || g_str_equal(file->path, "."))
@@ -88,7 +99,8 @@ static bool write_file(const struct volume_context *context, const struct pod_vo
 	if (pod->fs_group)
 		mode |= 0440;
 	return make_directory(parent, 0755, error) &&
-	       file_write(path, text, mode, FILE_VOLATILE, error) &&
+	       (is_base64 ? write_decoded(path, text, mode, error)
+			  : file_write(path, text, mode, FILE_VOLATILE, error)) &&
 	       give_to_fs_group(pod, path, error) &&
 	       (chmod(path, mode) == 0 || error_from_errno(error, "set the mode of %s", path));
 }
@@ -101,7 +113,9 @@ static bool write_source(const struct volume_context *context, const struct pod_
 		g_autofree char *text =
 			item->field ? pod_field(context->spec->pod, context->place, item->field, 0)
 				    : g_strdup(json_get_string(input, item->key));
-		if (text && !write_file(context, volume, item, text, error))
+		g_autofree char *binary_key = g_strconcat(item->key ?: "", BINARY_KEY_SUFFIX, NULL);
+		const char *found = text ?: json_get_string(input, binary_key);
+		if (found && !write_file(context, volume, item, found, !text, error))
 			return false;
 	}
 	if (schema_list_length(source->items) > 0)
@@ -109,8 +123,11 @@ static bool write_source(const struct volume_context *context, const struct pod_
 
 	const char *key;
 	json_object_foreach(input, key, value) {
-		if (!write_file(context, volume, &(struct pod_file){.path = (char *)key},
-				json_string_value(value), error))
+		bool is_base64 =
+			source->from.config_map && g_str_has_suffix(key, BINARY_KEY_SUFFIX);
+		g_autofree char *name = g_strndup(key, is_base64 ? strcspn(key, ":") : strlen(key));
+		if (!write_file(context, volume, &(struct pod_file){.path = name},
+				json_string_value(value), is_base64, error))
 			return false;
 	}
 	return true;

@@ -3,8 +3,14 @@
 import json
 from pathlib import Path
 
+import pytest
+
+from support.device_plugin import DevicePlugin, register
+from support.devices import wait_devices
+from support.lab import REPOSITORY
 from support.plugins import BOTH_HALVES, health, wait_health
 from support.podman import Podman
+from support.wait import wait_until
 
 DRIVER = "disk.example.com"
 TEMPLATE = (Path(__file__).parent / "manifests/driver.yaml").read_text()
@@ -184,11 +190,78 @@ def test_the_pods_of_a_driver_that_runs_under_another_label_are_skipped(node):
     assert "already runs by `berth plugin run`" in node.cli("apply", "-f", "-", input=text).stdout
 
 
-def test_a_config_map_that_berth_cannot_hold_is_skipped(node):
-    def config_map(name, **fields):
-        return json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name},
-                           **fields})
-    text = config_map("text", data={"a": "1"}, binaryData={"b": "Mg=="}) + config_map(
-        "logo", binaryData={"png": "/9j/"})
-    assert results(node, "apply", text) == {"text": "applied", "logo": "skipped"}
-    assert node.json("configmap", "inspect", "text")["data"] == {"a": "1", "b": "2"}
+def test_a_config_maps_binary_data_is_stored_and_counts_as_its_keys(node):
+    def config_map(**fields):
+        return "---\n" + json.dumps({"apiVersion": "v1", "kind": "ConfigMap", **fields,
+                                     "metadata": {"name": "disk-config", "namespace": "storage"}})
+    driver = without(manifest(node), "kind: ConfigMap").replace(
+        "{name: disk-config}", "{name: disk-config, items: [{key: b, path: b}]}") + LOGIN
+    binary = config_map(data={"a": "1"}, binaryData={"b": "/9j/\nAA==\n"})
+    assert results(node, "apply", driver + binary, "--dry-run")[DRIVER] == "checked"
+    assert results(node, "apply", binary) == {"disk-config": "applied"}
+    assert results(node, "apply", driver, "--dry-run")[DRIVER] == "checked"
+    shown = node.json("-n", "storage", "configmap", "inspect", "disk-config")
+    assert (shown["data"], shown["binaryData"]) == ({"a": "1"}, {"b": "/9j/AA=="})
+
+    for fields, cause in [({"binaryData": {"b": "text!"}}, "not base64"),
+                          ({"data": {"b": ""}, "binaryData": {"b": "AA=="}}, "in both")]:
+        assert cause in node.fails("apply", "-f", "-", input=config_map(**fields))
+    assert "not base64" in node.api.request(
+        "PUT", "configmaps/c", {"binaryData": {"b": "text!"}}).error["message"]
+
+
+def daemon_set(node, name, command, paths, **container):
+    """`paths` has the host's directories, each mounted at its own path."""
+    paths = dict(enumerate(map(str, ["/usr", node.programs, *paths])))
+    return json.dumps({
+        "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name},
+        "spec": {"template": {"spec": {
+            "hostNetwork": True, "terminationGracePeriodSeconds": 1,
+            "volumes": [{"name": f"v{i}", "hostPath": {"path": path}} for i, path in paths.items()],
+            "containers": [{
+                "name": "main", "image": "acme/devices:1", "command": command, **container,
+                "volumeMounts": [{"name": f"v{i}", "mountPath": path}
+                                 for i, path in paths.items()]}]}}}})
+
+
+@pytest.fixture
+def device_host(lab):
+    podman = Podman(lab)
+    podman.add_image("docker.io/acme/devices:1", "")
+    return lab.node(env=podman.env)
+
+
+def test_a_device_plugin_is_installed_from_its_daemon_set(lab, device_host):
+    node, directory = device_host, "/var/lib/kubelet/device-plugins"
+    server = DevicePlugin(node, socket="behind.sock")
+    server.restart()
+    text = daemon_set(node, "ports", server.command(f"--endpoint={directory}/port.sock"),
+                      [directory, lab.path, REPOSITORY / "tests"])
+    applying = node.cli_in_background("apply", "-f", "-", input=text)
+    wait_until((node.root / "device-plugins/port.sock").exists)
+    assert applying.running
+    register(node, version="v1beta1", endpoint="port.sock", resource_name=server.name)
+    applying.wait()
+
+    node.cli("acquire", "w", "--device", server.name)
+    assert server.count("Allocate") == 1
+    assert "still needed" in node.fails("delete", "-f", "-", input=text)
+    node.release("w")
+    assert results(node, "delete", text)["ports"] == "deleted"
+
+
+def test_a_dra_driver_is_installed_from_its_daemon_set(device_host):
+    node, kubelet = device_host, "/var/lib/kubelet"
+    text = daemon_set(
+        node, "host", [str(node.programs / "berth-dra-host"), "/dev/zero"],
+        [f"{kubelet}/plugins_registry", f"{kubelet}/plugins", "/var/run/cdi"],
+        env=[{"name": "BERTH_ROOT", "value": kubelet},
+             {"name": "BERTH_CDI_DIR", "value": "/var/run/cdi"},
+             {"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}])
+    assert results(node, "apply", text)["host"] == "applied"
+    wait_devices(node, "host", 1)
+    node.cli("acquire", "w", "--device", "host")
+    assert any("/dev/zero" in file.read_text() for file in node.cdi_dir.iterdir())
+    assert "still needed" in node.fails("delete", "-f", "-", input=text)
+    node.release("w")
+    assert results(node, "delete", text)["host"] == "deleted"

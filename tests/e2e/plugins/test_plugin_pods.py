@@ -390,6 +390,66 @@ def test_an_image_is_pulled_with_a_login_while_the_old_pod_serves(node, podman):
     node.cli("plugin", "remove", NAME)
 
 
+def test_an_image_that_is_always_pulled_changes_only_with_its_pod(node, podman):
+    def entrypoint(version):
+        return f'#!/bin/sh\necho {version} >>/notes/starts\n[ {version} != bad ] && exec "$@"\n'
+
+    def declared(policy):
+        container = driver(image=registry.image, imagePullPolicy=policy)
+        return pod(node, container | {"args": container["command"], "command": []})
+    registry = Registry(podman, entrypoint(2), "sesame")
+    podman("login", "--username=me", "--password=sesame", registry.address)
+    assert "Never, and Podman lacks" in install(node, declared("Never")).error["message"]
+    node.cli("plugin", "remove", NAME)
+
+    podman.add_image(registry.image, entrypoint(1))
+    installed(node, declared("Always"))
+    registry.push(entrypoint("bad"))
+    assert "stays as it was" in node.fails("plugin", "restart", NAME)
+    wait_health(node, BOTH_HALVES, NAME)
+    assert notes(node, "starts") == ["2", "bad", "2"]
+
+    node.power_off()
+    kill_containers(node)
+    wait_health(node.start(), BOTH_HALVES, NAME)
+    podman("logout", registry.address)
+    podman.add_image(registry.image, entrypoint(3))
+    node.cli("plugin", "restart", NAME)
+    assert notes(node, "starts")[3:] == ["2", "3"]
+    assert "pull-failed" in str(node.events())
+
+
+def test_the_host_has_a_drivers_own_directory_at_kubelets_path_unless_it_has_a_kubelet(node):
+    own = Path(KUBELET, "plugins", NAME)
+    own.parent.mkdir(parents=True, exist_ok=True)
+    own.unlink(missing_ok=True)
+    own.symlink_to("/a/former/root")
+    installed(node, pod(node, driver()))
+    installed(node, pod(node, driver("echo for the host >/csi/tool")))
+    assert (own / "tool").read_text() == "for the host\n"
+    assert os.listdir(KUBELET) == ["plugins"]
+    node.cli("plugin", "remove", NAME)
+    assert not own.is_symlink()
+
+    Path(KUBELET, "pods").mkdir(parents=True)
+    node.lab.defer(os.rmdir, f"{KUBELET}/pods")
+    installed(node, pod(node, driver()))
+    assert not own.is_symlink()
+
+
+def test_binary_data_becomes_files_and_no_variables(node):
+    data = bytes(range(256))
+    (node.notes / "given").write_bytes(data)
+    node.cli("configmap", "create", "c", "--from-file", f"blob={node.notes}/given")
+    assert "blob" in node.cli("configmap", "list").stdout
+    installed(node, pod(
+        node, driver("cp /c/* /notes; env >/notes/env", [mount("c")], envFrom=[{"configMap": "c"}]),
+        volumes=[{"name": "c", "files": [
+            {"configMap": "c"}, {"configMap": "c", "items": [{"key": "blob", "path": "item"}]}]}]))
+    assert (node.notes / "blob").read_bytes() == (node.notes / "item").read_bytes() == data
+    assert "blob" not in (node.notes / "env").read_text()
+
+
 def test_two_halves_serve_from_two_pods_and_a_pod_stops_only_after_its_calls(lab, node):
     backend = lab.driver(node, add=False)
 

@@ -76,14 +76,7 @@ class Registry:
         self.blobs, self.flowing = {}, threading.Event()
         self.flowing.set()
         self.login = base64.b64encode(f"me:{password}".encode()).decode()
-        files = layer(entrypoint)
-        architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
-        config = {"os": "linux", "architecture": architecture, "config": {"Entrypoint": ["/entry"]},
-                  "rootfs": {"type": "layers", "diff_ids": [self._add(files, "")["digest"]]}}
-        self.layer = self._add(gzip.compress(files), "layer.v1.tar+gzip")
-        self.blobs["1"] = json.dumps({
-            "schemaVersion": 2, "layers": [self.layer],
-            "config": self._add(json.dumps(config).encode(), "config.v1+json")}).encode()
+        self.push(entrypoint)
 
         server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
@@ -93,6 +86,17 @@ class Registry:
         self.image = f"{self.address}/driver:1"
         (podman.home / "registries.conf").write_text(
             f'[[registry]]\nlocation = "{self.address}"\ninsecure = true\n')
+
+    def push(self, entrypoint):
+        """Moves the tag to a new image."""
+        files = layer(entrypoint)
+        architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
+        config = {"os": "linux", "architecture": architecture, "config": {"Entrypoint": ["/entry"]},
+                  "rootfs": {"type": "layers", "diff_ids": [self._add(files, "")["digest"]]}}
+        self.layer = self._add(gzip.compress(files), "layer.v1.tar+gzip")
+        self.blobs["1"] = json.dumps({
+            "schemaVersion": 2, "layers": [self.layer],
+            "config": self._add(json.dumps(config).encode(), "config.v1+json")}).encode()
 
     def _add(self, blob, kind):
         digest = f"sha256:{hashlib.sha256(blob).hexdigest()}"
