@@ -365,7 +365,8 @@ static bool delete_objects(struct cli *cli, GError **error)
 {
 	g_autoptr(Manifest) manifest =
 		apply_files_read(cli, cli_texts(cli, "file"), prepare_to_delete, NULL, error);
-	if (!manifest || !drivers_compare(cli, manifest, true, error))
+	if (!manifest || !drivers_compare(cli, manifest, true, error) ||
+	    (!cli_has(cli, "shared") && !drivers_spare_shared(cli, manifest, error)))
 		return false;
 	put_drivers_behind_classes(manifest->objects);
 
@@ -429,6 +430,11 @@ static const struct flag apply_flags[] = {
 	{0},
 };
 
+static const struct flag delete_flags[] = {
+	{"shared", NULL, "in a cluster, also delete a driver's classes, secrets and config maps"},
+	{0},
+};
+
 static const struct command commands[] = {
 	{
 		.name = "apply",
@@ -457,7 +463,8 @@ static const struct command commands[] = {
 			"object that is already gone is a success. If \"berth apply\" would refuse "
 			"an object as another of the same name, nothing is removed.",
 		.example = "berth delete -f claim.yaml",
-		.flags = flags,
+		.flags = delete_flags,
+		.shared_flags = flags,
 		.run = delete_objects,
 	},
 	{0},

@@ -120,6 +120,28 @@ bool drivers_compare(struct cli *cli, struct manifest *manifest, bool deleting, 
 	return true;
 }
 
+static bool is_shared(enum manifest_kind kind)
+{
+	return kind == KIND_SECRET || kind == KIND_CONFIG_MAP || kind == KIND_STORAGE_CLASS ||
+	       kind == KIND_SNAPSHOT_CLASS || kind == KIND_ATTRIBUTES_CLASS;
+}
+
+bool drivers_spare_shared(struct cli *cli, struct manifest *manifest, GError **error)
+{
+	bool has_driver = false;
+	ARRAY_FOR_EACH(const struct manifest_object, object, manifest->objects)
+		has_driver |= object->kind == KIND_DRIVER && !object->skipped;
+	if (!has_driver)
+		return true;
+
+	json_auto_t *nodes = client_get(cli, "/v1/nodes", error);
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects)
+		if (json_array_size(nodes) > 1 && is_shared(object->kind) && !object->skipped)
+			object->skipped = g_strdup("other hosts may run the driver; add --shared "
+						   "on the last of them");
+	return nodes != NULL;
+}
+
 /* Of a Secret or a ConfigMap, as it is sent or as it is shown. */
 static json_t *keys_of(const json_t *object)
 {

@@ -7,10 +7,13 @@ import pytest
 
 from support.device_plugin import DevicePlugin, register
 from support.devices import wait_devices
+from support.etcd import wait_state, wait_volume
 from support.lab import REPOSITORY
-from support.plugins import BOTH_HALVES, health, wait_health
+from support.plugins import BOTH_HALVES, health, is_alive, wait_health
 from support.podman import Podman
 from support.wait import wait_until
+
+pytest_plugins = ["support.etcd"]
 
 DRIVER = "disk.example.com"
 TEMPLATE = (Path(__file__).parent / "manifests/driver.yaml").read_text()
@@ -126,6 +129,57 @@ def test_a_driver_is_installed_upgraded_under_a_live_volume_and_uninstalled(lab)
     assert node.api.find(f"/v1/plugins/{DRIVER}") is None
     assert node.json("-n", "storage", "configmap", "list") == []
     assert results(node, "delete", second)["disk-node"] == "absent"
+
+
+def test_hosts_of_a_cluster_each_run_the_pods_and_share_their_values(lab, cluster):
+    podman = Podman(lab)
+    podman.add_image("docker.io/acme/disk:1", ENTRYPOINT.format(1))
+    link = cluster.link()
+    one, two = hosts = [lab.node(flags=cluster.flags(each), env=podman.env)
+                        for each in (None, link)]
+
+    def text(node):
+        disks = f"{lab.path}/disks"
+        return manifest(node).replace(disks, f"{disks}-{node.name}").replace(
+            "--timeout=5m", "--node-deployment") + LOGIN
+
+    def starts(node, greeting):
+        return node.cli("plugin", "logs", DRIVER).stdout.count(f"version 1, {greeting},")
+    for node, shared in (one, "applied"), (two, "unchanged"):
+        wait_state(node, node, "up")
+        assert results(node, "apply", text(node)).items() >= {
+            "disk-node": "applied", "disks": shared, "disk-config": shared}.items()
+    two.cli("volume", "create", "db", "--class", "disks")
+    two.acquire("w", "db")
+    (two.path("w") / "file").write_text("data")
+    assert [file.read_text() for file in lab.path.glob("disks-n2/**/file")] == ["data"]
+
+    one.cli("-n", "storage", "configmap", "create", "disk-config", "--from-env-file", "-",
+            input="greeting=welcome")
+    for node in hosts:
+        wait_until(lambda: starts(node, "welcome") == 2, "the new value in both pods")
+        node.wait_settled()
+
+    # A pod starts with the values that it had, and needs no etcd for that.
+    link.cut()
+    two.crash()
+    podman("kill", *(f"berth-{file.parent.name}" for file in two.root.glob("supervised/*/pid")
+                     if is_alive(int(file.read_text()))))
+    two.start()
+    wait_until(lambda: starts(two, "welcome") == 4, "both pods to start again")
+    wait_health(two, BOTH_HALVES, DRIVER)
+    link.mend()
+
+    assert results(one, "delete", text(one)).items() >= {
+        "disk-node": "deleted", "disks": "skipped", "disk-login": "skipped"}.items()
+    wait_volume("db", two)
+    two.cli("plugin", "restart", DRIVER)
+    assert (two.path("w") / "file").read_text() == "data"
+    two.release("w")
+    two.cli("volume", "delete", "db")
+    assert results(two, "delete", text(two), "--shared").items() >= {
+        "disk-node": "deleted", "disks": "deleted", "disk-config": "deleted"}.items()
+    assert podman("ps", "--all", "--quiet") == ""
 
 
 def test_a_dry_run_says_what_would_run_and_changes_nothing(lab, node):
