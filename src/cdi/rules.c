@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "cdi/name.h"
 
+#define CLOS_MAX_BYTES 4096
+
 enum version {
 	V0_3,
 	V0_4,
@@ -183,6 +185,26 @@ static bool check_rdt(json_t *rdt, GError **error)
 	json_object_foreach(rdt, key, value)
 		if (!check_choice("intelRdt", rdt_keys, key, error))
 			return false;
+
+	/* It names a directory, or with "/" the top one. */
+	const char *class = json_string_value(json_object_get(rdt, "closID")) ?: "";
+	if (!g_str_equal(class, "/") && (strpbrk(class, "/\n") || strlen(class) >= CLOS_MAX_BYTES ||
+					 g_str_equal(class, ".") || g_str_equal(class, "..")))
+		return error_set(error, ERROR_INVALID, "intelRdt.closID: expected a file's name");
+	return true;
+}
+
+static bool check_distinct_interfaces(const GPtrArray *devices, GError **error)
+{
+	g_autoptr(GHashTable) on_host = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) inside = g_hash_table_new(g_str_hash, g_str_equal);
+	ARRAY_FOR_EACH_AT(struct cdi_net_device, device, device_index, devices)
+		if (!g_hash_table_add(on_host, device->host_interface) ||
+		    !g_hash_table_add(inside, device->name))
+			return error_set(
+				error, ERROR_INVALID,
+				"netDevices[%u]: an earlier one has this interface or name",
+				device_index);
 	return true;
 }
 
@@ -193,6 +215,7 @@ static bool check_edits(const struct cdi_edits *edits, GError **error)
 	    check_each("mounts", edits->mounts, check_mount, error) &&
 	    check_each("hooks", edits->hooks, check_hook, error) &&
 	    check_each("netDevices", edits->net_devices, check_net_device, error) &&
+	    check_distinct_interfaces(edits->net_devices, error) &&
 	    check_gids(edits->additional_gids, error) && check_rdt(edits->intel_rdt, error))
 		return true;
 	g_prefix_error(error, "containerEdits.");

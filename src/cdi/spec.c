@@ -1,5 +1,8 @@
 #include "cdi/spec.h"
 
+#include <string.h>
+
+#include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cdi/rules.h"
@@ -101,6 +104,24 @@ bool cdi_edits_are_empty(const struct cdi_edits *edits)
 	       json_array_size(edits->additional_gids) == 0 && !edits->intel_rdt;
 }
 
+/* Engines match the names of fields without regard to case, and specs say "additionalGIDs". */
+static void mend_case(struct value *value, const struct schema *schema)
+{
+	ARRAY_FOR_EACH(struct value, child, value->children) {
+		if (value->type == VALUE_LIST) {
+			mend_case(child, schema);
+			continue;
+		}
+		const struct field *field = schema->fields;
+		while (field->name && g_ascii_strcasecmp(field->name, child->key) != 0)
+			field++;
+		if (field->name)
+			memcpy(child->key, field->name, strlen(field->name));
+		if (field->schema)
+			mend_case(child, field->schema);
+	}
+}
+
 struct cdi_spec *cdi_spec_parse(const char *file, const char *bytes, size_t size_bytes,
 				GError **error)
 {
@@ -112,6 +133,7 @@ struct cdi_spec *cdi_spec_parse(const char *file, const char *bytes, size_t size
 		return error_set(error, ERROR_INVALID, "%s:1: expected one CDI spec, not %u", file,
 				 documents->len);
 
+	mend_case(documents->pdata[0], &cdi_spec_schema);
 	struct cdi_spec *spec = value_decode(documents->pdata[0], &cdi_spec_schema, error);
 	if (!spec || cdi_spec_check(spec, error))
 		return spec;

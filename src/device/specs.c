@@ -7,6 +7,7 @@
 #include "base/name.h"
 #include "base/text.h"
 #include "cdi/gpu.h"
+#include "cdi/host_nodes.h"
 #include "cdi/index.h"
 #include "os/file.h"
 
@@ -199,8 +200,10 @@ static void write_edits(void *data)
 {
 	struct job *job = data;
 	struct cdi_edits *edits = schema_decode(&cdi_edits_schema, job->edits, &job->error);
-	if (edits)
+	if (edits && cdi_resolve_host_nodes(edits, &job->error))
 		write_spec(job, edits);
+	else
+		cdi_edits_free(edits);
 }
 
 static void remove_spec(void *data)

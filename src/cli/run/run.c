@@ -117,7 +117,8 @@ static bool prepare(struct cli *cli, struct run_namespace *namespace, struct ide
 	if (!client_check_daemon(cli, error) || !run_namespace_enter(namespace, cli->root, error))
 		return false;
 	json_auto_t *workload = queue_for_workload(cli, path, body, error);
-	return workload && run_devices_apply(workload, identity, error) &&
+	return workload &&
+	       run_devices_apply(workload, cli_has(cli, "skip-edits"), identity, error) &&
 	       bind_volumes(namespace, uses, workload, identity, error) &&
 	       identity_assume(identity, error);
 }
@@ -143,6 +144,8 @@ static const struct flag flags[] = {
 	 .repeats = true},
 	{"name", "NAME", "the workload's name (default: a random one)"},
 	{"user", "USER[:GROUP]", "run the command as this user, by name or number", 'u'},
+	{"skip-edits", NULL,
+	 "run even if a device needs hooks or other edits that run cannot apply"},
 	{0},
 };
 

@@ -16,6 +16,19 @@
 #include "os/file.h"
 #include "os/mount_fd.h"
 
+/* Where a stand-in has, while it is filled, the directory without the mounts in it. */
+#define BARE_NAME ".berth-bare"
+
+/* The host's unmount reaches a copy only if that lies on a bind of the same mount point. Otherwise
+ * we would pin another workload's volume. */
+static bool mirror_mount_point(int stand_in_fd, const char *name, GError **error)
+{
+	g_autofree char *path = g_build_filename(BARE_NAME, name, NULL);
+	g_autofd int point =
+		open_tree(stand_in_fd, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_NO_AUTOMOUNT);
+	return point < 0 || tree_attach(point, stand_in_fd, name, error);
+}
+
 static bool mirror_entry(int original_fd, int stand_in_fd, const char *name, GError **error)
 {
 	/* Neither call asks a filesystem that is mounted on the entry, which might hang. */
@@ -30,6 +43,9 @@ static bool mirror_entry(int original_fd, int stand_in_fd, const char *name, GEr
 	if ((S_ISDIR(about.stx_mode) ? mkdirat(stand_in_fd, name, 0755)
 				     : mknodat(stand_in_fd, name, S_IFREG | 0644, 0)) < 0)
 		return error_from_errno(error, "make room for %s", name);
+	if ((about.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+	    !mirror_mount_point(stand_in_fd, name, error))
+		return false;
 	g_autofd int tree = tree_copy(original_fd, name, error);
 	return tree >= 0 && tree_attach(tree, stand_in_fd, name, error);
 }
@@ -52,6 +68,38 @@ static bool mirror_ptmx(int host_tree_fd, int stand_in_fd, GError **error)
 	return tree_attach(host_tree_fd, stand_in_fd, ".host", error);
 }
 
+/* Without the right to give it away, it stays ours. */
+static int new_stand_in(int original_fd, GError **error)
+{
+	struct stat about;
+	if (fstat(original_fd, &about) < 0) {
+		error_from_errno(error, "look at the directory to cover");
+		return -1;
+	}
+	g_autofd int fd = tree_new_tmpfs(about.st_mode & 07777, error);
+	if (fd >= 0 && fchownat(fd, "", about.st_uid, about.st_gid, AT_EMPTY_PATH) < 0 &&
+	    errno != EINVAL && errno != EPERM) {
+		error_from_errno(error, "set the owner of a tmpfs");
+		return -1;
+	}
+	return g_steal_fd(&fd);
+}
+
+static bool attach_bare(int bare_fd, int stand_in_fd, GError **error)
+{
+	if (mkdirat(stand_in_fd, BARE_NAME, 0700) < 0)
+		return error_from_errno(error, "make room for " BARE_NAME);
+	return tree_attach(bare_fd, stand_in_fd, BARE_NAME, error);
+}
+
+static bool detach_bare(int stand_in_fd, GError **error)
+{
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/" BARE_NAME, stand_in_fd);
+	return (umount2(path, MNT_DETACH) == 0 &&
+		unlinkat(stand_in_fd, BARE_NAME, AT_REMOVEDIR) == 0) ||
+	       error_from_errno(error, "remove " BARE_NAME);
+}
+
 bool target_cover(const char *directory, char *const *omitted, GError **error)
 {
 	g_auto(GStrv) names = directory_list(directory, error);
@@ -66,8 +114,11 @@ bool target_cover(const char *directory, char *const *omitted, GError **error)
 	g_autofd int whole = has_ptmx ? tree_copy(AT_FDCWD, directory, error) : -1;
 	if (has_ptmx && whole < 0)
 		return false;
-	g_autofd int stand_in = tree_new_tmpfs(0755, error);
-	if (stand_in < 0 || !tree_attach(stand_in, AT_FDCWD, directory, error))
+	/* A user namespace may not uncover what it inherited. */
+	g_autofd int bare = open_tree(AT_FDCWD, directory, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	g_autofd int stand_in = new_stand_in(original, error);
+	if (stand_in < 0 || !tree_attach(stand_in, AT_FDCWD, directory, error) ||
+	    (bare >= 0 && !attach_bare(bare, stand_in, error)))
 		return false;
 
 	STRV_FOR_EACH(name, names) {
@@ -78,6 +129,8 @@ bool target_cover(const char *directory, char *const *omitted, GError **error)
 			    : !mirror_entry(original, stand_in, name, error))
 			return false;
 	}
+	if (bare >= 0 && !detach_bare(stand_in, error))
+		return false;
 	return strcmp(directory, "/") != 0 || become_root(stand_in, error);
 }
 

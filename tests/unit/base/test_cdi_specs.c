@@ -64,6 +64,10 @@ static void a_spec_that_engines_reject_is_refused_with_its_line(void **state)
 		{HEAD DEVICE("hooks: [{hookName: x, path: /a}]"), "hookName: \"x\" is not one of"},
 		{HEAD DEVICE("env: [A=1]") "- {name: a, containerEdits: {env: [B=1]}}",
 		 "s.yaml:6: devices[1].name: an earlier device"},
+		{HEAD DEVICE("intelRdt: {closID: ../a}"), "intelRdt.closID: expected"},
+		{HEAD DEVICE("netDevices: [{hostInterfaceName: a, name: x}, {hostInterfaceName: b, "
+			     "name: x}]"),
+		 "netDevices[1]: an earlier one"},
 		{"cdiVersion: 9.0.0\nkind: a/b\n" DEVICE("env: [A=1]"), "s.yaml:1: cdiVersion:"},
 		{"cdiVersion: 0.6.0\nkind: a/b\n" DEVICE("additionalGids: [5]"),
 		 "of version 0.7.0"},
@@ -85,6 +89,7 @@ static void a_written_spec_declares_the_lowest_version_and_reads_back(void **sta
 		{HEAD "annotations: {a: b}\n" DEVICE("env: [A=1]"), "0.6.0"},
 		{"cdiVersion: 1.0.0\nkind: a/b.c\n" DEVICE("env: [A=1]"), "0.6.0"},
 		{HEAD DEVICE("additionalGids: [44]"), "0.7.0"},
+		{HEAD DEVICE("additionalGIDs: [44], devicenodes: [{Path: /dev/a}]"), "0.7.0"},
 		{HEAD DEVICE("netDevices: [{hostInterfaceName: a, name: b}]"), "1.1.0"},
 	};
 	char *scratch = scratch_new();
