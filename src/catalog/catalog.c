@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "catalog/class.h"
 #include "catalog/config_map.h"
+#include "catalog/schedule.h"
 #include "catalog/secret.h"
 #include "catalog/snapshot.h"
 
@@ -38,13 +39,26 @@ static const struct table_spec secrets_spec = {"secrets", &secret_schema, .versi
 static const struct table_spec secret_holds_spec = {"secret-holds", &secret_hold_schema,
 						    .version = 1};
 static const struct table_spec config_maps_spec = {"config-maps", &config_map_schema, .version = 2};
+static const struct table_spec snapshot_groups_spec = {
+	"snapshot-groups", &snapshot_schema, .version = 2, .holds_secret = snapshot_holds_secret};
+static const struct table_spec schedules_spec = {"schedules", &schedule_schema, .version = 2};
+static const struct table_spec schedule_states_spec = {"schedule-states", &schedule_state_schema,
+						       .version = 2};
 
 const struct table_spec *const catalog_table_specs[] = {
-	&volumes_spec,          &handles_spec,
-	&snapshots_spec,        &storage_classes_spec,
-	&snapshot_classes_spec, &attributes_classes_spec,
-	&secrets_spec,          &secret_holds_spec,
-	&config_maps_spec,      NULL,
+	&volumes_spec,
+	&handles_spec,
+	&snapshots_spec,
+	&storage_classes_spec,
+	&snapshot_classes_spec,
+	&attributes_classes_spec,
+	&secrets_spec,
+	&secret_holds_spec,
+	&config_maps_spec,
+	&snapshot_groups_spec,
+	&schedules_spec,
+	&schedule_states_spec,
+	NULL,
 };
 
 static void on_volume(const char *key, const void *change, void *data)
@@ -80,6 +94,9 @@ struct catalog *catalog_new(struct daemon_context *context, struct tables *table
 	if (!(draft.volumes = table_new(tables, &volumes_spec, error)) ||
 	    !(draft.handles = table_new(tables, &handles_spec, error)) ||
 	    !(draft.snapshots = table_new(tables, &snapshots_spec, error)) ||
+	    !(draft.snapshot_groups = table_new(tables, &snapshot_groups_spec, error)) ||
+	    !(draft.schedules = table_new(tables, &schedules_spec, error)) ||
+	    !(draft.schedule_states = table_new(tables, &schedule_states_spec, error)) ||
 	    !(draft.storage_classes = table_new(tables, &storage_classes_spec, error)) ||
 	    !(draft.snapshot_classes = table_new(tables, &snapshot_classes_spec, error)) ||
 	    !(draft.config_maps = table_new(tables, &config_maps_spec, error)) ||
@@ -92,6 +109,7 @@ struct catalog *catalog_new(struct daemon_context *context, struct tables *table
 	catalog->changing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	catalog->default_classes[CLASS_STORAGE] = default_classes_new(catalog->storage_classes);
 	catalog->default_classes[CLASS_SNAPSHOT] = default_classes_new(catalog->snapshot_classes);
+	catalog->schedule_index = schedule_index_new(catalog->schedule_states);
 	catalog->subscribers = broadcast_new();
 	catalog->subscriptions = subscriptions_new();
 	g_ptr_array_add(catalog->subscriptions,
@@ -116,6 +134,7 @@ void catalog_free(struct catalog *catalog)
 	g_ptr_array_unref(catalog->subscriptions);
 	default_classes_free(catalog->default_classes[CLASS_STORAGE]);
 	default_classes_free(catalog->default_classes[CLASS_SNAPSHOT]);
+	schedule_index_free(catalog->schedule_index);
 	broadcast_free(catalog->subscribers);
 	g_hash_table_unref(catalog->changing);
 	g_free(catalog);

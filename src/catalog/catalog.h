@@ -29,6 +29,9 @@ struct catalog {
 	struct table *secrets;
 	struct table *config_maps;
 	struct table *snapshots;
+	struct table *snapshot_groups;
+	struct table *schedules;
+	struct table *schedule_states;
 	struct table *storage_classes;
 	struct table *snapshot_classes;
 	struct table *attributes_classes;
@@ -40,6 +43,7 @@ struct catalog {
 	struct table *secret_holds; /* see secret_hold */
 	GHashTable *changing; /* from a volume's key to how many of our changes are under way */
 	struct default_classes *default_classes[2]; /* by enum class_kind */
+	struct schedule_index *schedule_index;
 	struct broadcast *subscribers;
 	GPtrArray *subscriptions;
 };

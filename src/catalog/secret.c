@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "catalog/schedule.h"
 #include "catalog/snapshot.h"
 
 #define SCHEMA_TYPE struct secret
@@ -131,6 +132,17 @@ static char *find_snapshot(const struct catalog *catalog, const char *secret_key
 	return NULL;
 }
 
+static char *find_schedule(const struct catalog *catalog, const char *secret_key)
+{
+	g_autofree const char **keys = table_keys(catalog->schedules, NULL);
+	STRV_FOR_EACH(key, keys) {
+		const struct schedule *schedule = table_get(catalog->schedules, key);
+		if (text_equal(schedule->spec.restic, secret_key))
+			return g_strconcat("schedule ", key, NULL);
+	}
+	return NULL;
+}
+
 static bool advance_delete(struct operation *operation, void *data, GError **error)
 {
 	struct secret_request *request = data;
@@ -139,7 +151,7 @@ static bool advance_delete(struct operation *operation, void *data, GError **err
 		       error_set(error, ERROR_NOT_FOUND, "there is no secret %s", request->key);
 
 	g_autofree char *user = find_volume(request->catalog, request->key) ?: find_snapshot(request->catalog, request->key)
-					?: request->find_user(request->key, request->data);
+					?: find_schedule(request->catalog, request->key) ?: request->find_user(request->key, request->data);
 	if (user)
 		return error_set(error, ERROR_BUSY,
 				 "secret %s is still needed by %s; to change it, create it again",

@@ -14,6 +14,26 @@ const struct schema snapshot_spec_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+#define SCHEMA_TYPE struct snapshot_mark
+static const struct schema mark_schema = SCHEMA({
+	FIELD_STRING("schedule", schedule, .required = true),
+	FIELD_STRING("scheduleUid", schedule_uid, .required = true),
+	FIELD_STRING("run", run, .required = true),
+	FIELD_INT("serial", serial),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct group_member
+const struct schema group_member_schema = SCHEMA({
+	FIELD_STRING("name", name, .required = true),
+	FIELD_STRING("volumeHandle", volume_handle, .required = true),
+	FIELD_STRING("handle", handle),
+	FIELD_INT("sizeBytes", size_bytes),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
 #define SCHEMA_TYPE struct snapshot
 const struct schema snapshot_schema = SCHEMA({
 	FIELD_STRING("namespace", namespace, .required = true),
@@ -34,6 +54,9 @@ const struct schema snapshot_schema = SCHEMA({
 	FIELD_BOOL("unattended", unattended, .since = 2, .advisory = true),
 	FIELD_STRV("given", given, .since = 2, .advisory = true),
 	FIELD_STRING("csiName", csi_name, .since = 2),
+	FIELD_POINTER("mark", mark, &mark_schema, .since = 2),
+	FIELD_STRING("group", group, .since = 2),
+	FIELD_LIST("members", members, &group_member_schema, .since = 2),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

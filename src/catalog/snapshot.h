@@ -19,6 +19,22 @@ struct snapshot_spec {
 	GHashTable *parameters;
 };
 
+/* Says that a schedule made the snapshot, and may delete it. */
+struct snapshot_mark {
+	char *schedule;
+	char *schedule_uid;
+	char *run;
+	int64_t serial; /* orders a volume's snapshots, whatever the clock did */
+};
+
+/* See volume/snapshot/group.h. */
+struct group_member {
+	char *name; /* of its snapshot */
+	char *volume_handle;
+	char *handle;
+	int64_t size_bytes;
+};
+
 struct snapshot {
 	char *namespace;
 	char *name;
@@ -46,9 +62,14 @@ struct snapshot {
 	bool unattended; /* it was asked for without waiting */
 	char **given;    /* as a volume's */
 	char *csi_name;  /* see csi_name_for */
+
+	struct snapshot_mark *mark; /* or NULL */
+	char *group;                /* the name of the group that it was cut in, or NULL */
+	GPtrArray *members;         /* of struct group_member, if this is a group's own record */
 };
 
 extern const struct schema snapshot_spec_schema;
+extern const struct schema group_member_schema;
 extern const struct schema snapshot_schema;
 
 typedef struct snapshot snapshot_record;

@@ -61,6 +61,10 @@ struct csi_request {
 	const char
 		*target_path; /* also the volume_path of NodeGetVolumeStats and NodeExpandVolume */
 
+	/* The calls of a group snapshot take `name` or `snapshot_id`. These are its volumes when it
+	 * is created, and afterwards its snapshots. */
+	char *const *member_ids;
+
 	int32_t max_entries; /* of a listing's page; 0 leaves it to the plugin */
 	const char *starting_token;
 
@@ -116,9 +120,9 @@ struct csi_capacity {
 struct csi_reply {
 	struct csi_volume volume;     /* CreateVolume, ControllerGetVolume */
 	GHashTable *publish_context;  /* ControllerPublishVolume */
-	struct csi_snapshot snapshot; /* CreateSnapshot */
+	struct csi_snapshot snapshot; /* CreateSnapshot, and a group as a whole */
 	GPtrArray *volumes;           /* ListVolumes: of struct csi_volume */
-	GPtrArray *snapshots;         /* ListSnapshots: of struct csi_snapshot */
+	GPtrArray *snapshots;         /* ListSnapshots, and a group: of struct csi_snapshot */
 	char *next_token;             /* both listings: NULL on the last page */
 	struct csi_capacity capacity; /* GetCapacity */
 	struct csi_stats stats;       /* NodeGetVolumeStats */

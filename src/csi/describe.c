@@ -30,6 +30,11 @@ static enum csi_method next_question(const struct description *d, enum csi_metho
 	case CSI_GET_PLUGIN_CAPABILITIES:
 		return controller ? CSI_CONTROLLER_GET_CAPABILITIES : node;
 	case CSI_CONTROLLER_GET_CAPABILITIES:
+		return d->info.serves_controller &&
+				       csi_plugin_has(&d->info, CSI_PLUGIN_GROUP_CONTROLLER_SERVICE)
+			       ? CSI_GROUP_GET_CAPABILITIES
+			       : node;
+	case CSI_GROUP_GET_CAPABILITIES:
 		return node;
 	case CSI_NODE_GET_CAPABILITIES:
 		return d->info.serves_node ? CSI_NODE_GET_INFO : NOTHING_MORE;
@@ -54,6 +59,9 @@ static void record_answer(struct csi_info *info, enum csi_method method,
 		info->serves_controller = true;
 		info->controller_capabilities = part->controller_capabilities;
 		break;
+	case CSI_GROUP_GET_CAPABILITIES:
+		info->group_capabilities = part->group_capabilities;
+		break;
 	case CSI_NODE_GET_CAPABILITIES:
 		info->serves_node = true;
 		info->node_capabilities = part->node_capabilities;
@@ -71,6 +79,9 @@ static void record_answer(struct csi_info *info, enum csi_method method,
 /* The plugin's capabilities are those of the whole product, of which this process may be a half. */
 static bool is_absent_half(const struct csi_result *result)
 {
+	/* A driver that has this service switched off still serves its volumes. */
+	if (result->method == CSI_GROUP_GET_CAPABILITIES)
+		return result->outcome == CSI_OUTCOME_FINAL;
 	return result->code == RPC_UNIMPLEMENTED &&
 	       (result->method == CSI_CONTROLLER_GET_CAPABILITIES ||
 		result->method == CSI_NODE_GET_CAPABILITIES || result->method == CSI_NODE_GET_INFO);

@@ -113,15 +113,20 @@ static bool read_volume(const Csi__VolumeEntry *entry, struct csi_volume *to, GE
 	       read_topologies(from, &to->topology, error);
 }
 
-static bool read_snapshot(const Csi__SnapshotEntry *entry, struct csi_snapshot *to, GError **error)
+/* 0 if there is none that makes sense. */
+static int64_t read_time(const Csi__Timestamp *time)
 {
-	const Csi__Snapshot *from = entry->snapshot;
+	if (!time || time->seconds <= 0 || time->seconds > MAX_TIMESTAMP_SECONDS)
+		return 0;
+	return time->seconds * 1000 + CLAMP(time->nanos / 1000000, 0, 999);
+}
+
+static bool read_snapshot(const Csi__Snapshot *from, struct csi_snapshot *to, GError **error)
+{
 	if (!from)
 		return error_set(error, ERROR_INVALID, "the snapshot is missing");
 
-	const Csi__Timestamp *time = from->creation_time;
-	if (time && time->seconds > 0 && time->seconds <= MAX_TIMESTAMP_SECONDS)
-		to->created_wall_ms = time->seconds * 1000 + CLAMP(time->nanos / 1000000, 0, 999);
+	to->created_wall_ms = read_time(from->creation_time);
 	to->size_bytes = read_amount(from->size_bytes);
 	to->ready = from->ready_to_use;
 	return read_id("the snapshot ID", from->snapshot_id.data, from->snapshot_id.len, &to->id,
@@ -182,6 +187,12 @@ static bool decode_plugin_capabilities(const struct decoder *d, const void *mess
 static bool decode_controller_capabilities(const struct decoder *d, const void *message)
 {
 	d->reply->info.controller_capabilities = read_capability_set(message);
+	return true;
+}
+
+static bool decode_group_capabilities(const struct decoder *d, const void *message)
+{
+	d->reply->info.group_capabilities = read_capability_set(message);
 	return true;
 }
 
@@ -270,7 +281,28 @@ static bool decode_expand(const struct decoder *d, const void *message)
 
 static bool decode_snapshot(const struct decoder *d, const void *message)
 {
-	return read_snapshot(message, &d->reply->snapshot, d->error);
+	const Csi__SnapshotEntry *m = message;
+	return read_snapshot(m->snapshot, &d->reply->snapshot, d->error);
+}
+
+static bool decode_group(const struct decoder *d, const void *message)
+{
+	const Csi__Group *from = ((const Csi__GroupEntry *)message)->group;
+	if (!from)
+		return error_set(d->error, ERROR_INVALID, "the group snapshot is missing");
+
+	struct csi_snapshot *group = &d->reply->snapshot;
+	group->created_wall_ms = read_time(from->creation_time);
+	group->ready = from->ready_to_use;
+	bool ok = read_id("the group snapshot ID", from->id.data, from->id.len, &group->id,
+			  d->error) &&
+		  read_page(d, from->n_snapshots, "");
+	for (size_t i = 0; ok && i < from->n_snapshots; i++) {
+		struct csi_snapshot *snapshot = g_new0(struct csi_snapshot, 1);
+		schema_list_add(&d->reply->snapshots, snapshot);
+		ok = read_snapshot(from->snapshots[i], snapshot, d->error);
+	}
+	return ok;
 }
 
 static bool decode_list_snapshots(const struct decoder *d, const void *message)
@@ -280,7 +312,7 @@ static bool decode_list_snapshots(const struct decoder *d, const void *message)
 	for (size_t i = 0; ok && i < m->n_entries; i++) {
 		struct csi_snapshot *snapshot = g_new0(struct csi_snapshot, 1);
 		schema_list_add(&d->reply->snapshots, snapshot);
-		ok = read_snapshot(m->entries[i], snapshot, d->error);
+		ok = read_snapshot(m->entries[i]->snapshot, snapshot, d->error);
 	}
 	return ok;
 }
@@ -326,6 +358,9 @@ static const struct {
 	[CSI_NODE_GET_INFO] = {&csi__node_info__descriptor, decode_node_info},
 	[CSI_NODE_GET_VOLUME_STATS] = {&csi__stats_response__descriptor, decode_stats},
 	[CSI_NODE_EXPAND_VOLUME] = {&csi__expand_response__descriptor, decode_expand},
+	[CSI_GROUP_GET_CAPABILITIES] = {&csi__capabilities__descriptor, decode_group_capabilities},
+	[CSI_CREATE_GROUP_SNAPSHOT] = {&csi__group_entry__descriptor, decode_group},
+	[CSI_GET_GROUP_SNAPSHOT] = {&csi__group_entry__descriptor, decode_group},
 };
 
 const ProtobufCMessageDescriptor *csi_reply_type(enum csi_method method)

@@ -250,6 +250,27 @@ static void *encode_list_snapshots(const struct encoder *e)
 	return m;
 }
 
+static void *encode_create_group(const struct encoder *e)
+{
+	Csi__CreateGroupRequest *m = NEW(create_group_request);
+	m->name = wire_text(e->wire, e->request->name);
+	m->n_source_volume_ids = strv_length(e->request->member_ids);
+	m->source_volume_ids = (char **)e->request->member_ids;
+	SET_MAP(m, parameters);
+	SET_MAP(m, secrets);
+	return m;
+}
+
+static void *encode_group(const struct encoder *e)
+{
+	Csi__GroupRequest *m = NEW(group_request);
+	m->id = wire_text(e->wire, e->request->snapshot_id);
+	m->n_snapshot_ids = strv_length(e->request->member_ids);
+	m->snapshot_ids = (char **)e->request->member_ids;
+	SET_MAP(m, secrets);
+	return m;
+}
+
 static void *encode_stage(const struct encoder *e)
 {
 	Csi__StageRequest *m = NEW(stage_request);
@@ -315,6 +336,7 @@ enum need {
 	NEED_STAGING = 1 << 5,
 	NEED_TARGET = 1 << 6,
 	NEED_SIZE = 1 << 7,
+	NEED_MEMBERS = 1 << 8,
 };
 
 static const struct {
@@ -347,6 +369,10 @@ static const struct {
 	[CSI_NODE_UNPUBLISH_VOLUME] = {encode_undo, NEED_VOLUME | NEED_TARGET},
 	[CSI_NODE_GET_VOLUME_STATS] = {encode_stats, NEED_VOLUME | NEED_TARGET},
 	[CSI_NODE_EXPAND_VOLUME] = {encode_node_expand, NEED_VOLUME | NEED_TARGET},
+	[CSI_GROUP_GET_CAPABILITIES] = {encode_empty},
+	[CSI_CREATE_GROUP_SNAPSHOT] = {encode_create_group, NEED_NAME | NEED_MEMBERS},
+	[CSI_DELETE_GROUP_SNAPSHOT] = {encode_group, NEED_SNAPSHOT},
+	[CSI_GET_GROUP_SNAPSHOT] = {encode_group, NEED_SNAPSHOT},
 };
 
 static const char *missing_field(const struct csi_request *request, const struct csi_info *info)
@@ -368,6 +394,7 @@ static const char *missing_field(const struct csi_request *request, const struct
 		 "a staging path"},
 		{NEED_TARGET, text_is_empty(request->target_path), "a target path"},
 		{NEED_SIZE, request->required_bytes == 0 && request->limit_bytes == 0, "a size"},
+		{NEED_MEMBERS, strv_length(request->member_ids) == 0, "the IDs of volumes"},
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		if (fields[i].missing && (forms[request->method].needs & fields[i].need))

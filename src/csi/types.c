@@ -59,6 +59,7 @@ bool csi_access_mode_is_multi_node(enum csi_access_mode mode)
 enum service {
 	SERVICE_IDENTITY,
 	SERVICE_CONTROLLER,
+	SERVICE_GROUP_CONTROLLER,
 	SERVICE_NODE,
 };
 
@@ -76,6 +77,10 @@ struct method {
 #define CONTROLLER(name, needs)                                                                    \
 	{                                                                                          \
 		"/csi.v1.Controller/" name, SERVICE_CONTROLLER, needs                              \
+	}
+#define GROUP(name, needs)                                                                         \
+	{                                                                                          \
+		"/csi.v1.GroupController/" name, SERVICE_GROUP_CONTROLLER, needs                   \
 	}
 #define NODE(name, needs)                                                                          \
 	{                                                                                          \
@@ -117,6 +122,13 @@ static const struct method methods[CSI_METHOD_COUNT] = {
 		NODE("NodeGetVolumeStats",
 		     BIT(CSI_NODE_CAN_GET_STATS) | BIT(CSI_NODE_CAN_REPORT_CONDITION)),
 	[CSI_NODE_EXPAND_VOLUME] = NODE("NodeExpandVolume", BIT(CSI_NODE_CAN_EXPAND)),
+
+	[CSI_GROUP_GET_CAPABILITIES] = GROUP("GroupControllerGetCapabilities", 0),
+	[CSI_CREATE_GROUP_SNAPSHOT] =
+		GROUP("CreateVolumeGroupSnapshot", BIT(CSI_GROUP_CAN_SNAPSHOT)),
+	[CSI_DELETE_GROUP_SNAPSHOT] =
+		GROUP("DeleteVolumeGroupSnapshot", BIT(CSI_GROUP_CAN_SNAPSHOT)),
+	[CSI_GET_GROUP_SNAPSHOT] = GROUP("GetVolumeGroupSnapshot", BIT(CSI_GROUP_CAN_SNAPSHOT)),
 };
 
 const char *csi_method_path(enum csi_method method)
@@ -131,7 +143,8 @@ const char *csi_method_name(enum csi_method method)
 
 bool csi_method_is_controller(enum csi_method method)
 {
-	return methods[method].service == SERVICE_CONTROLLER;
+	return methods[method].service == SERVICE_CONTROLLER ||
+	       methods[method].service == SERVICE_GROUP_CONTROLLER;
 }
 
 bool csi_info_supports(const struct csi_info *info, enum csi_method method)
@@ -141,6 +154,8 @@ bool csi_info_supports(const struct csi_info *info, enum csi_method method)
 		return info->serves_controller;
 	if (needs == 0)
 		return true;
+	if (methods[method].service == SERVICE_GROUP_CONTROLLER)
+		return needs & info->group_capabilities;
 	return needs & (csi_method_is_controller(method) ? info->controller_capabilities
 							 : info->node_capabilities);
 }
@@ -171,6 +186,7 @@ const struct schema csi_info_schema = SCHEMA({
 	FIELD_ENUM("expansion", expansion, expansion_names),
 	FIELD_BOOL("servesController", serves_controller),
 	FIELD_INT("controllerCapabilities", controller_capabilities),
+	FIELD_INT("groupCapabilities", group_capabilities, .since = 2, .advisory = true),
 	FIELD_BOOL("servesNode", serves_node),
 	FIELD_INT("nodeCapabilities", node_capabilities),
 	FIELD_STRING("nodeId", node_id),
@@ -222,7 +238,10 @@ char **csi_controller_capability_names(const struct csi_info *info)
 					    "SINGLE_NODE_MULTI_WRITER",
 					    "MODIFY_VOLUME",
 					    NULL};
-	return capability_names(info->controller_capabilities, names);
+	char **present = capability_names(info->controller_capabilities, names);
+	if (csi_info_supports(info, CSI_CREATE_GROUP_SNAPSHOT))
+		strv_append(&present, "CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT");
+	return present;
 }
 
 char **csi_node_capability_names(const struct csi_info *info)

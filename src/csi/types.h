@@ -58,6 +58,11 @@ enum csi_method {
 	CSI_NODE_GET_VOLUME_STATS,
 	CSI_NODE_EXPAND_VOLUME,
 
+	CSI_GROUP_GET_CAPABILITIES,
+	CSI_CREATE_GROUP_SNAPSHOT,
+	CSI_DELETE_GROUP_SNAPSHOT,
+	CSI_GET_GROUP_SNAPSHOT,
+
 	CSI_METHOD_COUNT,
 };
 
@@ -81,6 +86,11 @@ enum csi_outcome csi_code_outcome(enum rpc_code code);
 enum csi_plugin_capability {
 	CSI_PLUGIN_CONTROLLER_SERVICE = 1,
 	CSI_PLUGIN_ACCESSIBILITY_CONSTRAINTS = 2,
+	CSI_PLUGIN_GROUP_CONTROLLER_SERVICE = 3,
+};
+
+enum csi_group_capability {
+	CSI_GROUP_CAN_SNAPSHOT = 1,
 };
 
 enum csi_expansion {
@@ -129,6 +139,7 @@ struct csi_info {
 
 	bool serves_controller; /* it answered, whatever it advertises */
 	int64_t controller_capabilities;
+	int64_t group_capabilities;
 
 	bool serves_node;
 	int64_t node_capabilities;

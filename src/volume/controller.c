@@ -84,7 +84,8 @@ static void wake(const char *topic, const void *detail, void *data)
 
 static bool must_not_be_repeated(const struct csi_result *result)
 {
-	return (result->method == CSI_DELETE_VOLUME || result->method == CSI_DELETE_SNAPSHOT) &&
+	return (result->method == CSI_DELETE_VOLUME || result->method == CSI_DELETE_SNAPSHOT ||
+		result->method == CSI_DELETE_GROUP_SNAPSHOT) &&
 	       (result->code == RPC_INVALID_ARGUMENT || result->code == RPC_UNIMPLEMENTED);
 }
 

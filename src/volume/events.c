@@ -113,6 +113,8 @@ static void on_snapshot(const char *key, const void *detail, void *data)
 		events_warn(events, "snapshot", key, "refused", "%s", after->last_failure.error);
 	else if (!after && before->state == SNAPSHOT_DELETING)
 		events_note(events, "snapshot", key, "deleted", "by plugin %s", plugin);
+	else if (!after && before->group)
+		events_note(events, "snapshot", key, "deleted", "its data goes with its group's");
 	else if (!after && before->handle)
 		events_note(events, "snapshot", key, "deregistered",
 			    "plugin %s still has it, as %s", plugin, before->handle);

@@ -27,47 +27,6 @@ static void outwait_stamp(const struct file_tree_summary *summary)
 		g_usleep(STAMP_TICK_NS / 1000);
 }
 
-enum attempt {
-	ATTEMPT_DONE,
-	ATTEMPT_DISTURBED,
-	ATTEMPT_FAILED,
-};
-
-static enum attempt attempt_copy(const struct entry *source, const char *to,
-				 const struct record *record, GError **error)
-{
-	g_autofree char *from = entry_file(source, entry_contents_name(record));
-	struct file_tree_summary before, after;
-	g_autoptr(GError) why = NULL;
-	bool listed = file_tree_summarise(from, 0, &before, &why);
-	outwait_stamp(&before);
-	bool copied = listed && copy_still(source, to, record, &why);
-
-	/* A file that vanished under the walk is no failure either. */
-	file_tree_summarise(from, 0, &after, NULL);
-	if (before.fingerprint != after.fingerprint && !source->pool->closing &&
-	    !error_is(why, ERROR_TOO_LARGE))
-		return ATTEMPT_DISTURBED;
-	if (!copied)
-		g_propagate_error(error, g_steal_pointer(&why));
-	return copied ? ATTEMPT_DONE : ATTEMPT_FAILED;
-}
-
-static bool copy_while_quiet(const struct entry *source, const char *to,
-			     const struct record *record, GError **error)
-{
-	for (int i = 0; i < CAPTURE_MAX_ATTEMPTS; i++) {
-		enum attempt attempt = attempt_copy(source, to, record, error);
-		if (attempt != ATTEMPT_DISTURBED)
-			return attempt == ATTEMPT_DONE;
-		if (!file_tree_remove(to, error))
-			return false;
-	}
-	return error_set(error, ERROR_BUSY,
-			 "the volume kept changing while it was copied, and only a sized "
-			 "filesystem volume can be frozen; pause its writers");
-}
-
 static bool flush_device(const struct entry *volume, GError **error)
 {
 	g_autofree char *image = entry_file(volume, ENTRY_IMAGE);
@@ -77,18 +36,118 @@ static bool flush_device(const struct entry *volume, GError **error)
 		error_from_errno(error, "flush %s", device.path));
 }
 
+/* How one volume is known to have stood still. */
+struct hold {
+	struct freeze freeze;
+	bool frozen;
+	struct file_tree_summary before; /* of one that cannot be frozen */
+	GError *unlisted;                /* why that could not be made */
+};
+
+static bool can_freeze(const struct capture_job *job)
+{
+	return job->record->kind == KIND_FILESYSTEM;
+}
+
+static bool summarise(const struct capture_job *job, struct file_tree_summary *summary,
+		      GError **error)
+{
+	g_autofree char *from = entry_file(job->source, entry_contents_name(job->record));
+	return file_tree_summarise(from, 0, summary, error);
+}
+
+/* The instant of the copies is the one at which this returns. */
+static bool hold_all(const struct capture_job *jobs, struct hold *holds, size_t count,
+		     GError **error)
+{
+	for (size_t i = 0; i < count; i++)
+		if (can_freeze(&jobs[i]) &&
+		    !(holds[i].frozen = freeze_begin(jobs[i].source, &holds[i].freeze, error)))
+			return false;
+	for (size_t i = 0; i < count; i++) {
+		if (can_freeze(&jobs[i]))
+			continue;
+		if (jobs[i].record->kind == KIND_BLOCK && !flush_device(jobs[i].source, error))
+			return false;
+		summarise(&jobs[i], &holds[i].before, &holds[i].unlisted);
+		outwait_stamp(&holds[i].before);
+	}
+	return true;
+}
+
+enum attempt {
+	ATTEMPT_DONE,
+	ATTEMPT_DISTURBED,
+	ATTEMPT_FAILED,
+};
+
+static enum attempt copy_unfrozen(const struct capture_job *job, struct hold *hold, GError **error)
+{
+	g_autoptr(GError) why = g_steal_pointer(&hold->unlisted);
+	bool copied = !why && copy_still(job->source, job->to, job->record, &why);
+
+	/* A file that vanished under the walk is no failure either. */
+	struct file_tree_summary after;
+	summarise(job, &after, NULL);
+	if (hold->before.fingerprint != after.fingerprint && !job->source->pool->closing &&
+	    !error_is(why, ERROR_TOO_LARGE))
+		return ATTEMPT_DISTURBED;
+	if (!copied)
+		g_propagate_error(error, g_steal_pointer(&why));
+	return copied ? ATTEMPT_DONE : ATTEMPT_FAILED;
+}
+
+/* Its writers need not wait for the other volumes. */
+static enum attempt copy_and_thaw(const struct capture_job *job, struct hold *hold, GError **error)
+{
+	bool copied = copy_still(job->source, job->to, job->record, error);
+	hold->frozen = false;
+	return freeze_end(&hold->freeze, copied ? error : NULL) && copied ? ATTEMPT_DONE
+									  : ATTEMPT_FAILED;
+}
+
+/* Those that may be disturbed go first, since that undoes all. */
+static enum attempt attempt_copies(const struct capture_job *jobs, size_t count,
+				   const struct capture_job **last, GError **error)
+{
+	g_autofree struct hold *holds = g_new0(struct hold, count);
+	enum attempt attempt = hold_all(jobs, holds, count, error) ? ATTEMPT_DONE : ATTEMPT_FAILED;
+	for (size_t i = 0; i < count && attempt == ATTEMPT_DONE; i++) {
+		*last = &jobs[i];
+		if (!can_freeze(&jobs[i]))
+			attempt = copy_unfrozen(&jobs[i], &holds[i], error);
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (holds[i].frozen && attempt == ATTEMPT_DONE)
+			attempt = copy_and_thaw(&jobs[i], &holds[i], error);
+		else if (holds[i].frozen)
+			freeze_end(&holds[i].freeze, NULL);
+		g_clear_error(&holds[i].unlisted);
+	}
+	return attempt;
+}
+
+bool capture_together(const struct capture_job *jobs, size_t count, GError **error)
+{
+	const struct capture_job *last = jobs;
+	for (int i = 0; i < CAPTURE_MAX_ATTEMPTS; i++) {
+		enum attempt attempt = attempt_copies(jobs, count, &last, error);
+		if (attempt != ATTEMPT_DISTURBED)
+			return attempt == ATTEMPT_DONE;
+		for (size_t j = 0; j < count; j++)
+			if (!file_tree_remove(jobs[j].to, error))
+				return false;
+	}
+	return error_set(error, ERROR_BUSY,
+			 "the volume%s%s kept changing while it was copied, and only a sized "
+			 "filesystem volume can be frozen; pause its writers",
+			 count > 1 ? " " : "", count > 1 ? last->source->id : "");
+}
+
 bool capture(const struct entry *source, const char *to, const struct record *record,
 	     GError **error)
 {
 	if (source->shelf == SHELF_SNAPSHOTS)
 		return copy_still(source, to, record, error);
-	if (record->kind != KIND_FILESYSTEM)
-		return (record->kind != KIND_BLOCK || flush_device(source, error)) &&
-		       copy_while_quiet(source, to, record, error);
-
-	struct freeze freeze;
-	if (!freeze_begin(source, &freeze, error))
-		return false;
-	bool copied = copy_still(source, to, record, error);
-	return freeze_end(&freeze, copied ? error : NULL) && copied;
+	return capture_together(&(struct capture_job){source, to, record}, 1, error);
 }

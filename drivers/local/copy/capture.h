@@ -12,3 +12,12 @@
 /* Makes `to` for the entry that `record` describes. A source that never rests is ERROR_BUSY. */
 bool capture(const struct entry *source, const char *to, const struct record *record,
 	     GError **error);
+
+struct capture_job {
+	const struct entry *source; /* a volume */
+	const char *to;
+	const struct record *record;
+};
+
+/* The same for several volumes, all as of one instant. */
+bool capture_together(const struct capture_job *jobs, size_t count, GError **error);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "drivers/local/bind.h"
@@ -195,4 +196,117 @@ struct entry *snapshot_create(struct pool *pool, const char *name, const char *v
 		return NULL;
 	log_info("snapshot created", "snapshot", id, "volume", volume_id);
 	return g_steal_pointer(&snapshot);
+}
+
+static GPtrArray *entries_new(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)entry_free);
+}
+
+static char *member_id(const char *group, guint index)
+{
+	g_autofree char *name = g_strdup_printf("%s.member%u", group, index);
+	return record_id_for(name);
+}
+
+GPtrArray *group_look(struct pool *pool, const char *id, GError **error)
+{
+	g_autoptr(GPtrArray) members = entries_new();
+	for (guint i = 0; i < GROUP_MAX_MEMBERS; i++) {
+		g_autofree char *member = member_id(id, i);
+		g_autoptr(entry_t) entry = entry_look(pool, SHELF_SNAPSHOTS, member, error);
+		if (!entry)
+			return NULL;
+		if (entry->record && text_equal(entry->record->group, id))
+			g_ptr_array_add(members, g_steal_pointer(&entry));
+	}
+	return g_steal_pointer(&members);
+}
+
+bool group_is_whole(const GPtrArray *members)
+{
+	const struct entry *first = array_item_or_null(members, 0);
+	return first && first->record->group_size == members->len;
+}
+
+static bool delete_all(const GPtrArray *entries, GError **error)
+{
+	ARRAY_FOR_EACH(const struct entry, entry, entries)
+		if (!entry_delete(entry, error))
+			return false;
+	return true;
+}
+
+bool group_delete(struct pool *pool, const char *id, GError **error)
+{
+	g_autoptr(GPtrArray) members = group_look(pool, id, error);
+	return members && delete_all(members, error);
+}
+
+static bool is_of_volumes(const GPtrArray *members, char *const *volume_ids)
+{
+	ARRAY_FOR_EACH(const struct entry, member, members)
+		if (!strv_contains(volume_ids, member->record->source_volume))
+			return false;
+	return members->len == strv_length(volume_ids);
+}
+
+static bool build_group(const GPtrArray *members, const GPtrArray *volumes, GError **error)
+{
+	struct capture_job jobs[GROUP_MAX_MEMBERS];
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+	ARRAY_FOR_EACH_AT(const struct entry, member, i, members) {
+		if (!check_room(member, member->record->size_bytes, error) ||
+		    !entry_begin(member, error))
+			return false;
+		g_ptr_array_add(paths, g_build_filename(member->work_path,
+							entry_contents_name(member->record), NULL));
+		jobs[i] = (struct capture_job){volumes->pdata[i], paths->pdata[i], member->record};
+	}
+	if (!capture_together(jobs, members->len, error))
+		return false;
+	ARRAY_FOR_EACH_AT(const struct entry, member, i, members)
+		if (!pool_sync(paths->pdata[i], error) || !entry_commit(member, error))
+			return false;
+	return true;
+}
+
+GPtrArray *group_create(struct pool *pool, const char *name, char *const *volume_ids,
+			GError **error)
+{
+	g_autofree char *id = record_id_for(name);
+	g_autoptr(GPtrArray) members = group_look(pool, id, error);
+	if (members && group_is_whole(members))
+		return is_of_volumes(members, volume_ids)
+			       ? g_steal_pointer(&members)
+			       : error_set(error, ERROR_CONFLICT,
+					   "a group of other volumes has this name");
+	/* What an interrupted call has left is of an earlier instant. */
+	if (!members || !delete_all(members, error))
+		return NULL;
+	g_ptr_array_set_size(members, 0);
+
+	int64_t now_ms = clock_wall_ms();
+	g_autoptr(GPtrArray) volumes = entries_new();
+	STRV_FOR_EACH(volume_id, volume_ids) {
+		struct entry *volume = entry_load(pool, SHELF_VOLUMES, volume_id, error);
+		if (!volume)
+			return NULL;
+		g_autofree char *own_id = member_id(id, members->len);
+		struct entry *member = entry_new(pool, SHELF_SNAPSHOTS, own_id);
+		member->record = snapshot_record(name, volume);
+		member->record->group = g_strdup(id);
+		member->record->group_size = (int64_t)strv_length(volume_ids);
+		member->record->created_wall_ms = now_ms;
+		g_ptr_array_add(volumes, volume);
+		g_ptr_array_add(members, member);
+	}
+	if (build_group(members, volumes, error)) {
+		log_info("group snapshot created", "group", id);
+		return g_steal_pointer(&members);
+	}
+	ARRAY_FOR_EACH(const struct entry, member, members)
+		entry_discard(member, NULL);
+	group_delete(pool, id, NULL);
+	return NULL;
 }

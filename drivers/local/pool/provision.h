@@ -14,3 +14,15 @@ bool volume_check_use(const struct record *record, const struct use *use, GError
 
 struct entry *snapshot_create(struct pool *pool, const char *name, const char *volume_id,
 			      GError **error);
+
+/* A group is no entry of its own: it is the snapshots that name it, and exists if all of them do.
+ */
+#define GROUP_MAX_MEMBERS 64
+
+/* Snapshots of these volumes as of one instant, as an array that frees its entries. */
+GPtrArray *group_create(struct pool *pool, const char *name, char *const *volume_ids,
+			GError **error);
+/* Those of its members that exist, likewise. */
+GPtrArray *group_look(struct pool *pool, const char *id, GError **error);
+bool group_is_whole(const GPtrArray *members);
+bool group_delete(struct pool *pool, const char *id, GError **error);

@@ -24,6 +24,8 @@ const struct schema record_schema = SCHEMA({
 	FIELD_INT("filesystemBytes", filesystem_bytes),
 	FIELD_STRING("sourceSnapshot", source_snapshot),
 	FIELD_STRING("sourceVolume", source_volume),
+	FIELD_STRING("group", group),
+	FIELD_INT("groupSize", group_size),
 	FIELD_INT("createdMs", created_wall_ms),
 	FIELD_END,
 });

@@ -25,6 +25,8 @@ struct record {
 	int64_t filesystem_bytes; /* less than size_bytes until the filesystem has been grown */
 	char *source_snapshot;
 	char *source_volume;
+	char *group;        /* the ID of the group that a snapshot was cut in, or NULL */
+	int64_t group_size; /* how many members that has */
 	int64_t created_wall_ms;
 };
 

@@ -44,10 +44,15 @@ struct call {
 	bool found_other_pool;
 };
 
+static bool cuts(enum csi_method method)
+{
+	return method == CSI_CREATE_SNAPSHOT || method == CSI_CREATE_GROUP_SNAPSHOT;
+}
+
 static enum rpc_code code_for(enum csi_method method, const GError *error)
 {
 	/* CSI has OUT_OF_RANGE for a size that cannot be had, and a snapshot is given none. */
-	if (method == CSI_CREATE_SNAPSHOT && error_is(error, ERROR_TOO_LARGE))
+	if (cuts(method) && error_is(error, ERROR_TOO_LARGE))
 		return RPC_RESOURCE_EXHAUSTED;
 
 	static const enum rpc_code codes[] = {
@@ -112,7 +117,7 @@ static bool follows_a_cut(const struct call *call)
 {
 	for (const GList *link = call->dispatcher->running.head; link; link = link->next) {
 		const struct call *other = link->data;
-		if (other->method->method == CSI_CREATE_SNAPSHOT && other->arrival < call->arrival)
+		if (cuts(other->method->method) && other->arrival < call->arrival)
 			return true;
 	}
 	return false;

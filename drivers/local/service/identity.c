@@ -37,7 +37,8 @@ static const void *get_plugin_capabilities(const struct service_context *context
 					   const void *request, GError **error)
 {
 	static const int types[] = {CSI_EXPANSION_ONLINE, CSI_PLUGIN_CONTROLLER_SERVICE,
-				    CSI_PLUGIN_ACCESSIBILITY_CONSTRAINTS, 0};
+				    CSI_PLUGIN_ACCESSIBILITY_CONSTRAINTS,
+				    CSI_PLUGIN_GROUP_CONTROLLER_SERVICE, 0};
 	Csi__Capabilities *reply = list_capabilities(context, types);
 	/* The first is no service, and has a field of its own. */
 	reply->capabilities[0]->expansion = g_steal_pointer(&reply->capabilities[0]->service);
@@ -58,6 +59,13 @@ static const void *get_controller_capabilities(const struct service_context *con
 				    CSI_CONTROLLER_CAN_GET_VOLUME,
 				    CSI_CONTROLLER_CAN_SINGLE_NODE_MULTI_WRITER,
 				    0};
+	return list_capabilities(context, types);
+}
+
+static const void *get_group_capabilities(const struct service_context *context,
+					  const void *request, GError **error)
+{
+	static const int types[] = {CSI_GROUP_CAN_SNAPSHOT, 0};
 	return list_capabilities(context, types);
 }
 
@@ -87,6 +95,7 @@ const struct service_method identity_methods[] = {
 	{CSI_GET_PLUGIN_CAPABILITIES, &csi__empty__descriptor, get_plugin_capabilities},
 	{CSI_PROBE, &csi__empty__descriptor, probe},
 	{CSI_CONTROLLER_GET_CAPABILITIES, &csi__empty__descriptor, get_controller_capabilities},
+	{CSI_GROUP_GET_CAPABILITIES, &csi__empty__descriptor, get_group_capabilities},
 	{CSI_NODE_GET_CAPABILITIES, &csi__empty__descriptor, get_node_capabilities},
 	{CSI_NODE_GET_INFO, &csi__empty__descriptor, get_node_info},
 	{0},

@@ -3,7 +3,7 @@
 
 #include "csi/types.h"
 #include "csi/wire.h"
-#include "drivers/local/pool/pool.h"
+#include "drivers/local/pool/provision.h"
 
 #define LOCAL_PLUGIN_NAME "local"
 /* Its value is the node's name, so a volume is only ever used on the host that holds it. */
@@ -23,7 +23,8 @@ struct service_lock {
 	char *id; /* NULL for none */
 };
 
-#define SERVICE_MAX_LOCKS 2
+/* A group and its members. */
+#define SERVICE_MAX_LOCKS (1 + GROUP_MAX_MEMBERS)
 
 enum service_pace {
 	PACE_AT_ONCE, /* on the loop */

@@ -14,6 +14,7 @@ static Csi__SnapshotEntry *encode_snapshot(const struct service_context *context
 	Csi__Snapshot *snapshot = entry->snapshot = REPLY_PART(context, snapshot);
 	snapshot->snapshot_id = wire_bytes(context->wire, from->id);
 	snapshot->source_volume_id = wire_text(context->wire, from->record->source_volume);
+	snapshot->group_snapshot_id = wire_text(context->wire, from->record->group);
 	snapshot->size_bytes = from->record->size_bytes;
 	snapshot->ready_to_use = true;
 	snapshot->creation_time = REPLY_PART(context, timestamp);
@@ -112,6 +113,97 @@ static const void *list_snapshots(const struct service_context *context, const v
 	return reply;
 }
 
+static const void *encode_group(const struct service_context *context, const GPtrArray *members)
+{
+	Csi__GroupEntry *entry = REPLY_PART(context, group_entry);
+	Csi__Group *group = entry->group = REPLY_PART(context, group);
+	group->snapshots = wire_list(context->wire, members->len);
+	ARRAY_FOR_EACH(const struct entry, member, members)
+		group->snapshots[group->n_snapshots++] = encode_snapshot(context, member)->snapshot;
+	group->id = wire_bytes(context->wire, group->snapshots[0]->group_snapshot_id);
+	group->creation_time = group->snapshots[0]->creation_time;
+	group->ready_to_use = true;
+	return entry;
+}
+
+static void lock_new_group(const void *request, struct service_lock *locks)
+{
+	const Csi__CreateGroupRequest *m = request;
+	locks[0] = (struct service_lock){SHELF_SNAPSHOTS, record_id_for(m->name)};
+	for (size_t i = 0; i < MIN(m->n_source_volume_ids, GROUP_MAX_MEMBERS); i++)
+		locks[i + 1] =
+			(struct service_lock){SHELF_VOLUMES, g_strdup(m->source_volume_ids[i])};
+}
+
+static const void *create_group(const struct service_context *context, const void *request,
+				GError **error)
+{
+	const Csi__CreateGroupRequest *m = request;
+	if (!service_require("the name", m->name, error))
+		return NULL;
+	if (m->n_source_volume_ids == 0 || m->n_source_volume_ids > GROUP_MAX_MEMBERS)
+		return error_set(error, ERROR_INVALID, "a group has from 1 to %d volumes",
+				 GROUP_MAX_MEMBERS);
+
+	g_auto(GStrv) ids = NULL;
+	for (size_t i = 0; i < m->n_source_volume_ids; i++) {
+		const char *id = m->source_volume_ids[i];
+		if (!service_require("a source volume ID", id, error))
+			return NULL;
+		if (strv_contains(ids, id))
+			return error_set(error, ERROR_INVALID, "volume %s is named twice", id);
+		strv_append(&ids, id);
+	}
+	g_autoptr(GPtrArray) members = group_create(context->pool, m->name, ids, error);
+	return members ? encode_group(context, members) : NULL;
+}
+
+static void lock_group(const void *request, struct service_lock *locks)
+{
+	const Csi__GroupRequest *m = request;
+	locks[0] = (struct service_lock){SHELF_SNAPSHOTS, g_strdup(m->id)};
+	for (size_t i = 0; i < MIN(m->n_snapshot_ids, GROUP_MAX_MEMBERS); i++)
+		locks[i + 1] = (struct service_lock){SHELF_SNAPSHOTS, g_strdup(m->snapshot_ids[i])};
+}
+
+/* The members that exist, all of which the request must list. */
+static GPtrArray *look_at_group(const struct service_context *context, const Csi__GroupRequest *m,
+				GError **error)
+{
+	if (!service_require("the group snapshot ID", m->id, error))
+		return NULL;
+	g_autoptr(GPtrArray) members = group_look(context->pool, m->id, error);
+	ARRAY_FOR_EACH(const struct entry, member, members) {
+		size_t i = 0;
+		while (i < m->n_snapshot_ids && !g_str_equal(m->snapshot_ids[i], member->id))
+			i++;
+		if (i == m->n_snapshot_ids)
+			return error_set(error, ERROR_INVALID,
+					 "the list of snapshots lacks %s, which is in the group",
+					 member->id);
+	}
+	return g_steal_pointer(&members);
+}
+
+static const void *delete_group(const struct service_context *context, const void *request,
+				GError **error)
+{
+	const Csi__GroupRequest *m = request;
+	g_autoptr(GPtrArray) members = look_at_group(context, m, error);
+	return service_done(context, members && group_delete(context->pool, m->id, error));
+}
+
+static const void *get_group(const struct service_context *context, const void *request,
+			     GError **error)
+{
+	const Csi__GroupRequest *m = request;
+	g_autoptr(GPtrArray) members = look_at_group(context, m, error);
+	if (members && !group_is_whole(members))
+		return error_set(error, ERROR_NOT_FOUND, "there is no group snapshot \"%s\"",
+				 m->id);
+	return members ? encode_group(context, members) : NULL;
+}
+
 const struct service_method snapshot_methods[] = {
 	{CSI_CREATE_SNAPSHOT, &csi__create_snapshot_request__descriptor, create_snapshot, PACE_LONG,
 	 lock_new_snapshot},
@@ -119,5 +211,11 @@ const struct service_method snapshot_methods[] = {
 	 lock_snapshot},
 	{CSI_LIST_SNAPSHOTS, &csi__list_snapshots_request__descriptor, list_snapshots, PACE_BRIEF,
 	 lock_listed},
+	{CSI_CREATE_GROUP_SNAPSHOT, &csi__create_group_request__descriptor, create_group, PACE_LONG,
+	 lock_new_group},
+	{CSI_DELETE_GROUP_SNAPSHOT, &csi__group_request__descriptor, delete_group, PACE_LONG,
+	 lock_group},
+	{CSI_GET_GROUP_SNAPSHOT, &csi__group_request__descriptor, get_group, PACE_BRIEF,
+	 lock_group},
 	{0},
 };

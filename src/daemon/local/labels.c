@@ -82,6 +82,8 @@ static char *snapshot_label(const struct snapshot *snapshot, const char *node)
 	struct snapshot part = *snapshot;
 	part.source = lasting_part(&snapshot->source, &options);
 	part.secret = NULL;
+	/* Its group has no label, and the driver also deletes members one by one. */
+	part.group = NULL;
 	part.spec.parameters = NULL;
 	json_auto_t *json = schema_encode(&snapshot_schema, &part);
 	return json_print(json);

@@ -9,11 +9,13 @@
  * repeated, and what it reveals is deleted at once. */
 #include "volume/snapshot/plan.h"
 
+#include "base/each.h"
 #include "base/text.h"
 
 bool snapshot_is_unsettled(const struct snapshot *snapshot)
 {
-	return snapshot->state == SNAPSHOT_CREATING || snapshot_is_unwanted(snapshot);
+	return !snapshot->group &&
+	       (snapshot->state == SNAPSHOT_CREATING || snapshot_is_unwanted(snapshot));
 }
 
 bool snapshot_plan_call(const struct snapshot *snapshot, const struct snapshot_memory *memory,
@@ -87,6 +89,22 @@ static void note_last_failure(struct snapshot *snapshot, const struct call_repor
 		last_failure_note(&snapshot->last_failure, report);
 }
 
+static void note_members(struct snapshot *group, const GPtrArray *cuts, bool ready)
+{
+	ARRAY_FOR_EACH(struct group_member, member, group->members) {
+		g_clear_pointer(&member->handle, g_free);
+		ARRAY_FOR_EACH(const struct csi_snapshot, cut, cuts) {
+			if (text_equal(cut->source_volume_id, member->volume_handle)) {
+				text_set(&member->handle, cut->id);
+				member->size_bytes = cut->size_bytes;
+			}
+		}
+		/* Some drivers list the members only once they are usable. */
+		if (!member->handle && group->state == SNAPSHOT_CREATING && ready)
+			fail(group, "the plugin has left a volume out of the group");
+	}
+}
+
 static void note_cut(struct snapshot *snapshot, const struct csi_snapshot *cut)
 {
 	if (snapshot->state == SNAPSHOT_CREATING && snapshot->handle &&
@@ -116,6 +134,7 @@ static void note_report(struct snapshot *snapshot, const struct call_report *rep
 			const struct snapshot_view *view)
 {
 	if (report->method == CSI_CREATE_SNAPSHOT && !report->error) {
+		note_members(snapshot, report->reply.snapshots, report->reply.snapshot.ready);
 		note_cut(snapshot, &report->reply.snapshot);
 	} else if (report->method == CSI_CREATE_SNAPSHOT) {
 		note_failed_cut(snapshot, report);

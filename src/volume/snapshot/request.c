@@ -12,6 +12,7 @@
 #include "os/clock.h"
 #include "volume/origin.h"
 #include "volume/reach.h"
+#include "volume/snapshot/group.h"
 #include "volume/snapshot/plan.h"
 #include "volume/snapshot/snapshotter.h"
 
@@ -85,9 +86,23 @@ static bool write_record(struct operation *operation, const struct request *requ
 	return catalog_commit(operation, change);
 }
 
+static bool remove_member(struct operation *operation, const struct request *request,
+			  const struct snapshot *snapshot, bool forget)
+{
+	struct catalog *catalog = request->service->catalog;
+	struct catalog_change *change = catalog_change_new(catalog);
+	if (group_remove_member(catalog, change->txn, snapshot, forget) && !forget)
+		text_set(&operation_result(operation)->hint,
+			 "it was cut in a group, so its space is freed when the other snapshots of "
+			 "that are deleted too");
+	return catalog_commit(operation, change);
+}
+
 static bool begin_deleting(struct operation *operation, const struct request *request,
 			   const struct snapshot *snapshot)
 {
+	if (group_of(request->service->catalog, snapshot))
+		return remove_member(operation, request, snapshot, false);
 	if (!snapshot->handle && snapshot->leader_term.term == 0)
 		return write_record(operation, request, NULL);
 
@@ -186,14 +201,15 @@ static void take_source(struct snapshot *snapshot, const struct volume *volume)
 	schema_assign(&volume_schema, &snapshot->source, &lasting);
 }
 
-static bool add(struct operation *operation, struct request *request, GError **error)
+struct snapshot *snapshot_draft(const struct volume_service *service, const struct snapshot *wanted,
+				struct catalog_change *change, GError **error)
 {
-	struct catalog *catalog = request->service->catalog;
-	g_autoptr(snapshot_record) snapshot = schema_copy(&snapshot_schema, request->wanted);
+	struct catalog *catalog = service->catalog;
+	g_autoptr(snapshot_record) snapshot = schema_copy(&snapshot_schema, wanted);
 	g_autofree char *volume_key = name_join(snapshot->namespace, snapshot->spec.volume);
 	const struct volume *volume = volume_find_ready(catalog, volume_key, error);
-	if (!volume || !volume_check_controller(request->service, volume, error))
-		return volume_wait_if_away(operation, error);
+	if (!volume || !volume_check_controller(service, volume, error))
+		return NULL;
 
 	take_source(snapshot, volume);
 	strv_append(&snapshot->given, "volume");
@@ -201,32 +217,47 @@ static bool add(struct operation *operation, struct request *request, GError **e
 		strv_append(&snapshot->given, "class");
 	if (snapshot->spec.parameters)
 		strv_append(&snapshot->given, "parameters");
-	snapshot->unattended = operation_is_hurried(operation);
-	if (!snapshot->unattended)
-		snapshot->requester = g_strdup(catalog->context->node);
-	await(request, snapshot->uid);
 
 	GHashTable *values;
-	if (!take_class(request->service, snapshot, error))
-		return false;
+	if (!take_class(service, snapshot, error))
+		return NULL;
+	/* How many of these stay is for their schedule to say. */
+	snapshot->retain = snapshot->retain && !snapshot->mark;
 	const struct plugin_settings *settings =
-		registry_settings(request->service->registry, volume->spec.plugin);
+		registry_settings(service->registry, volume->spec.plugin);
 	if (tables_accept_format(catalog->tables, 2))
 		snapshot->csi_name = plugin_settings_snapshot_name(settings, snapshot->uid);
 	parameters_name_snapshot(&snapshot->spec.parameters, snapshot, settings->snapshot_metadata);
 	text_set(&snapshot->secret,
 		 snapshot->secret ?: volume_spec_secret(&volume->spec, SECRET_PROVISION));
 	if (!secret_values(catalog, snapshot->secret, &values, error))
-		return false;
+		return NULL;
 
-	struct leader_term leader_term;
-	struct catalog_change *change = catalog_change_new(catalog);
-	if (catalog_change_as_leader(change, volume_leader_scope(volume), &leader_term))
-		schema_assign(&leader_term_schema, &snapshot->leader_term, &leader_term);
 	if (snapshot->secret)
 		secret_hold(catalog, snapshot->secret, change->txn);
 	/* Rewritten as it is, so that a deletion which has not seen this snapshot loses. */
 	catalog_change_volume(change, volume_key, volume);
+	return g_steal_pointer(&snapshot);
+}
+
+static bool add(struct operation *operation, struct request *request, GError **error)
+{
+	struct catalog *catalog = request->service->catalog;
+	struct catalog_change *change = catalog_change_new(catalog);
+	g_autoptr(snapshot_record) snapshot =
+		snapshot_draft(request->service, request->wanted, change, error);
+	if (!snapshot) {
+		catalog_change_free(change);
+		return volume_wait_if_away(operation, error);
+	}
+	snapshot->unattended = operation_is_hurried(operation);
+	if (!snapshot->unattended)
+		snapshot->requester = g_strdup(catalog->context->node);
+	await(request, snapshot->uid);
+
+	struct leader_term leader_term;
+	if (catalog_change_as_leader(change, volume_leader_scope(&snapshot->source), &leader_term))
+		schema_assign(&leader_term_schema, &snapshot->leader_term, &leader_term);
 	txn_update(change->txn, catalog->snapshots, request->key, snapshot);
 	return catalog_commit(operation, change);
 }
@@ -275,7 +306,7 @@ static bool advance_put(struct operation *operation, void *data, GError **error)
 				 request->wanted->name);
 	if (!snapshot)
 		return add(operation, request, error);
-	if (snapshot->state == SNAPSHOT_DELETING && !snapshot->handle)
+	if (snapshot->state == SNAPSHOT_DELETING && !snapshot->handle && !snapshot->group)
 		return move_aside(operation, request, snapshot);
 	if (snapshot->state == SNAPSHOT_DELETING)
 		return operation_wait(operation, "the deletion of the snapshot that has this name");
@@ -320,17 +351,30 @@ static bool undo_put(struct operation *operation, void *data)
 	return snapshot->state != SNAPSHOT_DELETING || snapshot->last_failure.error;
 }
 
+static struct operation *start_put(const struct volume_service *service,
+				   const struct snapshot *wanted, enum spec_scope scope,
+				   int64_t deadline_ms)
+{
+	static const struct operation_type type = {advance_put, undo_put, request_free};
+	struct request request = {service, name_join(wanted->namespace, wanted->name),
+				  .wanted = schema_copy(&snapshot_schema, wanted), .scope = scope};
+	return catalog_operation(service->catalog, "snapshot", request.key, deadline_ms, &type,
+				 g_memdup2(&request, sizeof(request)));
+}
+
 struct operation *snapshot_put(const struct volume_service *service, const char *namespace,
 			       const char *name, const struct snapshot_spec *spec,
 			       enum spec_scope scope, int64_t deadline_ms)
 {
-	static const struct operation_type type = {advance_put, undo_put, request_free};
 	g_autofree char *uid = g_uuid_string_random();
 	struct snapshot wanted = {(char *)namespace, (char *)name, uid, clock_wall_ms(), *spec};
-	struct request request = {service, name_join(namespace, name),
-				  .wanted = schema_copy(&snapshot_schema, &wanted), .scope = scope};
-	return catalog_operation(service->catalog, "snapshot", request.key, deadline_ms, &type,
-				 g_memdup2(&request, sizeof(request)));
+	return start_put(service, &wanted, scope, deadline_ms);
+}
+
+struct operation *snapshot_put_new(const struct volume_service *service,
+				   const struct snapshot *wanted, int64_t deadline_ms)
+{
+	return start_put(service, wanted, SPEC_PARTIAL, deadline_ms);
 }
 
 /* As for a volume, one that is being deleted is first marked as failed. */
@@ -341,6 +385,8 @@ static bool forget(struct operation *operation, const struct request *request,
 	if (snapshot->handle && !result->hint)
 		result->hint = g_strdup_printf("its data is retained: plugin %s knows it as %s",
 					       snapshot->source.spec.plugin, snapshot->handle);
+	if (group_of(request->service->catalog, snapshot))
+		return remove_member(operation, request, snapshot, true);
 	if (snapshot->state != SNAPSHOT_DELETING)
 		return write_record(operation, request, NULL);
 
@@ -361,8 +407,8 @@ static bool follow_deletion(struct operation *operation, struct request *request
 			    const struct snapshot *snapshot, GError **error)
 {
 	/* A leftover has given up its name already. */
-	bool may_move = !snapshot->handle && !strstr(snapshot->name, "-leftover-") &&
-			!operation_is_hurried(operation);
+	bool may_move = !snapshot->handle && !snapshot->group &&
+			!strstr(snapshot->name, "-leftover-") && !operation_is_hurried(operation);
 	if (may_move && !request->search_wait) {
 		request->search_wait = timer_new(request->service->catalog->context->loop,
 						 on_search_wait, request);

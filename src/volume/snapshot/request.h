@@ -13,7 +13,13 @@ const struct snapshot *snapshot_find(const struct catalog *catalog, const char *
 struct operation *snapshot_put(const struct volume_service *service, const char *namespace,
 			       const char *name, const struct snapshot_spec *spec,
 			       enum spec_scope scope, int64_t deadline_ms);
-/* Whether that would take this existing snapshot as the one that it asks for. */
+/* The same for a name that is free. `wanted` has an identity, a spec and perhaps a mark. */
+struct operation *snapshot_put_new(const struct volume_service *service,
+				   const struct snapshot *wanted, int64_t deadline_ms);
+/* The record that is to be added for it. What that relies on is guarded in `change`. */
+struct snapshot *snapshot_draft(const struct volume_service *service, const struct snapshot *wanted,
+				struct catalog_change *change, GError **error);
+/* Whether snapshot_put would take this existing snapshot as the one that it asks for. */
 bool snapshot_check_put(const struct catalog *catalog, const struct snapshot *snapshot,
 			const struct snapshot_spec *spec, enum spec_scope scope, GError **error);
 

@@ -13,12 +13,18 @@
 #include "os/clock.h"
 #include "store/operation.h"
 #include "volume/leader.h"
+#include "volume/snapshot/group.h"
 #include "volume/snapshot/plan.h"
 
 struct snapshotter {
 	struct catalog *catalog;
 	struct controllers *controllers;
+	struct table *table;
+	struct leader_kind kind;
 	struct leader *leader;
+	/* These two are NULL in the snapshotter of groups. */
+	struct snapshotter *groups;
+	struct subscription *subscription;
 	GHashTable *awaited; /* from a UID to how many commands on this node wait for it */
 };
 
@@ -39,7 +45,7 @@ static enum snapshot_command command_of(const struct snapshotter *snapshotter,
 					const struct snapshot *snapshot)
 {
 	const struct catalog *catalog = snapshotter->catalog;
-	if (snapshot->state != SNAPSHOT_CREATING)
+	if (snapshot->state != SNAPSHOT_CREATING || snapshot->group)
 		return COMMAND_NOT_OURS;
 	/* 0.1.0 named no requester, and its commands ended with it. */
 	bool ours = snapshot->requester ? g_str_equal(snapshot->requester, catalog->context->node)
@@ -118,8 +124,12 @@ static bool try_write(struct snapshotter *snapshotter, struct work *work,
 		write = VOLUME_WRITE_UPDATE;
 	}
 	if (write != VOLUME_WRITE_NOTHING && leader_begin_write(work)) {
-		txn_update(change->txn, catalog->snapshots, work_key(work),
-			   write == VOLUME_WRITE_UPDATE ? copy : NULL);
+		if (snapshot->members)
+			(write == VOLUME_WRITE_UPDATE ? group_write
+						      : group_drop)(catalog, change->txn, copy);
+		else
+			txn_update(change->txn, catalog->snapshots, work_key(work),
+				   write == VOLUME_WRITE_UPDATE ? copy : NULL);
 		catalog_change_commit_step(change, work);
 	} else {
 		catalog_change_free(change);
@@ -132,11 +142,16 @@ static void on_called(const char *key, const char *node, const struct csi_result
 {
 	struct snapshotter *snapshotter = data;
 	struct attempt *attempt = leader_memory(snapshotter->leader, key);
-	const struct snapshot *snapshot = table_get(snapshotter->catalog->snapshots, key);
+	const struct snapshot *snapshot = table_get(snapshotter->table, key);
 	if (!snapshot)
 		return;
 
-	snapshot_memory_note_call(&attempt->memory, snapshot, result);
+	/* To the planner, a group is one snapshot. */
+	struct csi_result as_one = *result;
+	if (snapshot->members)
+		as_one.method = result->method == CSI_CREATE_GROUP_SNAPSHOT ? CSI_CREATE_SNAPSHOT
+									    : CSI_DELETE_SNAPSHOT;
+	snapshot_memory_note_call(&attempt->memory, snapshot, &as_one);
 	if (!result->error) {
 		attempt->pause_ms = CLAMP(attempt->pause_ms * 2, SNAPSHOT_FIRST_POLL_MS,
 					  SNAPSHOT_LONGEST_POLL_MS);
@@ -167,6 +182,15 @@ static void call(struct snapshotter *snapshotter, struct work *work,
 		.volume = source_of(snapshotter->catalog, snapshot),
 		.uid = snapshot->uid,
 	};
+	g_auto(GStrv) ids = NULL;
+	bool creates = method == CSI_CREATE_SNAPSHOT;
+	ARRAY_FOR_EACH(const struct group_member, member, snapshot->members)
+		if (creates || member->handle)
+			strv_append(&ids, creates ? member->volume_handle : member->handle);
+	step.request.member_ids = ids;
+	if (snapshot->members)
+		step.request.method =
+			creates ? CSI_CREATE_GROUP_SNAPSHOT : CSI_DELETE_GROUP_SNAPSHOT;
 	controller_call(snapshotter->controllers, work, &step, on_called, snapshotter);
 }
 
@@ -174,7 +198,8 @@ static void lead(struct snapshotter *snapshotter, struct work *work,
 		 const struct snapshot *snapshot, struct attempt *attempt)
 {
 	const char *plugin = snapshot->source.spec.plugin;
-	bool can_list = controller_offers(snapshotter->controllers, plugin, CSI_LIST_SNAPSHOTS);
+	bool can_list = !snapshot->members &&
+			controller_offers(snapshotter->controllers, plugin, CSI_LIST_SNAPSHOTS);
 	enum csi_method method;
 	if (!snapshot_plan_call(snapshot, &attempt->memory, can_list, &method)) {
 		/* The report stays, since it may say that the snapshot is ready. */
@@ -212,8 +237,8 @@ static void run(struct work *work, void *data)
 {
 	struct snapshotter *snapshotter = data;
 	const char *key = work_key(work);
-	const struct snapshot *snapshot = table_get(snapshotter->catalog->snapshots, key);
-	operations_notify(snapshotter->catalog->context, "snapshot", key);
+	const struct snapshot *snapshot = table_get(snapshotter->table, key);
+	operations_notify(snapshotter->catalog->context, snapshotter->kind.name, key);
 	if (!snapshot || !concerns_us(snapshot, snapshotter)) {
 		leader_forget(snapshotter->leader, key);
 		return;
@@ -253,7 +278,6 @@ static struct leader_scope scope_of(const void *record)
 }
 
 static const struct leader_kind snapshot_kind = {
-	.name = "snapshot",
 	.scope = scope_of,
 	.run = run,
 	.concerns_us = concerns_us,
@@ -265,22 +289,47 @@ static const struct leader_kind snapshot_kind = {
 	.memory_clear = attempt_clear,
 };
 
-struct snapshotter *snapshotter_new(struct catalog *catalog, struct controllers *controllers)
+static struct snapshotter *new_for(struct catalog *catalog, struct controllers *controllers,
+				   struct table *table, const char *kind)
 {
 	struct snapshotter *snapshotter = g_new(struct snapshotter, 1);
 	*snapshotter = (struct snapshotter){
 		.catalog = catalog,
 		.controllers = controllers,
+		.table = table,
+		.kind = snapshot_kind,
 		.awaited = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 	};
+	snapshotter->kind.name = kind;
 	snapshotter->leader =
-		leader_new(catalog, controllers, catalog->snapshots, &snapshot_kind, snapshotter);
+		leader_new(catalog, controllers, table, &snapshotter->kind, snapshotter);
 	return snapshotter;
+}
+
+static void on_group(const char *key, const void *change, void *context)
+{
+	operations_notify(context, GROUP_KIND, key);
+}
+
+struct snapshotter *snapshotter_new(struct catalog *catalog, struct controllers *controllers)
+{
+	struct snapshotter *snapshotter =
+		new_for(catalog, controllers, catalog->snapshots, "snapshot");
+	snapshotter->groups = new_for(catalog, controllers, catalog->snapshot_groups, GROUP_KIND);
+	snapshotter->subscription =
+		table_subscribe(catalog->snapshot_groups, on_group, catalog->context);
+	return snapshotter;
+}
+
+struct snapshotter *snapshotter_of_groups(const struct snapshotter *snapshotter)
+{
+	return snapshotter->groups;
 }
 
 void snapshotter_stop(struct snapshotter *snapshotter)
 {
 	leader_stop(snapshotter->leader);
+	leader_stop(snapshotter->groups->leader);
 }
 
 void snapshotter_free(struct snapshotter *snapshotter)
@@ -288,6 +337,8 @@ void snapshotter_free(struct snapshotter *snapshotter)
 	if (!snapshotter)
 		return;
 
+	subscription_free(snapshotter->subscription);
+	snapshotter_free(snapshotter->groups);
 	leader_free(snapshotter->leader);
 	g_hash_table_unref(snapshotter->awaited);
 	g_free(snapshotter);
@@ -295,7 +346,11 @@ void snapshotter_free(struct snapshotter *snapshotter)
 
 char *snapshotter_describe(const struct snapshotter *snapshotter, const char *key)
 {
-	const struct snapshot *snapshot = table_get(snapshotter->catalog->snapshots, key);
+	const struct snapshot *snapshot = table_get(snapshotter->table, key);
+	if (snapshot && snapshot->group) {
+		g_autofree char *group = name_join(snapshot->namespace, snapshot->group);
+		return snapshotter_describe(snapshotter->groups, group);
+	}
 	if (!snapshot || !snapshot_is_unsettled(snapshot))
 		return NULL;
 	return leader_describe(snapshotter->leader, key, snapshot, &snapshot->last_failure);
@@ -320,7 +375,7 @@ void snapshotter_end_await(struct snapshotter *snapshotter, const char *key, con
 		return;
 	}
 	g_hash_table_remove(snapshotter->awaited, uid);
-	const struct snapshot *snapshot = table_get(snapshotter->catalog->snapshots, key);
+	const struct snapshot *snapshot = table_get(snapshotter->table, key);
 	if (snapshot && snapshotter_is_abandoned(snapshotter, snapshot))
 		leader_look_at(snapshotter->leader, key);
 }

@@ -9,11 +9,17 @@
 #define SNAPSHOT_FIRST_POLL_MS 100
 #define SNAPSHOT_LONGEST_POLL_MS 10000
 
+/* What reports and operations call a group of snapshots. */
+#define GROUP_KIND "snapshot-group"
+
 struct snapshotter;
 
 struct snapshotter *snapshotter_new(struct catalog *catalog, struct controllers *controllers);
 void snapshotter_stop(struct snapshotter *snapshotter);
 void snapshotter_free(struct snapshotter *snapshotter);
+
+/* The one that does the same for the records of volume/snapshot/group.h. It is borrowed. */
+struct snapshotter *snapshotter_of_groups(const struct snapshotter *snapshotter);
 
 /* What is being done about a snapshot, completing "waiting for ..."; NULL if nothing is due. */
 char *snapshotter_describe(const struct snapshotter *snapshotter, const char *key);
