@@ -68,8 +68,9 @@ foreach name, program : programs
     dependencies: parts[program[0]], pie: true, install: true, install_dir: program[2])}
 endforeach
 # It runs inside images, which may have no C library.
-executable('berth-pod', 'src/libexec/pod/main.c', dependencies: parts['pod'], c_args: '-fPIE',
-  link_args: '-static-pie', override_options: ['b_sanitize=none', 'b_pie=false'],
+executable('berth-pod', 'src/libexec/pod/main.c', 'src/libexec/pod/forward.c',
+  include_directories: 'src', c_args: '-fPIE', link_args: '-static-pie',
+  override_options: ['b_sanitize=none', 'b_pie=false'],
   install: true, install_dir: helper_dir)
 
 subdir('packaging')

@@ -1141,6 +1141,32 @@ paths:
           content:
             application/json: {schema: {$ref: '#/components/schemas/Node'}}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/nodes/{name}/label:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: labelNode
+      summary: Change what drivers are told of a node
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: What is left out stays, and null removes a value.
+              properties:
+                labels: {type: object, additionalProperties: {type: string, nullable: true}}
+                providerID: {type: string, nullable: true}
+                addresses: {type: array, items: {type: string}, nullable: true}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Node'}}
+        default: {$ref: '#/components/responses/Failure'}
+
   /v1/nodes/{name}/unfence:
     parameters:
     - {$ref: '#/components/parameters/name'}
@@ -1379,6 +1405,7 @@ components:
         labels: {$ref: '#/components/schemas/Map'}
         protected: {type: boolean, description: Every deletion and deregistration is refused.}
         workload: {type: string, description: The volume is deleted once this workload has used it and is gone.}
+        repeatCalls: {type: boolean, description: Each call of the controller is made twice. Events tell how that went.}
         persistentVolume: {type: object, description: What it offers to claims. Its member bound stays true once it is.}
     Volume:
       type: object
@@ -1433,6 +1460,7 @@ components:
         labels: {$ref: '#/components/schemas/Map'}
         protected: {type: boolean}
         workload: {type: string}
+        repeatCalls: {type: boolean}
         expansion: {$ref: '#/components/schemas/Expansion'}
         usage: {$ref: '#/components/schemas/Usage'}
         condition: {$ref: '#/components/schemas/Condition'}
@@ -1772,6 +1800,7 @@ components:
         readOnly: {type: boolean}
         mountPath: {type: string}
         fsGroup: {type: string}
+        repeatCalls: {type: boolean, description: Each call of the node is made twice. Events tell how that went.}
         inline: {$ref: '#/components/schemas/InlineVolume'}
     InlineVolume:
       description: A volume that lasts as long as its workload.
@@ -1961,6 +1990,18 @@ components:
         labels: {$ref: '#/components/schemas/Map'}
         annotations: {$ref: '#/components/schemas/Map'}
         serviceAccountName: {type: string}
+        needsApi: {type: boolean, description: It gets the Kubernetes API without being tried without.}
+        rights:
+          type: array
+          description: What it may do in the Kubernetes API, as rules of RBAC.
+          items:
+            type: object
+            properties:
+              namespace: {type: string, description: Without it the rule holds everywhere.}
+              apiGroups: {type: array, items: {type: string}}
+              resources: {type: array, items: {type: string}}
+              resourceNames: {type: array, items: {type: string}}
+              verbs: {type: array, items: {type: string}}
         hostNetwork: {type: boolean}
         hostPID: {type: boolean}
         hostIPC: {type: boolean}
@@ -2089,6 +2130,7 @@ components:
         halves: {type: string, enum: [both, controller, node]}
         hostLocal: {type: boolean}
         autoFenceAfter: {$ref: '#/components/schemas/Duration'}
+        kubernetesApi: {type: string, enum: [auto, always, never]}
         createMetadata: {type: boolean}
         snapshotMetadata: {type: boolean}
         defaultFsType: {type: string}
@@ -2161,4 +2203,7 @@ components:
         leads: {type: array, items: {type: string}, description: Plugins.}
         readsFormat: {type: integer, format: int64, description: The latest format of the catalog that its daemon reads.}
         fenceReason: {type: string}
+        labels: {$ref: '#/components/schemas/Map'}
+        providerID: {type: string}
+        addresses: {type: array, items: {type: string}}
         waitingFor: {type: string}

@@ -1,6 +1,8 @@
 /* The routes of nodes. */
 #include "cluster/nodes.h"
 #include "api/route.h"
+#include "base/error.h"
+#include "catalog/node_description.h"
 #include "os/clock.h"
 #include "view/node.h"
 #include "volume/nodes.h"
@@ -55,7 +57,30 @@ static bool unfence(const struct api_call *call, GError **error)
 			 render);
 }
 
+static bool label(const struct api_call *call, GError **error)
+{
+	static const char *const settable[] = {"labels", "providerID", "addresses", NULL};
+	json_auto_t *patch = api_read_json(call->request, error);
+	if (!patch)
+		return false;
+
+	const char *key;
+	json_t *value;
+	json_object_foreach(patch, key, value)
+		if (!g_strv_contains(settable, key))
+			return error_set(
+				error, ERROR_INVALID,
+				"unknown field \"%s\"; a node has labels, providerID and addresses",
+				key);
+	if (!json_is_object(patch))
+		return error_set(error, ERROR_INVALID, "the body must be an object");
+	return api_await(
+		call, node_describe(call->sources->catalog, call->name, patch, call->deadline_ms),
+		render);
+}
+
 static const struct api_route routes[] = {
+	{"POST", "/v1/nodes/{name}/label?timeout", label, API_READS_CATALOG},
 	{"POST", "/v1/nodes/{name}/fence" API_WAITS, fence, API_READS_CATALOG},
 	{"POST", "/v1/nodes/{name}/unfence?timeout", unfence, API_READS_CATALOG},
 	{NULL},

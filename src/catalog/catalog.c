@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "catalog/class.h"
 #include "catalog/config_map.h"
+#include "catalog/node_description.h"
 #include "catalog/schedule.h"
 #include "catalog/secret.h"
 #include "catalog/snapshot.h"
@@ -39,6 +40,8 @@ static const struct table_spec secrets_spec = {"secrets", &secret_schema, .versi
 static const struct table_spec secret_holds_spec = {"secret-holds", &secret_hold_schema,
 						    .version = 1};
 static const struct table_spec config_maps_spec = {"config-maps", &config_map_schema, .version = 2};
+static const struct table_spec node_descriptions_spec = {"node-descriptions",
+							 &node_description_schema, .version = 2};
 static const struct table_spec snapshot_groups_spec = {
 	"snapshot-groups", &snapshot_schema, .version = 2, .holds_secret = snapshot_holds_secret};
 static const struct table_spec schedules_spec = {"schedules", &schedule_schema, .version = 2};
@@ -46,19 +49,13 @@ static const struct table_spec schedule_states_spec = {"schedule-states", &sched
 						       .version = 2};
 
 const struct table_spec *const catalog_table_specs[] = {
-	&volumes_spec,
-	&handles_spec,
-	&snapshots_spec,
-	&storage_classes_spec,
-	&snapshot_classes_spec,
-	&attributes_classes_spec,
-	&secrets_spec,
-	&secret_holds_spec,
-	&config_maps_spec,
-	&snapshot_groups_spec,
-	&schedules_spec,
-	&schedule_states_spec,
-	NULL,
+	&volumes_spec,          &handles_spec,
+	&snapshots_spec,        &storage_classes_spec,
+	&snapshot_classes_spec, &attributes_classes_spec,
+	&secrets_spec,          &secret_holds_spec,
+	&config_maps_spec,      &node_descriptions_spec,
+	&snapshot_groups_spec,  &schedules_spec,
+	&schedule_states_spec,  NULL,
 };
 
 static void on_volume(const char *key, const void *change, void *data)
@@ -100,6 +97,7 @@ struct catalog *catalog_new(struct daemon_context *context, struct tables *table
 	    !(draft.storage_classes = table_new(tables, &storage_classes_spec, error)) ||
 	    !(draft.snapshot_classes = table_new(tables, &snapshot_classes_spec, error)) ||
 	    !(draft.config_maps = table_new(tables, &config_maps_spec, error)) ||
+	    !(draft.node_descriptions = table_new(tables, &node_descriptions_spec, error)) ||
 	    !(draft.attributes_classes = table_new(tables, &attributes_classes_spec, error)) ||
 	    !(draft.secret_holds = table_new(tables, &secret_holds_spec, error)) ||
 	    !(draft.secrets = table_new(tables, &secrets_spec, error)))

@@ -28,6 +28,7 @@ struct catalog {
 	struct table *volumes;
 	struct table *secrets;
 	struct table *config_maps;
+	struct table *node_descriptions;
 	struct table *snapshots;
 	struct table *snapshot_groups;
 	struct table *schedules;

@@ -12,6 +12,15 @@ const char **cluster_node_names(const struct cluster *cluster)
 					  : g_memdup2(lone, sizeof(lone));
 }
 
+void cluster_subscribe_nodes(struct cluster *cluster, broadcast_fn *fn, void *data,
+			     GPtrArray *subscriptions)
+{
+	if (!cluster_is_shared(cluster))
+		return;
+	g_ptr_array_add(subscriptions, table_subscribe(cluster->nodes, fn, data));
+	g_ptr_array_add(subscriptions, table_subscribe(cluster->sessions, fn, data));
+}
+
 static void *error_no_node(GError **error, const char *node)
 {
 	return error_set(error, ERROR_NOT_FOUND, "there is no node %s", node);

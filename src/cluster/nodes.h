@@ -20,6 +20,10 @@ const char **cluster_node_names(const struct cluster *cluster);
 bool cluster_node_status(const struct cluster *cluster, const char *node,
 			 struct node_status *status, GError **error);
 
+/* Adds to the array what tells of each node that joins, is lost, is fenced or is removed. */
+void cluster_subscribe_nodes(struct cluster *cluster, broadcast_fn *fn, void *data,
+			     GPtrArray *subscriptions);
+
 /* Each adds its change to a transaction on the catalog. What is already so is a success. */
 bool cluster_fence(struct cluster *cluster, const char *node, const char *reason, struct txn *txn,
 		   GError **error);

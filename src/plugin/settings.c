@@ -18,6 +18,7 @@
 static const char *const fs_group_policy_names[] = {"ReadWriteOnceWithFSType", "File", "None",
 						    NULL};
 static const char *const halves_names[] = {"both", "controller", "node", NULL};
+static const char *const api_policy_names[] = {"auto", "always", "never", NULL};
 static const char *const lifecycle_mode_names[] = {"Persistent", "Ephemeral", NULL};
 
 #define SCHEMA_TYPE struct plugin_settings
@@ -34,6 +35,7 @@ const struct schema plugin_settings_schema = SCHEMA({
 	FIELD_BOOL("hostLocal", host_local, .required = true),
 	FIELD_DURATION("autoFenceAfter", auto_fence_after_ms),
 	FIELD_DURATION("republishInterval", republish_interval_ms, .required = true),
+	FIELD_ENUM("kubernetesApi", kubernetes_api, api_policy_names, .since = 2),
 	FIELD_BOOL("createMetadata", create_metadata, .since = 2),
 	FIELD_BOOL("snapshotMetadata", snapshot_metadata, .since = 2),
 	FIELD_STRING("defaultFsType", default_fs_type, .since = 2),

@@ -18,6 +18,13 @@ enum plugin_halves {
 	PLUGIN_HALVES_NODE,
 };
 
+/* Which of the plugin's processes get credentials for the Kubernetes API. */
+enum api_policy {
+	API_IF_NEEDED,
+	API_ALWAYS,
+	API_NEVER,
+};
+
 struct plugin_settings {
 	/* As in a Kubernetes CSIDriver. */
 	bool attach_required; /* false: never attach, even if the driver has the capability */
@@ -33,6 +40,7 @@ struct plugin_settings {
 	bool host_local;             /* a volume exists only on the host that made it */
 	int64_t auto_fence_after_ms; /* 0 means never */
 	int64_t republish_interval_ms;
+	enum api_policy kubernetes_api;
 
 	/* As the flags of Kubernetes' sidecars. */
 	bool create_metadata;

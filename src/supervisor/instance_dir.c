@@ -65,6 +65,7 @@ void instance_dir_init(struct instance_dir *instance_dir, const char *root, cons
 		.log = g_build_filename(directory, "log", NULL),
 		.digests = g_build_filename(directory, "digests", NULL),
 		.secrets = g_build_filename(directory, "secrets", NULL),
+		.credentials = g_build_filename(directory, "credentials", NULL),
 		.inputs = g_build_filename(directory, "inputs.json", NULL),
 		.files = g_build_filename(directory, "files", NULL),
 		.auth = g_build_filename(directory, "auth.json", NULL),
@@ -81,6 +82,7 @@ void instance_dir_clear(struct instance_dir *instance_dir)
 	g_free(instance_dir->log);
 	g_free(instance_dir->digests);
 	g_free(instance_dir->secrets);
+	g_free(instance_dir->credentials);
 	g_free(instance_dir->inputs);
 	g_free(instance_dir->files);
 	g_free(instance_dir->auth);
@@ -137,6 +139,7 @@ void instance_dir_remove_log(const struct instance_dir *instance_dir)
 void instance_dir_remove(const struct instance_dir *instance_dir)
 {
 	instance_dir_remove_secrets(instance_dir);
+	instance_dir_remove_tree(instance_dir->credentials);
 	instance_dir_remove_log(instance_dir);
 	if (instance_dir->socket)
 		file_remove(instance_dir->socket, NULL);

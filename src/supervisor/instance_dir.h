@@ -11,8 +11,9 @@ struct instance_dir {
 	char *socket; /* where it may be told to listen, or NULL */
 	char *record; /* the identity of the process */
 	char *log;
-	char *digests; /* see supervisor/log_redactor.h */
-	char *secrets; /* a directory for each secret that is given as files */
+	char *digests;     /* see supervisor/log_redactor.h */
+	char *secrets;     /* a directory for each secret that is given as files */
+	char *credentials; /* a directory for the supervisor's owner, which outlasts each start */
 
 	/* For a container of a pod. */
 	char *inputs; /* see supervisor/pod/inputs.h */

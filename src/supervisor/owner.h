@@ -58,6 +58,9 @@ struct supervisor_owner {
 	bool (*equip)(void *state, const struct process_spec *spec, struct launch_extras *extras,
 		      GError **error);
 	void (*ended)(void *state);
+	/* A new process has ended unasked before it was ever ready. True if `equip` will now give
+	 * it more, so that it starts again as if for the first time. */
+	bool (*equip_more)(void *state, const struct process_spec *spec);
 
 	/* Steps, for a process that needs registering. The first ends with process_end_probe, and
 	 * the others with process_end_step. */
@@ -69,6 +72,7 @@ struct supervisor_owner {
 const char *process_group(const struct process *process);
 const char *process_instance_id(const struct process *process);
 const char *process_socket(const struct process *process);
+const char *process_credentials_directory(const struct process *process);
 bool process_is_running(const struct process *process);
 /* The text with "***" for the secrets that the process has been given. The caller frees it. */
 char *process_blank_secrets(const struct process *process, const char *text);

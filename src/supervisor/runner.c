@@ -59,6 +59,17 @@ char *process_describe_failure(const struct process *process)
 	return with_output(process, what);
 }
 
+static bool gets_second_chance(struct process *process)
+{
+	const struct supervisor_owner *owner = process->supervisor->owner;
+	const struct process_record *record = process_view_of(process).record;
+	const struct process_facts *facts = &process->facts;
+	return owner->equip_more && record->stage == STAGE_TRIAL && !facts->came_up &&
+	       !facts->terminated_ms && !facts->hooked_ms && !facts->completed &&
+	       !process_spec_is_optional(&record->spec) &&
+	       owner->equip_more(process->owner_state, &record->spec);
+}
+
 static void on_ended(const char *how, void *data)
 {
 	struct process *process = data;
@@ -74,6 +85,8 @@ static void on_ended(const char *how, void *data)
 		if (g_str_equal(how, DETACHED_UNKNOWN_END))
 			process->facts.terminated_ms = clock_now_ms();
 	}
+	if (gets_second_chance(process))
+		process->facts.terminated_ms = clock_now_ms();
 	if (process->facts.terminated_ms || process->facts.hooked_ms || process->facts.completed) {
 		events_note(events_of(process), noun_of(process), process->group, "stopped",
 			    "instance %s %s", process->id, how);

@@ -67,6 +67,11 @@ const char *process_instance_id(const struct process *process)
 	return process->id;
 }
 
+const char *process_credentials_directory(const struct process *process)
+{
+	return process->instance_dir.credentials;
+}
+
 const char *process_socket(const struct process *process)
 {
 	return process->instance_dir.socket;

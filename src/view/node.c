@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "base/json.h"
+#include "catalog/node_description.h"
 #include "cluster/nodes.h"
 #include "volume/nodes.h"
 
@@ -16,11 +17,15 @@ static json_t *node_json(const struct catalog *catalog, const char *node, GHashT
 	struct node_holdings holdings = node_holdings_of(by_node, node);
 	g_autofree char *waiting_for =
 		status.state == NODE_FENCED ? node_describe_blocker(catalog, node, holdings) : NULL;
-	return json_pack("{s:s, s:i, s:s, s:b, s:i, s:o, s:s*, s:o*}", "name", node, "readsFormat",
-			 (int)status.reads_format, "state", node_state_names[status.state],
-			 "connected", status.connected, "claims", holdings.claims, "leads",
-			 json_from_strv(leads), "fenceReason", status.fence_reason, "waitingFor",
-			 json_text(waiting_for));
+	const struct node_description *described = node_description_of(catalog, node);
+	return json_pack("{s:s, s:i, s:s, s:b, s:i, s:o, s:s*, s:o*, s:o*, s:s*, s:o*}", "name",
+			 node, "readsFormat", (int)status.reads_format, "state",
+			 node_state_names[status.state], "connected", status.connected, "claims",
+			 holdings.claims, "leads", json_from_strv(leads), "fenceReason",
+			 status.fence_reason, "waitingFor", json_text(waiting_for), "labels",
+			 described->labels ? json_from_strmap(described->labels) : NULL,
+			 "providerID", described->provider_id, "addresses",
+			 described->addresses ? json_from_strv(described->addresses) : NULL);
 }
 
 json_t *view_node(const struct catalog *catalog, const char *node, GError **error)

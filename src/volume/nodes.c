@@ -176,6 +176,9 @@ static bool remove_node(struct operation *operation, void *state, GError **error
 				 node, holdings.claims, node);
 
 	struct catalog_change *change = catalog_change_new(catalog);
+	/* The next host of this name must not get this one's provider ID, and with it its disks. */
+	if (table_get(catalog->node_descriptions, node))
+		txn_update(change->txn, catalog->node_descriptions, node, NULL);
 	return commit_if(cluster_remove(catalog->cluster, node, change->txn, error), operation,
 			 change);
 }

@@ -53,6 +53,9 @@ static json_t *describe(const json_t *pod, const json_t *container, bool is_init
 		json_object_get(container, "name"), "image", json_object_get(container, "image"),
 		"serves", json_object_get(container, "serves"), "privileges",
 		list_privileges(pod, container), "hostPaths", paths);
+	if (is_set(pod, "needsApi") || json_object_get(pod, "rights"))
+		json_object_set_new(entry, "kubernetesApi",
+				    json_string(is_set(pod, "needsApi") ? "always" : "auto"));
 	if (!is_init)
 		return entry;
 
@@ -106,6 +109,12 @@ static void print_container(const json_t *container)
 	output_line("    %-11s %s", "image:", json_get_string(container, "image"));
 	print_words("command:", json_object_get(container, "command"), " ");
 	print_words("privileges:", json_object_get(container, "privileges"), ", ");
+
+	const char *api = json_get_string(container, "kubernetesApi");
+	if (api)
+		output_line("    %-11s %s", "API:",
+			    g_str_equal(api, "always") ? "with the rights that the files give it"
+						       : "only if it does not start without");
 
 	size_t i;
 	json_t *path;

@@ -1,4 +1,9 @@
 /* berth node: the hosts of a cluster. */
+#include <string.h>
+
+#include "base/each.h"
+#include "base/json.h"
+#include "base/text.h"
 #include "cli/client/body.h"
 #include "cli/client/client.h"
 #include "cli/framework/output.h"
@@ -42,6 +47,49 @@ static bool remove_node(struct cli *cli, GError **error)
 	return change_node(cli, "DELETE", "", "removed", error);
 }
 
+static json_t *read_labels(struct cli *cli, GError **error)
+{
+	json_auto_t *labels = json_object();
+	STRV_FOR_EACH(word, cli->operands + 1) {
+		const char *equals = strchr(word, '=');
+		if (!g_utf8_validate(word, -1, NULL) || (!equals && !g_str_has_suffix(word, "-")))
+			return usage_error(cli, error,
+					   "\"%s\" is not KEY=VALUE, or KEY- to remove one", word);
+		g_autofree char *key =
+			g_strndup(word, equals ? (size_t)(equals - word) : strlen(word) - 1);
+		json_object_set_new(labels, key, equals ? json_string(equals + 1) : json_null());
+	}
+	return g_steal_pointer(&labels);
+}
+
+static bool label_node(struct cli *cli, GError **error)
+{
+	if (!cli->operands[1] && !cli_has(cli, "provider-id") && !cli_has(cli, "address"))
+		return usage_error(cli, error, "give KEY=VALUE, --provider-id or --address");
+	json_t *labels = read_labels(cli, error);
+	if (!labels)
+		return false;
+
+	json_auto_t *body = json_pack("{s:o}", "labels", labels);
+	body_set_text(body, "providerID", cli, "provider-id");
+	body_set_texts(body, "addresses", cli, "address");
+	if (text_equal(cli_text(cli, "provider-id"), ""))
+		json_object_set_new(body, "providerID", json_null());
+	if (text_equal(cli_text(cli, "address"), ""))
+		json_object_set_new(body, "addresses", json_null());
+	const char *name = cli->operands[0];
+	json_auto_t *node = body_send(cli, "POST", client_global_path(cli, "nodes", name, error),
+				      "/label", body, NULL, error);
+	return node && output_result(cli, node, "node %s labelled", name);
+}
+
+static const struct flag label_flags[] = {
+	{"provider-id", "ID", "what the cloud or the hypervisor calls the host; \"\" removes it"},
+	{"address", "IP", "in place of the one that berth finds; \"\" restores that",
+	 .repeats = true},
+	{0},
+};
+
 static const struct flag fence_flags[] = {
 	{"no-wait", NULL, "return once the node is fenced, before its claims are freed"},
 	{0},
@@ -63,6 +111,18 @@ static const struct command commands[] = {
 		.summary = "Show a node, and why it was fenced",
 		.example = "berth node inspect db2",
 		.run = inspect_node,
+	},
+	{
+		.name = "node label",
+		.operands = "NAME [KEY=VALUE...]",
+		.summary = "Tell drivers where a host is",
+		.description = "Some drivers read a host's zone, its ID or its address from its "
+			       "Node in the "
+			       "Kubernetes API. KEY- removes a label.",
+		.example = "berth node label db2 topology.kubernetes.io/zone=pve-1 --provider-id "
+			   "proxmox://lab/104",
+		.flags = label_flags,
+		.run = label_node,
 	},
 	{
 		.name = "node fence",

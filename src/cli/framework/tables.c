@@ -57,7 +57,7 @@ struct operand_counts command_count_operands(const struct command *command)
 		if (counts.user_command)
 			break;
 		counts.least += *word != '[';
-		counts.most++;
+		counts.most = strstr(word, "...") ? SIZE_MAX : counts.most + 1;
 	}
 	return counts;
 }

@@ -6,7 +6,10 @@
  * Anyone can read the strings that a program was started with, but only its own user can read its
  * environment. So such an argument comes as a variable, with the variable's name in its place. A
  * child stops this process just after the exec, points the new program's argv at the values, and
- * lets it go. The kernel goes on showing the names. */
+ * lets it go. The kernel goes on showing the names.
+ *
+ * In a pod with a network of its own, it first leaves a child behind that forwards a port to the
+ * Kubernetes API stand-in (forward.h). */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -20,6 +23,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "libexec/pod/forward.h"
 #include "libexec/pod/names.h"
 
 #define NAME "berth-pod"
@@ -102,7 +106,7 @@ static int trace(pid_t pid, int channel)
 	return EXIT_FAILURE;
 }
 
-static int run(char **command)
+static bool start_tracer(void)
 {
 	int ends[2];
 	pid_t self = getpid();
@@ -113,8 +117,18 @@ static int run(char **command)
 	char attached;
 	/* Yama lets a child trace its parent only if that says so. */
 	prctl(PR_SET_PTRACER, tracer);
-	if (tracer < 0 || close(ends[1]) < 0 || write(ends[0], "", 1) != 1 ||
-	    read(ends[0], &attached, 1) != 1) {
+	return tracer > 0 && close(ends[1]) == 0 && write(ends[0], "", 1) == 1 &&
+	       read(ends[0], &attached, 1) == 1;
+}
+
+static int run(char **command)
+{
+	const char *socket_path = getenv(FORWARD_SOCKET_VARIABLE);
+	if (socket_path && !forward_start(socket_path)) {
+		perror(NAME ": cannot forward a port to the Kubernetes API");
+		return EXIT_NOT_LAUNCHED;
+	}
+	if (getenv(HIDDEN_ARGUMENT_PREFIX "0") && !start_tracer()) {
 		(void)fputs(NAME ": a secret in an argument is hidden with ptrace, which this host "
 				 "forbids; give the driver the secret in a variable or a file\n",
 			    stderr);

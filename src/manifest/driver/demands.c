@@ -120,28 +120,20 @@ static const char *find_custom_group(const struct value *rule, bool defines_its_
 	return NULL;
 }
 
-static bool check_custom_resources(const struct member *member, const GPtrArray *objects,
-				   GError **error)
+bool demands_custom_resources(const struct value *spec, const GPtrArray *objects)
 {
-	bool defines_its_own =
-		rights_find(objects, member->spec, "create", "customresourcedefinitions");
-	g_autoptr(GPtrArray) rules = rights_of(objects, member->spec);
-	ARRAY_FOR_EACH(const struct value, rule, rules) {
-		const char *group = find_custom_group(rule, defines_its_own, objects);
-		if (group)
-			return error_set(error, ERROR_INVALID,
-					 "it needs the Kubernetes API for its custom resources of "
-					 "%s, and berth gives a CSI driver no API",
-					 group);
-	}
-	return true;
+	bool defines_its_own = rights_find(objects, spec, "create", "customresourcedefinitions");
+	g_autoptr(GPtrArray) rules = rights_of(objects, spec);
+	ARRAY_FOR_EACH(const struct value, rule, rules)
+		if (find_custom_group(rule, defines_its_own, objects))
+			return true;
+	return false;
 }
 
 bool demands_check(const struct member *member, const GPtrArray *objects, GError **error)
 {
 	return check_nri(member, error) && check_webhooks(member, objects, error) &&
-	       check_pod_making(member, objects, error) &&
-	       (!(member->serves & SERVES_CSI) || check_custom_resources(member, objects, error));
+	       check_pod_making(member, objects, error);
 }
 
 static bool mentions_drivers(const struct value *spec, const GPtrArray *objects)

@@ -19,6 +19,7 @@
 #include "manifest/driver/demands.h"
 #include "manifest/driver/naming.h"
 #include "manifest/driver/pod.h"
+#include "manifest/driver/rights.h"
 #include "manifest/driver/sidecar.h"
 #include "manifest/driver/workload.h"
 #include "manifest/kinds.h"
@@ -158,7 +159,20 @@ static void add_helpers(GPtrArray *group, GPtrArray *strangers)
 	}
 }
 
-static bool translate(struct manifest_object *driver, const GPtrArray *group, GError **error)
+static void add_rights(json_t *pod, const struct member *member, const GPtrArray *objects)
+{
+	if (text_equal(value_get_text(member->spec, "automountServiceAccountToken"), "false"))
+		return;
+
+	json_auto_t *rights = rights_translate(objects, member->spec, member->workload->namespace);
+	if (json_array_size(rights) > 0)
+		json_object_set(pod, "rights", rights);
+	if ((member->serves & SERVES_DRA) || demands_custom_resources(member->spec, objects))
+		json_object_set_new(pod, "needsApi", json_true());
+}
+
+static bool translate(struct manifest_object *driver, const GPtrArray *group,
+		      const GPtrArray *objects, GError **error)
 {
 	if (!lend_halves(group, error))
 		return false;
@@ -182,8 +196,11 @@ static bool translate(struct manifest_object *driver, const GPtrArray *group, GE
 						: "berth does the work of its sidecars");
 			continue;
 		}
-		if (json_array_append_new(pods, pod_translate(member, serves, driver, error)) < 0)
+		json_t *pod = pod_translate(member, serves, driver, error);
+		if (!pod)
 			return false;
+		add_rights(pod, member, objects);
+		json_array_append_new(pods, pod);
 		add_part(driver, member->workload);
 	}
 	if (controller && !node)
@@ -230,7 +247,7 @@ static struct manifest_object *make_driver(GPtrArray *group, GPtrArray *stranger
 		if (member->server && !demands_check(member, objects, &driver->demand))
 			break;
 	add_helpers(group, strangers);
-	if (!translate(driver, group, &driver->refusal))
+	if (!translate(driver, group, objects, &driver->refusal))
 		ARRAY_FOR_EACH(const struct member, member, group)
 			add_part(driver, member->workload);
 	follow_plugin(driver, objects);

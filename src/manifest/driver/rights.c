@@ -1,5 +1,6 @@
 #include "manifest/driver/rights.h"
 
+#include "base/json.h"
 #include "base/text.h"
 #include "manifest/driver/workload.h"
 
@@ -16,23 +17,84 @@ static bool binds_account(const struct manifest_object *object, const char *acco
 	return false;
 }
 
-GPtrArray *rights_of(const GPtrArray *objects, const struct value *spec)
+/* The bindings, of struct manifest_object, of the pod's service account. */
+static GPtrArray *bindings_of(const GPtrArray *objects, const struct value *spec)
 {
 	const char *account = value_get_text(spec, "serviceAccountName")
 				      ?: value_get_text(spec, "serviceAccount") ?: "default";
-	GPtrArray *rules = g_ptr_array_new();
-	ARRAY_FOR_EACH(const struct manifest_object, binding, objects) {
-		if (!g_str_has_suffix(binding->kind_name, "RoleBinding") ||
-		    !binds_account(binding, account))
+	GPtrArray *bindings = g_ptr_array_new();
+	ARRAY_FOR_EACH(struct manifest_object, binding, objects)
+		if (g_str_has_suffix(binding->kind_name, "RoleBinding") &&
+		    binds_account(binding, account))
+			g_ptr_array_add(bindings, binding);
+	return bindings;
+}
+
+static const char *namespace_of(const struct manifest_object *object)
+{
+	return value_get_text(object->source, "metadata.namespace");
+}
+
+/* Two namespaces may each have a Role of one name. */
+static void add_rules(GPtrArray *rules, const struct manifest_object *binding,
+		      const GPtrArray *objects)
+{
+	const char *kind = value_get_text(binding->source, "roleRef.kind") ?: "";
+	const char *name = value_get_text(binding->source, "roleRef.name");
+	ARRAY_FOR_EACH(const struct manifest_object, role, objects) {
+		if (!text_equal(role->name, name) || !object_is(role, RBAC, kind) ||
+		    (g_str_equal(kind, "Role") && namespace_of(role) && namespace_of(binding) &&
+		     !g_str_equal(namespace_of(role), namespace_of(binding))))
 			continue;
-		const char *kind = value_get_text(binding->source, "roleRef.kind") ?: "";
-		const char *name = value_get_text(binding->source, "roleRef.name");
-		ARRAY_FOR_EACH(const struct manifest_object, role, objects)
-			if (text_equal(role->name, name) && object_is(role, RBAC, kind))
-				VALUE_FOR_EACH(rule, role->source, "rules")
+		VALUE_FOR_EACH(rule, role->source, "rules")
 		g_ptr_array_add(rules, (void *)rule);
 	}
+}
+
+GPtrArray *rights_of(const GPtrArray *objects, const struct value *spec)
+{
+	GPtrArray *rules = g_ptr_array_new();
+	g_autoptr(GPtrArray) bindings = bindings_of(objects, spec);
+	ARRAY_FOR_EACH(const struct manifest_object, binding, bindings)
+		add_rules(rules, binding, objects);
 	return rules;
+}
+
+/* The core group is "", which some write as nothing. */
+static json_t *texts_at(const struct value *rule, const char *path)
+{
+	json_t *texts = json_array();
+	VALUE_FOR_EACH(item, rule, path)
+	json_array_append_new(texts, json_text(item->text ?: ""));
+	return texts;
+}
+
+json_t *rights_translate(const GPtrArray *objects, const struct value *spec, const char *namespace)
+{
+	json_t *rights = json_array();
+	g_autoptr(GPtrArray) bindings = bindings_of(objects, spec);
+	ARRAY_FOR_EACH(const struct manifest_object, binding, bindings) {
+		const char *only = object_is(binding, RBAC, "RoleBinding")
+					   ? namespace_of(binding) ?: namespace
+					   : NULL;
+		/* Every cluster has this role, so no manifest does. */
+		if (text_equal(value_get_text(binding->source, "roleRef.name"), "cluster-admin"))
+			json_array_append_new(rights,
+					      json_pack("{s:o*,s:[s],s:[s],s:[s]}", "namespace",
+							json_text(only), "apiGroups", "*",
+							"resources", "*", "verbs", "*"));
+		g_autoptr(GPtrArray) rules = g_ptr_array_new();
+		add_rules(rules, binding, objects);
+		ARRAY_FOR_EACH(const struct value, rule, rules)
+			json_array_append_new(
+				rights,
+				json_pack("{s:o*,s:o,s:o,s:o,s:o}", "namespace", json_text(only),
+					  "apiGroups", texts_at(rule, "apiGroups"), "resources",
+					  texts_at(rule, "resources"), "resourceNames",
+					  texts_at(rule, "resourceNames"), "verbs",
+					  texts_at(rule, "verbs")));
+	}
+	return rights;
 }
 
 const struct value *rights_find(const GPtrArray *objects, const struct value *spec,

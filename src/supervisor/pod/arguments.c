@@ -75,18 +75,20 @@ static char **expand_words(char *const *words, const struct pod_variables *varia
 }
 
 static bool add_entrypoint(char ***arguments, const struct process_spec *spec, const char *program,
-			   char *const *command, bool hides, GError **error)
+			   char *const *command, bool wraps, GError **error)
 {
 	json_auto_t *words = json_from_strv(command);
-	if (hides && command) {
+	if (wraps && command) {
 		arguments_add(arguments, "--volume=%s:" PROGRAM_INSIDE ":ro", program);
 		json_array_insert_new(words, 0, json_string("--"));
 		json_array_insert_new(words, 0, json_string(PROGRAM_INSIDE));
-	} else if (hides && spec->pod->host_pid) {
-		return error_set(error, ERROR_UNSUPPORTED,
-				 "with hostPID, a secret in args can be hidden only if the "
-				 "container has a command; give it the image's entrypoint as one");
-	} else if (hides) {
+	} else if (wraps && spec->pod->host_pid) {
+		return error_set(
+			error, ERROR_UNSUPPORTED,
+			"with hostPID, a container needs a command to have a secret in its "
+			"args, or the Kubernetes API without hostNetwork; give it the "
+			"image's entrypoint as one");
+	} else if (wraps) {
 		/* Only the engine knows the image's entrypoint, and it tells that to an init. */
 		arguments_add(arguments, "--init");
 		arguments_add(arguments, "--init-path=%s", program);
@@ -133,7 +135,8 @@ bool container_invocation(const struct process_spec *spec, const struct containe
 	g_autoptr(GHashTable) secret = NULL;
 	g_auto(GStrv) command = expand_words(container->command, launch->variables, &secret);
 	g_auto(GStrv) words = expand_words(container->arguments, launch->variables, &secret);
-	if (!add_entrypoint(arguments, spec, launch->program, command, secret, error))
+	bool wraps = secret || strmap_get(around->extra_env, FORWARD_SOCKET_VARIABLE);
+	if (!add_entrypoint(arguments, spec, launch->program, command, wraps, error))
 		return false;
 	strmap_set_all(&secret, launch->variables->secret);
 	g_autoptr(GHashTable) plain = strmap_copy(around->extra_env);

@@ -11,15 +11,13 @@
  * and something listens behind it. */
 #include "supervisor/pod/container.h"
 
-#include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <signal.h>
 #include <string.h>
 
 #include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "os/address.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/process.h"
@@ -32,7 +30,6 @@
 
 /* One that serves nothing cannot be asked, so it counts as up once it has lasted this long. */
 #define SETTLE_MS 500
-#define MAX_ROUTES_BYTES (1 << 20)
 
 static const struct deployment *group_of(const struct process *process)
 {
@@ -92,32 +89,6 @@ void container_fill_view(const struct process *process, const struct deployment 
 			process_spec_is(&record->spec, ROLE_NETWORK) &&
 			(peer->facts.state != PROCESS_ABSENT || peer->facts.has_leftovers);
 	}
-}
-
-/* The IPv4 address of the interface with the default route, or else of the first that is up. */
-static char *find_host_ip(void)
-{
-	g_autofree char *routes = file_read("/proc/net/route", MAX_ROUTES_BYTES, NULL, NULL);
-	struct ifaddrs *all = NULL;
-	char text[INET_ADDRSTRLEN] = "127.0.0.1";
-	bool found = false;
-	for (const struct ifaddrs *each = getifaddrs(&all) == 0 ? all : NULL; each;
-	     each = each->ifa_next) {
-		if (!each->ifa_addr || each->ifa_addr->sa_family != AF_INET ||
-		    (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
-			continue;
-		g_autofree char *route = g_strdup_printf("\n%s\t00000000\t", each->ifa_name);
-		bool is_default = routes && strstr(routes, route);
-		if (is_default || !found)
-			found = inet_ntop(AF_INET,
-					  &((struct sockaddr_in *)each->ifa_addr)->sin_addr, text,
-					  sizeof(text));
-		if (is_default)
-			break;
-	}
-	if (all)
-		freeifaddrs(all);
-	return g_strdup(text);
 }
 
 static struct pod_place place_of(const struct process *process, const char *host_ip)
@@ -210,7 +181,7 @@ bool container_prepare(struct process *process, const struct launch_env *around,
 	    !directory_make(directory->files, 0755, error))
 		return false;
 
-	g_autofree char *host_ip = find_host_ip();
+	g_autofree char *host_ip = host_address();
 	g_autofree char *pod_directory = pod_directory_of(process);
 	struct pod_place place = place_of(process, host_ip);
 	struct volume_context context = {spec,          around,           &place,
@@ -244,7 +215,7 @@ void container_update_files(struct process *process)
 	if (!present || json_equal(present, kept))
 		return;
 
-	g_autofree char *host_ip = find_host_ip();
+	g_autofree char *host_ip = host_address();
 	struct pod_place place = place_of(process, host_ip);
 	struct volume_context context = {spec, .place = &place,
 					 .files_directory = process->instance_dir.files,

@@ -114,6 +114,17 @@ const struct schema container_spec_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+#define SCHEMA_TYPE struct pod_right
+static const struct schema right_schema = SCHEMA({
+	FIELD_STRING("namespace", namespace),
+	FIELD_STRV("apiGroups", groups),
+	FIELD_STRV("resources", resources),
+	FIELD_STRV("resourceNames", names),
+	FIELD_STRV("verbs", verbs),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
 #define SCHEMA_TYPE struct pod_spec
 const struct schema pod_spec_schema = SCHEMA({
 	FIELD_STRING("name", name, .required = true),
@@ -121,6 +132,8 @@ const struct schema pod_spec_schema = SCHEMA({
 	FIELD_MAP("labels", labels),
 	FIELD_MAP("annotations", annotations),
 	FIELD_STRING("serviceAccountName", service_account),
+	FIELD_LIST("rights", rights, &right_schema),
+	FIELD_BOOL("needsApi", needs_api),
 	FIELD_BOOL("hostNetwork", host_network),
 	FIELD_BOOL("hostPID", host_pid),
 	FIELD_BOOL("hostIPC", host_ipc),

@@ -115,12 +115,23 @@ struct container_spec {
 	char **pre_stop;
 };
 
+/* One rule of Kubernetes' RBAC. */
+struct pod_right {
+	char *namespace; /* NULL for all, and for what has none */
+	char **groups;
+	char **resources;
+	char **names; /* none means any */
+	char **verbs;
+};
+
 struct pod_spec {
 	char *name;
 	char *namespace;
 	GHashTable *labels;
 	GHashTable *annotations;
 	char *service_account;
+	GPtrArray *rights; /* of struct pod_right: what its service account may do */
+	bool needs_api;    /* as opposed to being tried without the Kubernetes API first */
 	bool host_network;
 	bool host_pid;
 	bool host_ipc;

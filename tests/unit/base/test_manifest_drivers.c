@@ -391,11 +391,6 @@ static void a_driver_that_needs_more_of_kubernetes_is_refused_with_the_reason(vo
 					     "MutatingWebhookConfiguration", "w",
 					     "webhooks: [{rules: [{resources: [pods]}]}]"),
 			   "a.io!it needs the webhook w");
-	assert_outline_has(PLAIN_NODE RIGHTS("default", "{apiGroups: ['*'], resources: [disks]}")
-			   OBJECT("apiextensions.k8s.io/v1", "CustomResourceDefinition",
-			   "disks.a.io",
-				  "spec: {group: a.io, names: {plural: disks}}"),
-			   "custom resources of a.io");
 	assert_outline_has(WORKLOAD("DaemonSet", "k", "containers: [{name: p, image: i, "
 		       "volumeMounts: ["
 				    MOUNT("r", "/r") ", " MOUNT("n", "/n") "]}], "
