@@ -212,7 +212,9 @@ static void wait_for_return(struct endpoint *endpoint, struct work *work, int64_
 	g_autofree char *reason =
 		g_strdup_printf("it to answer (%s)", endpoint->unhealthy_reason ?: "connecting");
 	g_autofree char *hint = g_strdup_printf(
-		"start the driver, or drop it with `berth plugin remove %s`", endpoint->plugin);
+		endpoint->supervised ? "see `berth plugin logs %s`"
+				     : "start the driver, or drop it with `berth plugin remove %s`",
+		endpoint->plugin);
 	work_wait(work, &(struct work_wait){reason, endpoint->plugin, .hint = hint,
 					    .routine = endpoint->health.spare});
 	work_wake_after(work, delay_ms);
@@ -338,7 +340,7 @@ struct endpoint *endpoints_find(const struct endpoints *set, const char *plugin,
 }
 
 void endpoints_want(struct endpoints *set, const char *plugin, const char *socket,
-		    unsigned int types, int64_t call_timeout_ms)
+		    unsigned int types, int64_t call_timeout_ms, bool supervised)
 {
 	struct endpoint *endpoint = endpoints_find(set, plugin, socket);
 	if (set->stopped || (!endpoint && !types))
@@ -346,6 +348,7 @@ void endpoints_want(struct endpoints *set, const char *plugin, const char *socke
 	if (!endpoint)
 		endpoint = open_endpoint(set, plugin, socket);
 
+	endpoint->supervised = supervised;
 	csi_client_set_timeout(endpoint->client, call_timeout_ms);
 	if (types & ~endpoint->health.types)
 		health_note_sign_of_life(&endpoint->health, clock_now_ms());

@@ -17,6 +17,7 @@ struct endpoint {
 	char *key;
 	char *plugin;
 	char *socket;
+	bool supervised; /* berth runs what listens there */
 	struct rpc_channel *channel;
 	struct csi_client *client;
 
@@ -47,7 +48,7 @@ struct endpoint *endpoints_find(const struct endpoints *set, const char *plugin,
 				const char *socket);
 /* Opens the socket for these types. With none it is closed, once its calls have ended. */
 void endpoints_want(struct endpoints *set, const char *plugin, const char *socket,
-		    unsigned int types, int64_t call_timeout_ms);
+		    unsigned int types, int64_t call_timeout_ms, bool supervised);
 
 bool endpoint_has_calls(const struct endpoint *endpoint);
 void endpoint_set_spare(struct endpoint *endpoint, bool spare);

@@ -106,7 +106,7 @@ static void sync_endpoints(struct registry *registry, const char *name,
 			       registry_withholds(registry, name, instance)
 				       ? 0
 				       : types & plugin_settings_types(settings),
-			       settings->call_timeout_ms);
+			       settings->call_timeout_ms, instance->origin == INSTANCE_SUPERVISED);
 	}
 }
 

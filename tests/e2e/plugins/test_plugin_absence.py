@@ -1,6 +1,7 @@
 """Work for a plugin that is being replaced, or is not healthy, waits or is tried."""
 
 import os
+import signal
 
 import pytest
 
@@ -33,6 +34,17 @@ def test_a_snapshot_waits_while_its_plugin_is_replaced(lab, node, tmp_path, cras
     gate.write_text("\n")
     snapshot.wait()
     wait_until(lambda: len(entries(node)["csi-node"]["instances"]) == 1)
+
+
+def test_the_user_is_not_told_to_start_a_driver_that_berth_is_starting(lab, node, tmp_path):
+    driver, slow = lab.driver(node, add=False), tmp_path / "slow"
+    node.cli("plugin", "run", "strict", "--", "sh", "-c",
+             f'while [ -e {slow} ]; do sleep 0.1; done; exec "$@"', "sh", *driver.command())
+    slow.touch()
+    os.kill(pids(node)[0], signal.SIGKILL)
+    assert node.wait_unsettled("it to answer (")["hint"] == "see `berth plugin logs strict`"
+    slow.unlink()
+    wait_health(node, BOTH_HALVES)
 
 
 def test_a_fuse_mount_made_during_an_upgrade_keeps_the_old_process(lab, node):
