@@ -89,6 +89,10 @@ bool volume_admits(const struct volume *volume, const char *node, bool read_only
 	if (expansion_has_volume(volume))
 		return error_set(error, ERROR_BUSY, "volume %s, which is being expanded offline",
 				 name);
+	if (volume->reserved_by && !read_only)
+		return error_set(error, ERROR_BUSY,
+				 "volume %s, which %s on node %s is copying or replacing", name,
+				 volume->reserved_by->workload, volume->reserved_by->node);
 	if (has_room(volume, node, read_only))
 		return true;
 

@@ -10,6 +10,7 @@ const struct schema snapshot_spec_schema = SCHEMA({
 	FIELD_STRING("volume", volume, .required = true),
 	FIELD_STRING("class", class),
 	FIELD_MAP("parameters", parameters),
+	FIELD_POINTER("holder", holder, &holder_ref_schema, .since = 2),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

@@ -17,6 +17,7 @@ struct snapshot_spec {
 	char *volume; /* in the snapshot's namespace */
 	char *class;
 	GHashTable *parameters;
+	struct holder_ref *holder; /* it is deleted when this has ended; or NULL */
 };
 
 /* Says that a schedule made the snapshot, and may delete it. */

@@ -113,6 +113,23 @@ const struct schema creator_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+#define SCHEMA_TYPE struct holder_ref
+const struct schema holder_ref_schema = SCHEMA({
+	FIELD_STRING("workload", workload, .required = true),
+	FIELD_STRING("uid", uid, .required = true),
+	FIELD_STRING("node", node, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct filling
+const struct schema filling_schema = SCHEMA({
+	FIELD_STRING("replaces", replaces),
+	FIELD_ENUM("accessMode", access_mode, csi_access_mode_names, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
 #define SCHEMA_TYPE struct volume
 const struct schema volume_schema = SCHEMA({
 	FIELD_STRING("namespace", namespace, .required = true),
@@ -147,6 +164,11 @@ const struct schema volume_schema = SCHEMA({
 	FIELD_BOOL("madeRemotely", made_remotely, .since = 2, .advisory = true),
 	FIELD_STRING("workloadNode", workload_node, .since = 2),
 	FIELD_STRING("csiName", csi_name, .since = 2),
+	FIELD_POINTER("holder", holder, &holder_ref_schema, .since = 2),
+	FIELD_POINTER("filling", filling, &filling_schema, .since = 2),
+	FIELD_POINTER("reservedBy", reserved_by, &holder_ref_schema, .since = 2),
+	FIELD_BOOL("replaced", replaced, .since = 2),
+	FIELD_POINTER("firstSpec", first_spec, &volume_spec_schema, .since = 2),
 	FIELD_POINTER("lastUse", last_use, &last_use_schema, .since = 2, .advisory = true),
 	FIELD_END,
 });
@@ -188,7 +210,20 @@ void volume_free(struct volume *volume)
 bool volume_holds_secret(const void *record)
 {
 	const struct volume *volume = record;
-	return mount_options_have_credential(volume->spec.mount_options);
+	return mount_options_have_credential(volume->spec.mount_options) ||
+	       (volume->first_spec &&
+		mount_options_have_credential(volume->first_spec->mount_options));
+}
+
+const char *volume_state_name(const struct volume *volume)
+{
+	return volume->filling && volume->state == VOLUME_READY ? "filling"
+								: volume_state_names[volume->state];
+}
+
+bool holder_ref_equal(const struct holder_ref *a, const struct holder_ref *b)
+{
+	return a && b ? g_str_equal(a->uid, b->uid) : a == b;
 }
 
 bool volume_is_unwanted(const struct volume *volume)

@@ -125,6 +125,19 @@ struct creator {
 	int64_t user;
 };
 
+/* The workload for whose sake something exists, or is held: see volume/temporary/holders.h. */
+struct holder_ref {
+	char *workload; /* in the object's namespace */
+	char *uid;
+	char *node;
+};
+
+/* What the commit of a volume that is being filled is to do. */
+struct filling {
+	char *replaces;                   /* the name of a volume, or NULL */
+	enum csi_access_mode access_mode; /* until then it is one that admits the filler */
+};
+
 struct volume {
 	char *namespace;
 	char *name;
@@ -165,6 +178,12 @@ struct volume {
 	bool made_remotely;  /* by a controller on a node that cannot reach it */
 	char *csi_name;      /* read it with volume_csi_name */
 	char *workload_node; /* where the spec's workload has claimed it */
+
+	struct holder_ref *holder;      /* it is deleted when this has ended */
+	struct filling *filling;        /* only its holder may use it, until that commits it */
+	struct holder_ref *reserved_by; /* until this has ended, no new writer is admitted */
+	bool replaced;                  /* a revert or a move gave its name to another volume */
+	struct volume_spec *first_spec; /* what it was created with, if it has been moved since */
 	struct last_use *last_use;
 };
 
@@ -175,6 +194,8 @@ extern const struct schema attachment_schema;
 extern const struct schema unsettled_call_schema;
 extern const struct schema modification_schema;
 extern const struct schema creator_schema;
+extern const struct schema holder_ref_schema;
+extern const struct schema filling_schema;
 extern const struct schema volume_schema;
 
 /* A record in the state that comes first: creating, or validating if the spec has a handle. */
@@ -193,6 +214,12 @@ bool volume_holds_secret(const void *record);
 
 typedef struct volume volume_record;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(volume_record, volume_free)
+
+/* Its state for users, which may also be "filling". */
+const char *volume_state_name(const struct volume *volume);
+
+/* Either may be NULL. */
+bool holder_ref_equal(const struct holder_ref *a, const struct holder_ref *b);
 
 /* Whether whatever the backend has of it is to be deleted: the user said so, or its creation
  * failed and may have left a disk. */

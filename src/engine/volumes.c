@@ -153,7 +153,7 @@ static void show_volume(struct engine_call *call)
 		json_pack("{ss ss* sI ss ss}", "plugin", volume->spec.plugin, "handle",
 			  volume->handle, "capacityBytes", (json_int_t)volume->capacity_bytes,
 			  "accessMode", csi_access_mode_names[volume->spec.access_mode], "state",
-			  volume_state_names[volume->state]);
+			  volume_state_name(volume));
 	engine_call_succeed(call, json_pack("{s{ss so ss so}}", "Volume", "Name", volume->name,
 					    "Mountpoint", find_mountpoint(call, volume->name),
 					    "CreatedAt", created, "Status", status));

@@ -25,5 +25,8 @@ json_t *view_snapshot(const struct volume_service *service, const char *key)
 			  "createdAt", view_time(snapshot->created_ms), "takenAt",
 			  snapshot->taken_ms ? view_time(snapshot->taken_ms) : NULL, "lastError",
 			  snapshot->last_failure.error, "waitingFor", json_text(waiting_for)));
+	if (snapshot->spec.holder)
+		json_object_set_new(json, "holder",
+				    schema_encode(&holder_ref_schema, snapshot->spec.holder));
 	return json;
 }

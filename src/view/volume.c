@@ -83,17 +83,23 @@ json_t *view_volume(const struct volume_service *service, const char *key)
 			 (volume->state != VOLUME_READY && volume->state != VOLUME_FAILED);
 	g_autofree char *waiting_for = unsettled ? volume_watcher_describe(service->watcher, key)
 						 : volume_describe_change(service, key);
-	json_t *json = json_pack(
-		"{s:s,s:s,s:s,s:s,s:s,s:I,s:s,s:b,s:s*,s:o,s:o,s:o,s:s*,s:o*}", "name",
-		volume->name, "namespace", volume->namespace, "uid", volume->uid, "plugin",
-		volume->spec.plugin, "handle", volume->handle ?: "", "capacityBytes",
-		(json_int_t)volume->capacity_bytes, "state", volume_state_names[volume->state],
-		"registered", volume->registered, "host", volume->host, "createdAt",
-		view_time(volume->created_ms), "claims", claims_json(volume), "attachments",
-		attachments_json(volume), "lastError", volume->last_failure.error, "waitingFor",
-		json_text(waiting_for));
+	json_t *json =
+		json_pack("{s:s,s:s,s:s,s:s,s:s,s:I,s:s,s:b,s:s*,s:o,s:o,s:o,s:s*,s:o*}", "name",
+			  volume->name, "namespace", volume->namespace, "uid", volume->uid,
+			  "plugin", volume->spec.plugin, "handle", volume->handle ?: "",
+			  "capacityBytes", (json_int_t)volume->capacity_bytes, "state",
+			  volume_state_name(volume), "registered", volume->registered, "host",
+			  volume->host, "createdAt", view_time(volume->created_ms), "claims",
+			  claims_json(volume), "attachments", attachments_json(volume), "lastError",
+			  volume->last_failure.error, "waitingFor", json_text(waiting_for));
 	if (volume->driver)
 		json_object_set_new(json, "driver", json_text(volume->driver));
+	if (volume->holder)
+		json_object_set_new(json, "holder",
+				    schema_encode(&holder_ref_schema, volume->holder));
+	if (volume->reserved_by)
+		json_object_set_new(json, "reservedBy",
+				    schema_encode(&holder_ref_schema, volume->reserved_by));
 	add_owed_detaches(json, volume);
 	add_settings(json, volume);
 	add_changes(json, volume);

@@ -28,9 +28,9 @@ const struct volume *volume_find_ready(const struct catalog *catalog, const char
 		return error_set(error, ERROR_CONFLICT,
 				 "volume %s is inline in a workload, and can only be mounted",
 				 volume->name);
-	if (volume && volume->state != VOLUME_READY)
+	if (volume && (volume->state != VOLUME_READY || volume->filling))
 		return error_set(error, ERROR_CONFLICT, "volume %s is not ready: its state is %s",
-				 volume->name, volume_state_names[volume->state]);
+				 volume->name, volume_state_name(volume));
 	return volume;
 }
 

@@ -17,6 +17,7 @@
 #include "base/strmap.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "plugin/types.h"
 
 static void become_ready(struct volume *volume, const struct volume_view *view)
 {
@@ -122,6 +123,10 @@ static bool note_create(struct volume *volume, const struct volume_memory *memor
 	}
 	/* What has another volume's handle is that volume, and not ours to delete. */
 	volume->absent = !report->error || proves_absence(report, creation_trace(volume, memory));
+	/* The built-in driver looks for the name first. It may never find its source quiet. */
+	if (!creating && report->code == RPC_FAILED_PRECONDITION &&
+	    text_equal(volume->driver, LOCAL_PLUGIN_NAME))
+		volume->absent = true;
 	if (creating && (report->refused || !report->error)) {
 		/* The memory does not outlive the term, and a failed volume may. */
 		volume->leader_term.uncertain = true;

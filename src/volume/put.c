@@ -11,6 +11,7 @@
 #include "os/clock.h"
 #include "volume/origin.h"
 #include "volume/reach.h"
+#include "volume/temporary/holders.h"
 
 #define NFS_DRIVER_NAME "nfs.csi.k8s.io"
 
@@ -230,11 +231,15 @@ static bool draft(struct put *put, GError **error)
 	put->fresh = volume_new(last->namespace, last->name, last->uid, &put->spec);
 	put->fresh->created_ms = last->created_ms;
 	put->fresh->created_by = g_steal_pointer(&last->created_by);
+	put->fresh->holder = g_steal_pointer(&last->holder);
+	put->fresh->filling = g_steal_pointer(&last->filling);
 	if (!tables_accept_format(put->service->catalog->tables, 2))
 		volume_spec_fold_read_only(&put->fresh->spec);
 	if (!volume_take_origin(put->service, put->fresh, error))
 		return false;
 	volume_note_given(put->fresh, &put->spec);
+	if (put->fresh->holder && !put->fresh->filling)
+		put->fresh->spec.reclaim_policy = RECLAIM_DELETE;
 	return true;
 }
 
@@ -247,6 +252,8 @@ static bool add(struct operation *operation, struct put *put, GError **error)
 	bool drafted = draft(put, &failure);
 	if (drafted && place(put, &failure))
 		return check_handle_is_new(put, error) &&
+		       (!put->fresh->filling ||
+			holders_note_filling(put->service->holders, put->fresh, error)) &&
 		       write_with_secrets(operation, put, put->fresh, error);
 	if (error_is(failure, ERROR_UNAVAILABLE))
 		return operation_wait(operation, "%s%s", drafted ? "its plugin: " : "",
@@ -319,10 +326,36 @@ static bool move_aside(struct operation *operation, const struct put *put,
 bool volume_check_put(const struct volume_service *service, const struct volume *volume,
 		      const struct volume_spec *spec, enum spec_scope scope, GError **error)
 {
+	/* The command that made a volume keeps working after a move. */
+	if (!spec->handle && volume->first_spec) {
+		struct volume as_made = *volume;
+		as_made.spec = *volume->first_spec;
+		as_made.driver = NULL;
+		if (volume_matches_request(service, &as_made, spec, scope, NULL))
+			return true;
+	}
 	if (!spec->handle)
 		return volume_matches_request(service, volume, spec, scope, error);
 	g_autoptr(volume_record) merged = volume_copy(volume);
 	return merge(service, merged, spec, scope, error);
+}
+
+/* Nobody's data may pass to a holder, and no temporary volume for a lasting one. */
+static bool refuse_other_holder(struct operation *operation, const struct put *put,
+				const struct volume *volume, GError **error)
+{
+	const struct holder_ref *holder = volume->holder;
+	if (!holder)
+		return error_set(error, ERROR_CONFLICT, "volume %s already exists", volume->name);
+	if (holders_has_ended(put->service->holders, volume->namespace, holder))
+		return operation_wait(operation, "the deletion of the temporary volume that has "
+						 "this name; `berth status` says more");
+	if (volume->filling)
+		return operation_wait(operation, "volume %s, which workload %s is still filling",
+				      volume->name, holder->workload);
+	return error_set(error, ERROR_CONFLICT,
+			 "volume %s already exists, and is a temporary one of workload %s",
+			 volume->name, holder->workload);
 }
 
 static bool advance(struct operation *operation, void *data, GError **error)
@@ -345,11 +378,15 @@ static bool advance(struct operation *operation, void *data, GError **error)
 			operation,
 			"the deletion of the volume that has this name; `berth status` says more");
 
+	if (!ours && !holder_ref_equal(volume->holder, put->fresh->holder))
+		return refuse_other_holder(operation, put, volume, error);
 	if (!ours && !volume_check_put(put->service, volume, &put->spec, put->scope, error))
 		return false;
 	put->seen = true;
 	if (volume->state != VOLUME_READY)
 		return volume_service_wait(put->service, operation, put->key);
+	if (volume->holder)
+		return true;
 	/* The very next command may name the volume to an engine. */
 	if (!put->service->engines_have_met(put->key, &put->engines_asked_us, put->service->data))
 		return operation_follow(operation, "the container engines to learn of it") &&
@@ -376,9 +413,10 @@ static void on_snapshot(const char *key, const void *change, void *data)
 	operations_notify(put->service->catalog->context, "volume", put->key);
 }
 
+/* `marks` has what the new record is to say of who asked for it. */
 static struct operation *start(const struct volume_service *service, const char *namespace,
 			       const char *name, const struct volume_spec *spec,
-			       enum spec_scope scope, const struct creator *creator,
+			       enum spec_scope scope, const struct volume *marks,
 			       int64_t deadline_ms)
 {
 	static const struct operation_type type = {advance, undo, put_free};
@@ -390,7 +428,12 @@ static struct operation *start(const struct volume_service *service, const char 
 	schema_assign(&volume_spec_schema, &put->spec, spec);
 	put->fresh = volume_new(namespace, name, uid, spec);
 	put->fresh->created_ms = clock_wall_ms();
-	put->fresh->created_by = creator ? schema_copy(&creator_schema, creator) : NULL;
+	if (marks->created_by)
+		put->fresh->created_by = schema_copy(&creator_schema, marks->created_by);
+	if (marks->holder)
+		put->fresh->holder = schema_copy(&holder_ref_schema, marks->holder);
+	if (marks->filling)
+		put->fresh->filling = schema_copy(&filling_schema, marks->filling);
 	if (spec->from_snapshot)
 		put->snapshots = table_subscribe(service->catalog->snapshots, on_snapshot, put);
 	return catalog_operation(service->catalog, "volume", put->key, deadline_ms, &type, put);
@@ -400,12 +443,24 @@ struct operation *volume_put(const struct volume_service *service, const char *n
 			     const char *name, const struct volume_spec *spec,
 			     const struct creator *creator, int64_t deadline_ms)
 {
-	return start(service, namespace, name, spec, SPEC_PARTIAL, creator, deadline_ms);
+	struct volume marks = {.created_by = (struct creator *)creator};
+	return start(service, namespace, name, spec, SPEC_PARTIAL, &marks, deadline_ms);
+}
+
+struct operation *volume_put_held(const struct volume_service *service, const char *namespace,
+				  const char *name, const struct volume_spec *spec,
+				  const struct holder_ref *holder, const struct filling *filling,
+				  int64_t deadline_ms)
+{
+	struct volume marks = {.holder = (struct holder_ref *)holder,
+			       .filling = (struct filling *)filling};
+	return start(service, namespace, name, spec, SPEC_PARTIAL, &marks, deadline_ms);
 }
 
 struct operation *volume_apply(const struct volume_service *service, const char *namespace,
 			       const char *name, const struct volume_spec *spec,
 			       int64_t deadline_ms)
 {
-	return start(service, namespace, name, spec, SPEC_COMPLETE, NULL, deadline_ms);
+	return start(service, namespace, name, spec, SPEC_COMPLETE, &(struct volume){0},
+		     deadline_ms);
 }

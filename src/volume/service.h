@@ -25,6 +25,8 @@ struct volume_service {
 	bool (*check_no_container)(const char *key, int64_t *since_us, void *data, GError **error);
 	/* Told who asks for a volume, since its environment may name an engine. */
 	void (*note_client)(const struct ucred *client, void *data);
+
+	struct holders *holders;
 };
 
 /* Creates the volume or, if the spec has a handle, registers it. The spec has passed
@@ -34,7 +36,13 @@ struct volume_service {
 struct operation *volume_put(const struct volume_service *service, const char *namespace,
 			     const char *name, const struct volume_spec *spec,
 			     const struct creator *creator, int64_t deadline_ms);
-/* The same for a spec that is SPEC_COMPLETE. */
+/* Creates a volume that is deleted when the holder ends. With `filling` it is the holder's alone,
+ * and can be committed. Both are copied. */
+struct operation *volume_put_held(const struct volume_service *service, const char *namespace,
+				  const char *name, const struct volume_spec *spec,
+				  const struct holder_ref *holder, const struct filling *filling,
+				  int64_t deadline_ms);
+/* Like volume_put, for a spec that is SPEC_COMPLETE. */
 struct operation *volume_apply(const struct volume_service *service, const char *namespace,
 			       const char *name, const struct volume_spec *spec,
 			       int64_t deadline_ms);

@@ -232,6 +232,9 @@ static bool check_volume(struct check *check, const struct mount_intent *intent,
 	if (volume_claim(volume, check->workload->uid))
 		return true;
 
+	if (!volume_check_finished(volume, check->workload, intent, error))
+		return false;
+
 	const char *plugin = volume->spec.plugin;
 	g_autoptr(GError) absence = NULL;
 	const struct csi_info *info = node_info(admission, plugin, &absence);

@@ -60,6 +60,19 @@ bool volume_check_owner(const struct volume *volume, const struct workload_recor
 			 volume->name, owner);
 }
 
+bool volume_check_finished(const struct volume *volume, const struct workload_record *workload,
+			   const struct mount_intent *intent, GError **error)
+{
+	if (volume->filling && !g_str_equal(volume->holder->uid, workload->uid))
+		return error_set(error, ERROR_BUSY, "volume %s, which is still being filled",
+				 volume->name);
+	return !volume->replaced || g_str_equal(volume->name, intent->name) ||
+	       error_set(error, ERROR_CONFLICT,
+			 "volume %s was reverted or moved while the workload did not have it; "
+			 "release the workload, and acquire it again",
+			 intent->name);
+}
+
 static struct volume *new_ready(const char *namespace, const char *name,
 				const struct volume_spec *spec)
 {

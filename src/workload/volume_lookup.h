@@ -23,3 +23,8 @@ struct volume *volume_new_inline(const struct catalog *catalog,
 				 const struct mount_intent *intent, GError **error);
 struct volume *volume_new_adopted(const char *key, const struct mount_intent *intent,
 				  enum csi_access_mode mode);
+
+/* For a new claim. ERROR_BUSY while another workload fills the volume, and ERROR_CONFLICT if the
+ * name that the workload asked for has passed to a volume with newer data. */
+bool volume_check_finished(const struct volume *volume, const struct workload_record *workload,
+			   const struct mount_intent *intent, GError **error);

@@ -60,10 +60,15 @@ static bool put_snapshot(const struct api_call *call, GError **error)
 		if (json_is_null(member))
 			json_object_del(body, key);
 	}
+	struct holder_ref holder;
+	if (!api_take_holder(call, body, &holder, error))
+		return false;
 	if (json_object_get(body, "handle"))
 		return register_snapshot(call, body, dry_run, error);
 
 	struct snapshot_spec *spec = schema_decode(&snapshot_spec_schema, body, error);
+	if (spec && holder.uid)
+		spec->holder = schema_copy(&holder_ref_schema, &holder);
 	bool is_valid = spec && snapshot_spec_check(spec, error);
 	const struct snapshot *snapshot = snapshot_find(service->catalog, call->key, NULL);
 	if (is_valid && !dry_run)

@@ -1,10 +1,15 @@
 /* The routes of volumes. */
 #include "api/volumes/volumes.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/name.h"
 #include "request/measure.h"
 #include "request/settings.h"
 #include "request/write_off.h"
 #include "view/usage.h"
 #include "view/volume.h"
+#include "volume/temporary/holders.h"
+#include "workload/workloads.h"
 
 struct change_body {
 	int64_t size_bytes;
@@ -60,6 +65,27 @@ struct volume_spec *api_read_volume_spec(const struct api_call *call, GError **e
 	return body ? volume_spec_read(body, call->namespace, error) : NULL;
 }
 
+bool api_take_holder(const struct api_call *call, json_t *body, struct holder_ref *holder,
+		     GError **error)
+{
+	json_auto_t *name = json_incref(json_object_get(body, "holder"));
+	json_object_del(body, "holder");
+	*holder = (struct holder_ref){0};
+	if (!name || json_is_null(name))
+		return true;
+	if (!json_is_string(name))
+		return error_set(error, ERROR_INVALID, "holder: expected the name of a workload");
+	if (json_get_string(body, "handle") || json_get_string(body, "workload"))
+		return error_set(error, ERROR_INVALID,
+				 "holder goes with neither handle nor workload");
+	if (!holders_identify(call->sources->volumes->holders, call->namespace,
+			      json_string_value(name), holder, error))
+		return false;
+	g_autofree char *key = name_join(call->namespace, holder->workload);
+	holder->workload = workloads_get(call->sources->workloads, key)->name;
+	return true;
+}
+
 bool api_read_put_flags(const struct api_call *call, bool *dry_run, enum spec_scope *scope,
 			GError **error)
 {
@@ -78,14 +104,23 @@ static bool put_volume(const struct api_call *call, GError **error)
 	bool dry_run;
 	enum spec_scope scope;
 	struct volume_spec *spec;
+	struct holder_ref holder;
+	json_auto_t *body = NULL;
 	if (!api_read_put_flags(call, &dry_run, &scope, error) ||
-	    !(spec = api_read_volume_spec(call, error)))
+	    !(body = api_read_json(call->request, error)) ||
+	    !api_take_holder(call, body, &holder, error) ||
+	    !(spec = volume_spec_read(body, call->namespace, error)))
 		return false;
 
 	if (!dry_run && http_peer(call->request))
 		service->note_client(http_peer(call->request), service->data);
 	const struct volume *volume = catalog_volume(service->catalog, call->key);
-	if (!dry_run)
+	if (!dry_run && holder.uid)
+		api_await(call,
+			  volume_put_held(service, call->namespace, call->name, spec, &holder, NULL,
+					  call->deadline_ms),
+			  api_render_object);
+	else if (!dry_run)
 		api_await(call,
 			  scope == SPEC_COMPLETE ? volume_apply(service, call->namespace,
 								call->name, spec, call->deadline_ms)

@@ -8,6 +8,10 @@
 
 /* The body, checked. */
 struct volume_spec *api_read_volume_spec(const struct api_call *call, GError **error);
+/* Takes "holder" out of a body. *holder is borrowed until the loop turns, and has no UID if the
+ * body names none. */
+bool api_take_holder(const struct api_call *call, json_t *body, struct holder_ref *holder,
+		     GError **error);
 /* ?dryRun and ?complete, of a PUT. A dry run needs the catalog to be current. */
 bool api_read_put_flags(const struct api_call *call, bool *dry_run, enum spec_scope *scope,
 			GError **error);

@@ -175,7 +175,7 @@ static bool take_class(const struct volume_service *service, struct snapshot *sn
 			spec->class, class->plugin, spec->volume, plugin);
 
 	g_autoptr(GHashTable) given = g_steal_pointer(&spec->parameters);
-	snapshot->retain = class->policy == RECLAIM_RETAIN;
+	snapshot->retain = class->policy == RECLAIM_RETAIN && !spec->holder;
 	if (!class_to_snapshot(class, (struct class_user){snapshot->namespace, snapshot->name},
 			       &spec->parameters, &snapshot->secret, error))
 		return false;
@@ -268,6 +268,10 @@ bool snapshot_check_put(const struct catalog *catalog, const struct snapshot *sn
 	if (snapshot_is_registered(snapshot))
 		return error_set(error, ERROR_CONFLICT,
 				 "snapshot %s already exists, and was registered", snapshot->name);
+	if (!holder_ref_equal(snapshot->spec.holder, spec->holder))
+		return error_set(error, ERROR_CONFLICT, "snapshot %s already exists, and is %s",
+				 snapshot->name,
+				 snapshot->spec.holder ? "a temporary one" : "not temporary");
 	if (!g_str_equal(snapshot->spec.volume, spec->volume))
 		return error_set(error, ERROR_CONFLICT,
 				 "snapshot %s already exists, and is of volume %s", snapshot->name,
