@@ -39,8 +39,12 @@ static bool equip_driver(const struct process_spec *spec, struct launch_extras *
 
 bool daemon_start_kube(struct daemon *daemon, GError **error)
 {
-	struct kube *kube = kube_new(daemon->context, daemon->objects);
+	struct kube *kube = kube_new(daemon->context, daemon->objects, daemon->catalog_tables,
+				     daemon->options->etcd_urls != NULL, error);
+	if (!kube)
+		return false;
 	daemon_own(daemon, kube, kube_stop, kube_free);
+	api_extend_status(daemon->api, kube_add_status, kube);
 	kube_routes_add(api_server(daemon->api), kube);
 	supervised_add_launch_hook(daemon->supervised, PLUGIN_ROLE_DRA, equip_driver, kube);
 	return true;

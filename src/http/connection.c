@@ -338,6 +338,33 @@ void connection_end_handling(struct http_connection *connection, struct evhttp_r
 	bufferevent_disable(connection->stream, EV_READ);
 }
 
+static void forward_if_written(struct bufferevent *stream, void *data)
+{
+	const struct http_connection *connection = data;
+	if (evbuffer_get_length(bufferevent_get_output(stream)) == 0)
+		connection->on_written(stream, connection->evhttp);
+}
+
+static void forward_event(struct bufferevent *stream, short what, void *data)
+{
+	const struct http_connection *connection = data;
+	connection->on_event(stream, what, connection->evhttp);
+}
+
+/* Under TLS, word that the output is empty comes late. If the last lines were added meanwhile,
+ * evhttp would take them for written, and never send them. */
+void connection_end_stream(struct http_connection *connection, struct evhttp_request *incoming)
+{
+	const struct http_server *server = connection->server;
+	struct bufferevent *stream = connection->stream;
+	evhttp_send_reply_end(incoming);
+	if (!server->options.tls || !g_hash_table_contains(server->connections, stream) ||
+	    connection->phase != CONNECTION_REPLYING)
+		return;
+	bufferevent_getcb(stream, NULL, &connection->on_written, &connection->on_event, NULL);
+	bufferevent_setcb(stream, NULL, forward_if_written, forward_event, connection);
+}
+
 void connection_doom(struct http_connection *connection)
 {
 	connection->doomed = true;

@@ -5,6 +5,7 @@
  * bufferevent, and connection.c gets all of those by watching that. */
 #pragma once
 
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 
 #include "http/server.h"
@@ -47,6 +48,9 @@ struct http_connection {
 	int own_error; /* the status of an error page that evhttp has queued */
 	bool doomed;
 	bool needs_draining;
+	/* evhttp's, while the end of a stream is being written. */
+	bufferevent_data_cb on_written;
+	bufferevent_event_cb on_event;
 };
 
 /* What connection.c needs of tls.c. It is a table so that linking one does not link the other. */
@@ -62,6 +66,8 @@ struct http_connection *connection_find(struct http_server *server,
 					struct evhttp_request *incoming);
 void connection_begin_handling(struct http_connection *connection, struct http_request *request);
 void connection_end_handling(struct http_connection *connection, struct evhttp_request *incoming);
+/* After that, for a chunked reply. It may free the connection. */
+void connection_end_stream(struct http_connection *connection, struct evhttp_request *incoming);
 /* Closes it soon. */
 void connection_doom(struct http_connection *connection);
 /* Closes the connection that has gone longest without a handler, if there is one that has had its

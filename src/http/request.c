@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "http/backlog.h"
 #include "http/connection.h"
 
 struct http_request {
@@ -369,6 +370,12 @@ void http_stream_json(struct http_request *request, json_t *value)
 	evhttp_send_reply_chunk(request->incoming, chunk);
 }
 
+size_t http_stream_backlog_bytes(const struct http_request *request)
+{
+	const struct http_connection *connection = request->connection;
+	return connection ? evbuffer_get_length(bufferevent_get_output(connection->stream)) : 0;
+}
+
 static void end_unheard(void *request)
 {
 	end(request);
@@ -381,7 +388,8 @@ void http_stream_end(struct http_request *request)
 		http_on_hangup(request, end_unheard, request);
 		return;
 	}
+	struct http_connection *connection = request->connection;
 	struct evhttp_request *incoming = end(request);
 	if (incoming)
-		evhttp_send_reply_end(incoming);
+		connection_end_stream(connection, incoming);
 }

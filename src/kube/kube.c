@@ -6,7 +6,10 @@
 #include "base/json.h"
 #include "base/name.h"
 #include "http/server.h"
+#include "kube/kinds/builtin.h"
 #include "kube/server.h"
+#include "object/custom/definitions.h"
+#include "object/served/collector.h"
 #include "os/file.h"
 
 /* Below the ports that the kernel lends to outgoing connections, one of which could otherwise hold
@@ -18,6 +21,9 @@
 
 struct kube {
 	struct kube_backend backend;
+	struct builtins *builtins;
+	struct definitions *definitions;
+	struct collector *collector;
 	char *directory;
 	char *identity_path;
 	char *credentials_directory;
@@ -116,6 +122,7 @@ static bool start_serving(struct kube *kube, GError **error)
 		kube->server = kube_server_new(&kube->backend, g_steal_fd(&fd), error);
 	if (!kube->server)
 		schema_free(&kube_identity_schema, g_steal_pointer(&kube->identity));
+	kube->backend.identity = kube->identity;
 	return kube->server != NULL;
 }
 
@@ -149,10 +156,22 @@ static void run(struct work *work, void *data)
 	work_end(work, error);
 }
 
-struct kube *kube_new(struct daemon_context *context, struct objects *objects)
+struct kube *kube_new(struct daemon_context *context, struct objects *objects,
+		      struct tables *catalog, bool is_shared, GError **error)
 {
+	struct resources *resources = resources_new(context);
+	struct stored_objects *stored = stored_objects_new(resources, catalog, error);
+	if (!stored) {
+		resources_free(resources);
+		return NULL;
+	}
+
 	struct kube *kube = g_new0(struct kube, 1);
-	kube->backend = (struct kube_backend){context, objects};
+	kube->backend = (struct kube_backend){context, resources, stored,
+					      is_shared ? catalog : NULL, refusals_new()};
+	kube->builtins = builtins_new(&kube->backend, objects);
+	kube->definitions = definitions_new(resources, stored);
+	kube->collector = collector_new(resources, stored);
 	kube->directory = g_build_filename(context->root, "kube", NULL);
 	kube->identity_path = g_build_filename(kube->directory, "identity.json", NULL);
 	kube->credentials_directory = g_build_filename(kube->directory, "credentials", NULL);
@@ -165,6 +184,7 @@ void kube_stop(struct kube *kube)
 {
 	kube->stopped = true;
 	workqueue_stop(kube->queue);
+	collector_stop(kube->collector);
 	g_clear_pointer(&kube->server, kube_server_free);
 }
 
@@ -174,6 +194,12 @@ void kube_free(struct kube *kube)
 		return;
 
 	workqueue_free(kube->queue);
+	collector_free(kube->collector);
+	definitions_free(kube->definitions);
+	resources_free(kube->backend.resources);
+	builtins_free(kube->builtins);
+	stored_objects_free(kube->backend.stored);
+	refusals_free(kube->backend.refusals);
 	schema_free(&kube_identity_schema, kube->identity);
 	g_free(kube->credentials_directory);
 	g_free(kube->identity_path);
@@ -184,4 +210,34 @@ void kube_free(struct kube *kube)
 const char *kube_credentials_directory(const struct kube *kube)
 {
 	return kube->credentials_directory;
+}
+
+struct resources *kube_resources(const struct kube *kube)
+{
+	return kube->backend.resources;
+}
+
+struct stored_objects *kube_stored_objects(const struct kube *kube)
+{
+	return kube->backend.stored;
+}
+
+void kube_set_guard(struct kube *kube, const struct kube_guard *guard)
+{
+	kube->backend.guard = *guard;
+}
+
+void kube_forget_client(struct kube *kube, const char *client)
+{
+	refusals_forget_client(kube->backend.refusals, client);
+	if (kube->server)
+		kube_server_end_watches(kube->server, client);
+}
+
+void kube_add_status(json_t *status, void *data)
+{
+	const struct kube *kube = data;
+	json_auto_t *refused = refusals_list(kube->backend.refusals);
+	if (json_array_size(refused) > 0)
+		json_object_set(status, "refusedKubernetesRequests", refused);
 }

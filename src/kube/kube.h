@@ -1,12 +1,13 @@
-/* The stand-in for the Kubernetes API, which stock DRA drivers need in order to start.
+/* The stand-in for the Kubernetes API, which many stock drivers need in order to start.
  *
  * It is off, and OpenSSL is not initialised, until someone asks for its credentials. From then on
  * <root>/kube holds its identity, and it listens whenever the daemon runs. If it cannot, that shows
  * as a stall and is tried again; the rest of the daemon goes on. */
 #pragma once
 
+#include "kube/guard.h"
 #include "kube/identity.h"
-#include "object/objects.h"
+#include "object/served/stored.h"
 
 /* Where a pod finds its credentials. */
 #define KUBE_IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -14,7 +15,10 @@
 
 struct kube;
 
-struct kube *kube_new(struct daemon_context *context, struct objects *objects);
+/* It serves the collections that `objects` has by now. `is_shared` says that other hosts write to
+ * the catalog too. */
+struct kube *kube_new(struct daemon_context *context, struct objects *objects,
+		      struct tables *catalog, bool is_shared, GError **error);
 void kube_stop(struct kube *kube);
 void kube_free(struct kube *kube);
 
@@ -23,3 +27,16 @@ const struct kube_identity *kube_turn_on(struct kube *kube, GError **error);
 
 /* Once it is on, this holds KUBE_CONFIG_FILE and the files of KUBE_IN_CLUSTER_DIRECTORY. */
 const char *kube_credentials_directory(const struct kube *kube);
+
+/* To add kinds to (object/served/provider.h), and to keep objects in. Both work while it is off. */
+struct resources *kube_resources(const struct kube *kube);
+struct stored_objects *kube_stored_objects(const struct kube *kube);
+
+/* Copies the guard. Without one, only the identity's own token is known. */
+void kube_set_guard(struct kube *kube, const struct kube_guard *guard);
+/* For a client whose rights have changed or ended: ends its watches, and forgets what it was
+ * refused. */
+void kube_forget_client(struct kube *kube, const char *client);
+
+/* Adds the requests that were not served to the reply of GET /v1/status. `data` is the stand-in. */
+void kube_add_status(json_t *status, void *data);

@@ -4,10 +4,9 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/text.h"
-#include "os/clock.h"
-#include "proto/kubernetes.pb-c.h"
+#include "object/json.h"
+#include "proto/kubernetes_core.pb-c.h"
 #include "rpc/message.h"
 
 #define MAGIC "k8s"
@@ -15,10 +14,24 @@
 /* The last second that RFC 3339 can write. */
 #define LATEST_SECOND INT64_C(253402300799)
 
-static const ProtobufCMessageDescriptor *const kinds[] = {
-	&kubernetes__resource_slice__descriptor,
-	&kubernetes__resource_claim__descriptor,
-	&kubernetes__delete_options__descriptor,
+/* The first that matches counts. A NULL apiVersion matches any. */
+static const struct {
+	const char *kind;
+	const char *api_version;
+	const ProtobufCMessageDescriptor *message;
+} kinds[] = {
+	{"DeleteOptions", NULL, &kubernetes__delete_options__descriptor},
+	{"ResourceSlice", "resource.k8s.io/v1", &kubernetes__resource_slice__descriptor},
+	{"ResourceClaim", NULL, &kubernetes__resource_claim__descriptor},
+	{"Lease", "coordination.k8s.io/v1", &kubernetes__core__lease__descriptor},
+	{"Event", "v1", &kubernetes__core__event__descriptor},
+	{"Event", "events.k8s.io/v1", &kubernetes__core__group_event__descriptor},
+	{"Secret", "v1", &kubernetes__core__secret__descriptor},
+	{"ConfigMap", "v1", &kubernetes__core__config_map__descriptor},
+	{"PersistentVolume", "v1", &kubernetes__core__persistent_volume__descriptor},
+	{"PersistentVolumeClaim", "v1", &kubernetes__core__persistent_volume_claim__descriptor},
+	{"Pod", "v1", &kubernetes__core__only_metadata__descriptor},
+	{"Node", "v1", &kubernetes__core__only_metadata__descriptor},
 };
 
 /* Each converter returns a new value, JSON's null for one that is not set, or NULL on an error. */
@@ -35,8 +48,20 @@ static json_t *convert_time(const Kubernetes__Time *time, GError **error)
 	if (time->seconds < 0 || time->seconds > LATEST_SECOND)
 		return error_set(error, ERROR_INVALID, "expected a time from 1970 to 9999");
 
-	g_autofree char *text = clock_format(time->seconds * 1000);
+	g_autofree char *text = object_format_time(time->seconds * 1000);
 	return json_string(text);
+}
+
+static json_t *convert_micro_time(const Kubernetes__Core__MicroTime *time, GError **error)
+{
+	if (!time->has_seconds)
+		return json_null();
+	if (time->seconds < 0 || time->seconds > LATEST_SECOND || time->nanos < 0 ||
+	    time->nanos >= 1000000000)
+		return error_set(error, ERROR_INVALID, "expected a time from 1970 to 9999");
+
+	g_autofree char *text = object_format_time(time->seconds * 1000);
+	return json_sprintf("%.19s.%06dZ", text, time->nanos / 1000);
 }
 
 static json_t *convert_raw(const Kubernetes__RawExtension *extension, GError **error)
@@ -158,8 +183,8 @@ static json_t *convert_repeated(const ProtobufCMessage *message,
 	return json_incref(all);
 }
 
-/* Go writes most strings that were never set as empty ones. In metadata those are noise. Elsewhere
- * some are real values, and the others read back the same either way. */
+/* Go writes most strings that were never set as empty ones. In metadata and the core kinds those
+ * are noise. Elsewhere some are real values, and the others read back the same either way. */
 static bool is_set(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
 {
 	if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
@@ -170,8 +195,12 @@ static bool is_set(const ProtobufCMessage *message, const ProtobufCFieldDescript
 		return true;
 
 	const char *value = *(char *const *)member_at(message, field->offset);
-	return value && (field->type != PROTOBUF_C_TYPE_STRING || *value ||
-			 message->descriptor != &kubernetes__object_meta__descriptor);
+	if (!value || value == field->default_value)
+		return false;
+	bool drops_empty = message->descriptor == &kubernetes__object_meta__descriptor ||
+			   g_str_equal(message->descriptor->package_name, "kubernetes.core");
+	return field->type != PROTOBUF_C_TYPE_STRING || *value || field->default_value ||
+	       !drops_empty;
 }
 
 static json_t *convert_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
@@ -192,6 +221,8 @@ json_t *kube_message_to_json(const ProtobufCMessage *message, GError **error)
 	const ProtobufCMessageDescriptor *type = message->descriptor;
 	if (type == &kubernetes__time__descriptor)
 		return convert_time((const void *)message, error);
+	if (type == &kubernetes__core__micro_time__descriptor)
+		return convert_micro_time((const void *)message, error);
 	if (type == &kubernetes__quantity__descriptor)
 		return convert_text(((const Kubernetes__Quantity *)message)->string, error);
 	if (type == &kubernetes__raw_extension__descriptor)
@@ -202,20 +233,33 @@ json_t *kube_message_to_json(const ProtobufCMessage *message, GError **error)
 		json_t *value = convert_field(message, &type->fields[i], error);
 		if (!value)
 			return error_prefix(error, "%s", type->fields[i].name);
-		if (!json_is_null(value))
+		if (g_str_equal(type->fields[i].name, "inline"))
+			json_object_update_new(object, value);
+		else if (!json_is_null(value))
 			json_object_set_new(object, type->fields[i].name, value);
 	}
 	return json_incref(object);
 }
 
-static const ProtobufCMessageDescriptor *find_kind(const char *name, GError **error)
+static const ProtobufCMessageDescriptor *find_kind(const json_t *object, GError **error)
 {
+	const char *name = json_get_string(object, "kind");
+	const char *api_version = json_get_string(object, "apiVersion");
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
-		if (text_equal(kinds[i]->short_name, name))
-			return kinds[i];
+		if (text_equal(kinds[i].kind, name) &&
+		    text_equal(kinds[i].api_version ?: api_version, api_version))
+			return kinds[i].message;
 
 	g_autofree char *shown = text_shorten(name ?: "", 64);
-	return error_set(error, ERROR_INVALID, "objects of kind \"%s\" are not accepted", shown);
+	return error_set(error, ERROR_UNSUPPORTED,
+			 "objects of kind \"%s\" are not accepted in protobuf", shown);
+}
+
+bool kube_protobuf_is_partial(const json_t *object)
+{
+	const ProtobufCMessageDescriptor *message = find_kind(object, NULL);
+	return message == &kubernetes__core__only_metadata__descriptor ||
+	       message == &kubernetes__resource_claim__descriptor;
 }
 
 static json_t *convert_envelope(const Kubernetes__Unknown *envelope, GError **error)
@@ -224,8 +268,7 @@ static json_t *convert_envelope(const Kubernetes__Unknown *envelope, GError **er
 		return error_set(error, ERROR_INVALID, "encoded content is not accepted");
 
 	json_auto_t *object = kube_message_to_json((const void *)envelope->typemeta, error);
-	const ProtobufCMessageDescriptor *kind =
-		object ? find_kind(json_get_string(object, "kind"), error) : NULL;
+	const ProtobufCMessageDescriptor *kind = object ? find_kind(object, error) : NULL;
 	if (!kind)
 		return NULL;
 

@@ -1,24 +1,31 @@
-/* The requests that the stand-in answers. It keeps nothing itself, and serves each kind of object/
- * by its row. Replies are always JSON, which every Kubernetes client accepts. */
+/* The stand-in's listener. It finds out who asks for what, and whether they may; kube/call.h has
+ * the rest. Replies are always JSON, which every Kubernetes client accepts. */
 #pragma once
 
+#include "kube/guard.h"
 #include "kube/identity.h"
-#include "object/objects.h"
+#include "kube/refusals.h"
+#include "object/served/stored.h"
 
-/* A driver holds one for its watch and one or two for the rest. */
-#define KUBE_MAX_CONNECTIONS 64
+/* Each watch holds one, so this is more than WATCHES_MAX. */
+#define KUBE_MAX_CONNECTIONS 512
 
 struct kube_server;
 
-/* All of it is borrowed for the server's life. */
+/* It and all that it points to are borrowed for the server's life. */
 struct kube_backend {
 	struct daemon_context *context;
-	struct objects *objects;
-	const struct kube_identity *identity;
+	struct resources *resources;
+	struct stored_objects *stored;
+	struct tables *shared_catalog; /* NULL outside a cluster */
+	struct refusals *refusals;
+	const struct kube_identity *identity; /* NULL while the stand-in is off */
+	struct kube_guard guard;
 };
 
 /* Takes the listening descriptor, even if it fails. */
 struct kube_server *kube_server_new(const struct kube_backend *backend, int listen_fd,
 				    GError **error);
-/* Writes under way still end, and need nothing of the server. */
+/* Writes under way still end, and need only the backend. */
 void kube_server_free(struct kube_server *server);
+void kube_server_end_watches(struct kube_server *server, const char *client);

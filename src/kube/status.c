@@ -1,7 +1,7 @@
 #include "kube/status.h"
 
 #include "base/error.h"
-#include "base/json.h"
+#include "object/served/patch.h"
 
 static const char *usual_reason(int code)
 {
@@ -11,6 +11,7 @@ static const char *usual_reason(int code)
 	} reasons[] = {
 		{400, "BadRequest"},
 		{401, "Unauthorized"},
+		{403, "Forbidden"},
 		{404, "NotFound"},
 		{405, "MethodNotAllowed"},
 		{408, "Timeout"},
@@ -19,6 +20,7 @@ static const char *usual_reason(int code)
 		{413, "RequestEntityTooLarge"},
 		{415, "UnsupportedMediaType"},
 		{422, "Invalid"},
+		{429, "TooManyRequests"},
 		{501, "MethodNotAllowed"},
 		{503, "ServiceUnavailable"},
 	};
@@ -37,15 +39,21 @@ json_t *kube_status(int code, const char *reason, const char *message)
 
 int kube_status_code(const GError *error)
 {
+	if (error->domain == OBJECT_MALFORMED)
+		return 400;
 	switch (error->domain == BERTH_ERROR ? error->code : ERROR_FAILED) {
 	case ERROR_NOT_FOUND:
 		return 404;
+	case ERROR_DENIED:
+		return 403;
+	case ERROR_UNSUPPORTED:
+		return 405;
+	case ERROR_BUSY:
 	case ERROR_CONFLICT:
 		return 409;
 	case ERROR_TOO_LARGE:
 		return 413;
 	case ERROR_INVALID:
-	case ERROR_UNSUPPORTED:
 		return 422;
 	case ERROR_UNAVAILABLE:
 		return 503;

@@ -1,8 +1,9 @@
 /* A kind of Kubernetes-shaped object is one of these rows. Given to objects_add, it is stored,
- * versioned and watched, and the Kubernetes API stand-in serves the verbs that it lists.
+ * and versioned in node state. The Kubernetes API stand-in serves it, with the writes that it
+ *lists.
  *
  *	{"ConfigMap", "v1", "configmaps", .namespaced = true, .table = "config-maps", .since = 2,
- *	 .verbs = OBJECT_GET | OBJECT_LIST | OBJECT_WATCH | OBJECT_CREATE | OBJECT_DELETE}
+ *	 .verbs = OBJECT_CREATE | OBJECT_DELETE}
  *
  * An object is kept with every field as it was sent, unless its kind is typed. */
 #pragma once
@@ -14,8 +15,8 @@ enum object_verb {
 	OBJECT_LIST = 1 << 1,
 	OBJECT_WATCH = 1 << 2,
 	OBJECT_CREATE = 1 << 3,
-	OBJECT_REPLACE = 1 << 4,
-	OBJECT_APPLY = 1 << 5, /* creates or replaces, whatever the version */
+	OBJECT_REPLACE = 1 << 4, /* and patch */
+	OBJECT_APPLY = 1 << 5,   /* creates or replaces, whatever the version */
 	OBJECT_SET_STATUS = 1 << 6,
 	OBJECT_DELETE = 1 << 7,
 };
@@ -34,6 +35,16 @@ struct object_type {
 	bool (*set_status)(void *record, const json_t *status, GError **error);
 };
 
+/* A further version in which a kind is served. Each function changes a deep copy of a whole object
+ * in place, but for its apiVersion, and is NULL if the two versions look the same. `from_client`
+ * gets unchecked JSON. */
+struct object_version {
+	const char *api_version; /* NULL ends a list of these */
+	void (*to_client)(json_t *object);
+	void (*from_client)(json_t *object);
+	const char *const *fields; /* or NULL, for those of the kind */
+};
+
 struct object_kind {
 	const char *name;        /* "ResourceSlice" */
 	const char *api_version; /* "resource.k8s.io/v1" */
@@ -47,6 +58,8 @@ struct object_kind {
 	unsigned int verbs; /* of enum object_verb: what clients of the Kubernetes API may do */
 	/* What a fieldSelector may name besides the name and the namespace; or NULL. */
 	const char *const *fields;
+	const char *short_name;                /* for kubectl; or NULL */
+	const struct object_version *versions; /* or NULL */
 
 	/* At most one of these. `check` gets the object that this one replaces, or NULL. */
 	const struct object_type *type;

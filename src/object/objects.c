@@ -11,20 +11,11 @@
 static const struct table_spec markers_spec = {"resource-versions", &sent_record_schema,
 					       .version = 1};
 
-static void event_free(void *data)
-{
-	struct object_event *event = data;
-	json_decref(event->before);
-	json_decref(event->object);
-	g_free(event);
-}
-
 static void collection_free(void *data)
 {
 	struct collection *collection = data;
 	subscription_free(collection->subscription);
 	broadcast_free(collection->events);
-	g_queue_clear_full(&collection->history, event_free);
 	g_free(collection);
 }
 
@@ -60,23 +51,13 @@ static void on_change(const char *key, const void *detail, void *data)
 					: table_revision(collection->objects->markers,
 							 collection->kind->table);
 	collection->version = MAX(collection->version, version);
-	if (!(collection->kind->verbs & OBJECT_WATCH))
+	if (!collection->events)
 		return;
 
-	struct object_event *event = g_new(struct object_event, 1);
-	*event = (struct object_event){
-		.version = version,
-		.before = change->before ? render(collection, change->before, version) : NULL,
-		.object = render(collection, change->after ?: change->before, version),
-		.deleted = !change->after,
-	};
-	g_queue_push_tail(&collection->history, event);
-	if (collection->history.length > OBJECT_HISTORY_EVENTS) {
-		struct object_event *oldest = g_queue_pop_head(&collection->history);
-		collection->history_starts = oldest->version;
-		event_free(oldest);
-	}
-	broadcast_send(collection->events, key, event);
+	json_auto_t *before = change->before ? render(collection, change->before, version) : NULL;
+	json_auto_t *object = render(collection, change->after ?: change->before, version);
+	broadcast_send(collection->events, key,
+		       &(struct object_event){version, before, object, !change->after});
 }
 
 struct collection *objects_add(struct objects *objects, const struct object_kind *kind,
@@ -105,8 +86,6 @@ struct collection *objects_add(struct objects *objects, const struct object_kind
 		.table = table,
 		.subscription = table_subscribe(table, on_change, collection),
 		.version = version,
-		.events = broadcast_new(),
-		.history_starts = version,
 	};
 	g_ptr_array_add(objects->collections, collection);
 	return collection;
@@ -187,19 +166,7 @@ void collection_update(const struct collection *collection, struct txn *txn, con
 struct subscription *collection_subscribe(struct collection *collection, broadcast_fn *fn,
 					  void *data)
 {
+	if (!collection->events)
+		collection->events = broadcast_new();
 	return broadcast_subscribe(collection->events, fn, data);
-}
-
-/* A version between two known ones is from before the store was restored from a backup. */
-bool collection_replay(const struct collection *collection, int64_t after_version, broadcast_fn *fn,
-		       void *data)
-{
-	bool known = after_version == collection->history_starts;
-	for (const GList *link = collection->history.head; link; link = link->next) {
-		const struct object_event *event = link->data;
-		if (known && event->version > after_version)
-			fn("", event, data);
-		known |= event->version == after_version;
-	}
-	return known;
 }

@@ -10,9 +10,6 @@
 #include "object/kind.h"
 #include "store/table.h"
 
-/* How many changes a collection remembers, if its kind can be watched. */
-#define OBJECT_HISTORY_EVENTS 64
-
 struct objects;
 struct collection;
 
@@ -36,7 +33,7 @@ json_t *collection_get(const struct collection *collection, const char *namespac
 json_t *collection_list(const struct collection *collection, const char *namespace);
 
 /*
- * Watching, for a kind that has OBJECT_WATCH
+ * Watching
  */
 
 struct object_event {
@@ -49,10 +46,6 @@ struct object_event {
 /* The key is the object's, and the detail a struct object_event. */
 struct subscription *collection_subscribe(struct collection *collection, broadcast_fn *fn,
 					  void *data);
-/* Tells `fn`, with the key "", of each change after a version that a list or an event had. False if
- * those are not known, as when that was before the daemon started. */
-bool collection_replay(const struct collection *collection, int64_t after_version, broadcast_fn *fn,
-		       void *data);
 
 /*
  * For the runner of a typed kind

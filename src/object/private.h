@@ -18,10 +18,7 @@ struct collection {
 	struct table *table;
 	struct subscription *subscription;
 	int64_t version;
-
-	struct broadcast *events;
-	GQueue history;         /* of struct object_event, oldest first */
-	int64_t history_starts; /* it has every change after this version */
+	struct broadcast *events; /* NULL until someone subscribes */
 };
 
 char *collection_key(const struct collection *collection, const char *namespace, const char *name);

@@ -8,10 +8,9 @@
 #include "base/name.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "object/json.h"
 #include "object/meta.h"
 #include "os/clock.h"
-
-#define OBJECT_NAME_MAX_BYTES 253
 
 #define SCHEMA_TYPE struct sent_record
 const struct schema sent_record_schema = SCHEMA({
@@ -21,11 +20,6 @@ const struct schema sent_record_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
-static json_t *meta_of(const json_t *object)
-{
-	return json_object_get(object, "metadata");
-}
-
 /*
  * Kept as it was sent
  */
@@ -33,14 +27,6 @@ static json_t *meta_of(const json_t *object)
 static json_t *sent_object(const void *record)
 {
 	return record ? ((const struct sent_record *)record)->object : NULL;
-}
-
-/* Its members and those of its metadata can be replaced. The values are shared. */
-static json_t *copy_top(const json_t *object)
-{
-	json_t *copy = json_copy((json_t *)object);
-	json_object_set_new(copy, "metadata", json_copy(meta_of(object)) ?: json_object());
-	return copy;
 }
 
 static void *sent_record_new(json_t *object)
@@ -58,25 +44,25 @@ static void *sent_to_record(const struct object_kind *kind, const json_t *old,
 			error, ERROR_INVALID,
 			"metadata.name: expected up to %d letters, digits, \"-\" and \".\"",
 			OBJECT_NAME_MAX_BYTES);
-	if (!json_is_object(meta_of(given)))
+	if (!json_is_object(object_metadata(given)))
 		return error_set(error, ERROR_INVALID, "metadata: expected an object");
 	if (kind->check && !kind->check(given, old, error))
 		return NULL;
 
 	g_autofree char *uid = g_uuid_string_random();
 	g_autofree char *now = clock_format(clock_wall_ms());
-	const json_t *before = meta_of(old);
+	const json_t *before = object_metadata(old);
 	const json_t *old_spec = json_object_get(old, "spec");
 	const json_t *spec = json_object_get(given, "spec");
 	bool is_new_spec = !old || (old_spec != spec && !json_equal(old_spec, spec));
 	json_int_t generation =
 		json_integer_value(json_object_get(before, "generation")) + is_new_spec;
 
-	json_t *object = copy_top(given);
+	json_t *object = object_copy_top(given);
 	json_object_update_new(
 		object, json_pack("{ssss}", "apiVersion", kind->api_version, "kind", kind->name));
-	json_object_del(meta_of(object), "resourceVersion");
-	json_object_update_new(meta_of(object),
+	json_object_del(object_metadata(object), "resourceVersion");
+	json_object_update_new(object_metadata(object),
 			       json_pack("{ss*sssssIss}", "namespace", namespace, "name", name,
 					 "uid", json_get_string(before, "uid") ?: uid, "generation",
 					 generation, "creationTimestamp",
@@ -131,8 +117,8 @@ static void *typed_to_record(const struct object_kind *kind, const struct object
 	json_auto_t *wanted =
 		json_pack("{s{ss*sssssIsO*sO*}sO*}", "metadata", "namespace", namespace, "name",
 			  name, "uid", uid, "createdMs", (json_int_t)clock_wall_ms(), "labels",
-			  json_object_get(meta_of(object), "labels"), "annotations",
-			  json_object_get(meta_of(object), "annotations"), "spec",
+			  json_object_get(object_metadata(object), "labels"), "annotations",
+			  json_object_get(object_metadata(object), "annotations"), "spec",
 			  json_object_get(object, "spec"));
 	struct object_meta *given = schema_decode(type->schema, wanted, error);
 	if (given && !type->check(given, error))
@@ -167,16 +153,17 @@ const struct schema *object_record_schema(const struct object_kind *kind)
 json_t *object_from_record(const struct object_kind *kind, const void *record, int64_t version,
 			   const char *node)
 {
-	json_t *object =
-		kind->type ? typed_object(kind, record, node) : copy_top(sent_object(record));
-	json_object_set_new(meta_of(object), "resourceVersion", json_sprintf("%" PRId64, version));
+	json_t *object = kind->type ? typed_object(kind, record, node)
+				    : object_copy_top(sent_object(record));
+	json_object_set_new(object_metadata(object), "resourceVersion",
+			    json_sprintf("%" PRId64, version));
 	return object;
 }
 
 const char *object_record_uid(const struct object_kind *kind, const void *record)
 {
 	return kind->type ? ((const struct object_meta *)record)->uid
-			  : json_get_string(meta_of(sent_object(record)), "uid");
+			  : json_get_string(object_metadata(sent_object(record)), "uid");
 }
 
 bool object_record_is_sound(const struct object_kind *kind, const void *record, const char *name)
@@ -185,7 +172,7 @@ bool object_record_is_sound(const struct object_kind *kind, const void *record, 
 		return true;
 	const json_t *object = sent_object(record);
 	return object_record_uid(kind, record) &&
-	       text_equal(json_get_string(meta_of(object), "name"), name) &&
+	       text_equal(json_get_string(object_metadata(object), "name"), name) &&
 	       (!kind->check || kind->check(object, NULL, NULL));
 }
 
@@ -205,7 +192,7 @@ void *object_record_with_status(const struct object_kind *kind, const void *old,
 {
 	json_t *status = json_object_get(object, "status");
 	if (!kind->type) {
-		json_t *changed = copy_top(sent_object(old));
+		json_t *changed = object_copy_top(sent_object(old));
 		json_object_del(changed, "status");
 		if (status)
 			json_object_set(changed, "status", status);

@@ -114,7 +114,7 @@ def test_a_slice_in_protobuf_comes_back_with_every_field(node, kube):
             "capacity": {"memory": {"value": "16Gi"}},
             "consumesCounters": [{"counterSet": "whole", "counters": {"slots": {"value": "2"}}}],
             "taints": [{"key": "hot", "value": "", "effect": "None",
-                        "timeAdded": "1970-01-02T00:00:00.000Z"}]}]}
+                        "timeAdded": "1970-01-02T00:00:00Z"}]}]}
     metadata = stored["metadata"]
     assert metadata["name"].startswith("n1-acc.test-") and metadata["labels"] == {"empty": ""}
     assert metadata["ownerReferences"] == [
@@ -152,7 +152,7 @@ def test_a_streaming_list_is_followed_by_the_changes_that_match(kube):
 
     kube.call("DELETE", f"{SLICES}/theirs")
     for tier in ("fast", "slow", "slower", "fast"):
-        kube.call("PUT", f"{SLICES}/mine", slice_of("mine", labels={"tier": tier}))
+        kube.call("PUT", f"{SLICES}/mine", slice_of("mine", devices=(), labels={"tier": tier}))
     kube.call("DELETE", f"{SLICES}/mine")
     assert [next(events)["type"] for _ in range(4)] == ["MODIFIED", "DELETED", "ADDED", "DELETED"]
 
@@ -162,7 +162,8 @@ def test_a_watch_resumes_without_a_gap_or_is_told_to_list_again(node, kube):
         (event,) = kube.watch(f"resourceVersion={version}")
         return event["type"] == "ERROR" and event["object"]["reason"] == "Expired"
 
-    start = version_of(create(kube, "a"))
+    create(kube, "a")
+    start = version_of(kube.call("GET", SLICES))
     create(kube, "b")
     kube.call("DELETE", f"{SLICES}/a")
     events = kube.watch(f"resourceVersion={start}&timeoutSeconds=1")
@@ -178,8 +179,8 @@ def test_a_watch_resumes_without_a_gap_or_is_told_to_list_again(node, kube):
     assert created > version_of(before)
     assert summary(next(events)) == ("ADDED", "c")
 
-    for _ in range(64):
-        kube.call("PUT", f"{SLICES}/c", slice_of("c"))
+    for count in range(64):
+        kube.call("PUT", f"{SLICES}/c", slice_of("c", labels={"count": str(count)}))
     assert is_expired(version_of(before))
     oldest_known = kube.watch(f"resourceVersion={created}")
     assert summary(next(oldest_known)) == ("MODIFIED", "c")
@@ -234,23 +235,20 @@ def test_what_it_refuses_is_logged_once_and_changes_nothing(node, kube):
     before = kube.call("GET", SLICES)
     whole = protobuf("ResourceSlice", {1: {1: "b"}, 2: {1: "acc.test"}})
     cases = [
-        ("GET", "/api/v1/namespaces/default/pods", None, 404, "does not serve"),
-        ("GET", "/apis/resource.k8s.io/v1beta1/resourceslices", None, 404, "does not serve"),
-        ("PATCH", f"{SLICES}/a", {}, 405, "does not serve"),
-        ("GET", "/api/v1/nodes/elsewhere", None, 404, 'named "n1"'),
-        ("GET", f"{CLAIMS}?watch=1", None, 405, "watches on ResourceClaims"),
+        ("GET", "/apis/example.test/v1/widgets", None, 404, "does not serve"),
+        ("POST", "/apis/batch/v1/namespaces/default/jobs", {}, 405, "does not serve"),
+        ("PATCH", f"{SLICES}/a", {}, 415, "Content-Type"),
         ("GET", f"{SLICES}?fieldSelector=spec.colour%3Dred", None, 400, "spec.colour"),
-        ("GET", f"{SLICES}?labelSelector=a+in+(b)", None, 400, "labelSelector"),
+        ("GET", f"{SLICES}?labelSelector=a+in+b", None, 400, "labelSelector"),
         ("GET", f"{SLICES}?watch=1&resourceVersion=x", None, 400, "must be numbers"),
-        ("POST", f"{SLICES}?dryRun=All", slice_of("b"), 400, "dryRun"),
-        ("DELETE", f"{SLICES}/a", protobuf("DeleteOptions", {5: "All"}), 400, "dryRun"),
+        ("POST", f"{SLICES}?dryRun=Some", slice_of("b"), 400, "dryRun"),
         ("PUT", f"{SLICES}/a", slice_of("b"), 400, 'name must be "a"'),
         ("POST", SLICES, [], 400, "not a ResourceSlice"),
         ("POST", SLICES, whole, 422, "pool"),
         ("POST", SLICES, whole[4:], 400, "must start with"),
         ("POST", SLICES, whole[:-7], 400, "garbled"),
-        ("POST", SLICES, protobuf("Pod", {}), 400, '"Pod"'),
-        ("POST", SLICES, protobuf("ResourceClaim", {1: {}}), 400, "kind must be"),
+        ("POST", SLICES, protobuf("Job", {}), 415, '"Job"'),
+        ("POST", SLICES, protobuf("ResourceClaim", {1: {1: "b"}}), 400, "kind must be"),
         ("POST", SLICES, protobuf("ResourceSlice", {2: {1: b"\xff"}}), 400, "driver: expected UTF"),
         ("POST", SLICES, protobuf("ResourceSlice", {2: b"\x32\0" * 400_000}), 413, "to decode"),
     ]
@@ -260,6 +258,8 @@ def test_what_it_refuses_is_logged_once_and_changes_nothing(node, kube):
         assert len(lines) == count
         assert all(part in lines[-1] for part in (method, path.split("?")[0], "test-driver/1"))
 
+    kube.call("POST", f"{SLICES}?dryRun=All", slice_of("b"), status=201)
+    kube.call("DELETE", f"{SLICES}/a", protobuf("DeleteOptions", {5: "All"}))
     kube.call("POST", SLICES, {}, status=415, headers={"Content-Type": "application/yaml"})
     assert "1MiB" in kube.call("POST", SLICES, bytes(2 << 20), status=413)["message"]
     assert kube.call("GET", SLICES) == before
@@ -268,7 +268,7 @@ def test_what_it_refuses_is_logged_once_and_changes_nothing(node, kube):
 def test_strangers_who_only_connect_cannot_keep_a_driver_out(kube):
     events = kube.watch("")
     idle = [socket.create_connection((kube.address.hostname, kube.address.port))
-            for _ in range(200)]
+            for _ in range(600)]
     create(kube, "a")
     assert summary(next(events)) == ("ADDED", "a")
     for connection in idle:

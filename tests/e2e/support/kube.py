@@ -32,8 +32,8 @@ def encode(message):
     return encoded
 
 
-def protobuf(kind, message):
-    return b"k8s\0" + encode({1: {1: "resource.k8s.io/v1", 2: kind}, 2: message, 3: "", 4: ""})
+def protobuf(kind, message, api_version="resource.k8s.io/v1"):
+    return b"k8s\0" + encode({1: {1: api_version, 2: kind}, 2: message, 3: "", 4: ""})
 
 
 class Kube:
@@ -45,11 +45,11 @@ class Kube:
             cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
         self.tls.verify_flags |= ssl.VERIFY_X509_STRICT
 
-    def open(self, method, path, body=None, headers=None):
+    def open(self, method, path, body=None, headers=None, connection=None):
         """Bytes go as protobuf and anything else as JSON. Returns the response, unread."""
         is_protobuf = isinstance(body, bytes)
-        connection = http.client.HTTPSConnection(self.address.hostname, self.address.port,
-                                                 context=self.tls, timeout=PATIENCE_S)
+        connection = connection or http.client.HTTPSConnection(
+            self.address.hostname, self.address.port, context=self.tls, timeout=PATIENCE_S)
         encoded = body if is_protobuf or body is None else json.dumps(body)
         connection.request(method, path, encoded, {
             "Authorization": f"Bearer {self.token}",
@@ -69,8 +69,56 @@ class Kube:
             assert (reply["kind"], reply["status"], reply["code"]) == ("Status", "Failure", status)
         return reply
 
-    def watch(self, query):
+    def patch(self, path, body, kind="merge-patch+json", status=200):
+        __tracebackhide__ = True
+        return self.call("PATCH", path, body, status, {"Content-Type": f"application/{kind}"})
+
+    def watch(self, query, path=SLICES, headers=None):
         """An iterator over the events."""
-        response = self.open("GET", f"{SLICES}?watch=true&{query}")
+        response = self.open("GET", f"{path}?watch=true&{query}", headers=headers)
         assert response.status == 200
         return map(json.loads, response)
+
+
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+WIDGETS = "/apis/example.test/v1/namespaces/default/widgets"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
+
+
+def widget_definition():
+    text, number = {"type": "string"}, {"type": "integer"}
+    ports = {"type": "array", "x-kubernetes-list-type": "map",
+             "x-kubernetes-list-map-keys": ["name"],
+             "items": {"type": "object", "required": ["name"],
+                       "properties": {"name": text, "number": {**number, "default": 80}}}}
+    version = {
+        "name": "v1", "served": True, "storage": True, "subresources": {"status": {}},
+        "selectableFields": [{"jsonPath": ".spec.colour"}],
+        "additionalPrinterColumns": [
+            {"name": "Size", "type": "integer", "jsonPath": ".spec.size"},
+            {"name": "Web", "type": "integer", "jsonPath": '.spec.ports[?(@.name=="web")].number'}],
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": {
+            "spec": {"type": "object", "required": ["size"], "properties": {
+                "size": {**number, "minimum": 0},
+                "colour": {**text, "enum": ["red", "green", "blue"], "default": "red"},
+                "note": {**text, "pattern": "^[a-z]*$"},
+                "tags": {"type": "array", "items": text},
+                "ports": ports,
+                "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}},
+            "status": {"type": "object", "properties": {"phase": text}}}}}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "widgets.example.test"},
+        "spec": {"group": "example.test", "scope": "Namespaced",
+                 "names": {"plural": "widgets", "kind": "Widget", "shortNames": ["wd"]},
+                 "versions": [version, {**version, "name": "v1beta1", "storage": False}]}}
+
+
+def widget(name, spec=None, **metadata):
+    return {"apiVersion": "example.test/v1", "kind": "Widget",
+            "metadata": {"name": name, **metadata}, "spec": {"size": 1, **(spec or {})}}
+
+
+def reference_to(owner, **flags):
+    return {"apiVersion": owner["apiVersion"], "kind": owner["kind"],
+            "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], **flags}

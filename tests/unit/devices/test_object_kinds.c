@@ -7,7 +7,7 @@
 
 static const struct object_kind widget_kind = {
 	"Widget",           "example.test/v1", "widgets",        .namespaced = true,
-	.table = "widgets", .since = 2,        .max_objects = 2, .verbs = OBJECT_WATCH,
+	.table = "widgets", .since = 2,        .max_objects = 2,
 };
 
 struct bench {
@@ -103,19 +103,20 @@ static void a_row_is_enough_to_store_and_watch_a_kind(void **state)
 {
 	struct bench *bench = *state;
 	int64_t created = change(bench, OBJECT_CREATE, "a", 1);
+	g_autoptr(GString) events = g_string_new(NULL);
+	struct subscription *subscription =
+		collection_subscribe(bench->widgets, note_event, events);
 	assert_int_equal(change(bench, OBJECT_APPLY, "a", 1), created);
 	change(bench, OBJECT_APPLY, "a", 2);
 	change(bench, OBJECT_SET_STATUS, "a", 3);
 	change(bench, OBJECT_CREATE, "b", 1);
 	int64_t deleted = change(bench, OBJECT_DELETE, "b", 0);
-	g_autoptr(GString) events = g_string_new(NULL);
-	assert_true(collection_replay(bench->widgets, created, note_event, events));
+	subscription_free(subscription);
 	assert_string_equal(events->str, "changed changed new deleted ");
 
 	stop(bench);
 	start(bench);
 	assert_int_equal(collection_version(bench->widgets), deleted);
-	assert_false(collection_replay(bench->widgets, created, note_event, events));
 	json_auto_t *list = collection_list(bench->widgets, "team");
 	const char *kind, *namespace;
 	int generation, size, status;

@@ -1,0 +1,15 @@
+/* Serves CustomResourceDefinitions, and the kind that each stored one defines. A definition of a
+ * kind that berth serves itself is kept, and changes nothing. */
+#pragma once
+
+#include "object/served/stored.h"
+
+#define DEFINITIONS "customresourcedefinitions.apiextensions.k8s.io"
+/* Holds a definition that is being deleted until its objects are gone. */
+#define DEFINITION_FINALIZER "customresourcecleanup.apiextensions.k8s.io"
+#define DEFINITIONS_MAX 500
+
+struct definitions;
+
+struct definitions *definitions_new(struct resources *resources, struct stored_objects *stored);
+void definitions_free(struct definitions *definitions);
