@@ -1348,13 +1348,14 @@ components:
       type: object
       required: [sequence, time, level, kind, object, reason, message]
       properties:
-        sequence: {type: integer, format: int64, description: Starts again with the daemon.}
+        sequence: {type: integer, format: int64, description: Goes on across restarts.}
         time: {type: string, format: date-time}
         level: {type: string, enum: [info, warning]}
         kind: {type: string}
         object: {type: string}
         reason: {type: string}
         message: {type: string}
+        by: {type: string, description: 'The user and process that asked for it, if any did.'}
     BackupRequest:
       type: object
       required: [path]

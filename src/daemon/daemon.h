@@ -67,6 +67,7 @@ void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,
  * has returned. */
 bool daemon_start_notify(struct daemon *daemon, GError **error);
 bool daemon_check_root(struct daemon *daemon, GError **error);
+bool daemon_start_events(struct daemon *daemon, GError **error);
 bool daemon_check_local_pool(struct daemon *daemon, GError **error);
 bool daemon_start_stores(struct daemon *daemon, GError **error);
 bool daemon_start_freshness(struct daemon *daemon, GError **error);

@@ -1,4 +1,6 @@
-/* What operators watch the daemon by: metrics, and the facts that `berth doctor` checks. */
+/* What operators watch the daemon by: events, metrics, and the facts that `berth doctor` checks. */
+#include "alerts/hook.h"
+#include "alerts/journal.h"
 #include "api/api.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -40,6 +42,19 @@ static void add_to_status(json_t *status, void *data)
 					 "cutOff", json_text(absence ? absence->message : NULL)));
 	if (daemon->store_went_back)
 		json_object_set_new(status, "storeRestored", json_true());
+}
+
+bool daemon_start_events(struct daemon *daemon, GError **error)
+{
+	daemon_own(daemon, journal_new(daemon->context), NULL, journal_free);
+	if (!daemon->options->event_program)
+		return true;
+
+	struct hook *hook = hook_new(daemon->context, daemon->options->event_program, error);
+	if (!hook)
+		return error_prefix(error, "--on-event");
+	daemon_own(daemon, hook, hook_stop, hook_free);
+	return true;
 }
 
 bool daemon_start_monitoring(struct daemon *daemon, GError **error)

@@ -54,6 +54,8 @@ static bool read_arguments(struct options *options, struct raw_options *raw, int
 		     "Serve Docker's and Podman's volume protocol here"),
 		TEXT("metrics-listen", &options->metrics_address, "IP:PORT",
 		     "Also serve /metrics, and nothing else, over TCP"),
+		TEXT("on-event", &options->event_program, "PROGRAM",
+		     "Run this for each warning, with the event as JSON on its input"),
 		TEXT("log-level", &raw->log_level, "LEVEL", "debug, info, warning or error (info)"),
 		TEXT("etcd", &options->etcd_urls, "URL[,URL...]",
 		     "Share the catalog with other hosts, in etcd"),
@@ -158,6 +160,7 @@ void options_clear(struct options *options)
 	g_free(options->cdi_dir);
 	g_free(options->volume_plugin_socket);
 	g_free(options->metrics_address);
+	g_free(options->event_program);
 	g_free(options->etcd_urls);
 	g_free(options->etcd_prefix);
 	g_free(options->etcd_ca_file);

@@ -17,6 +17,7 @@ struct options {
 	bool version;
 	char *volume_plugin_socket; /* this and the strings below may be NULL */
 	char *metrics_address;
+	char *event_program;
 
 	char *etcd_urls; /* separated by commas */
 	char *etcd_prefix;

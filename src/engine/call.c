@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
+#include "os/process_name.h"
 
 bool engine_is_podman(const struct http_request *request)
 {
@@ -18,6 +19,7 @@ static void end(struct engine_call *call, int status, json_t *reply)
 	http_reply_json(call->request, status, reply);
 	if (call->pause)
 		engine_pause_end(call->pause);
+	events_end_request(call->asker, NULL);
 	timer_free(call->start_limit);
 	peer_free(call->podman);
 	json_decref(call->body);
@@ -60,6 +62,16 @@ static bool read_name(struct engine_call *call, GError **error)
 	return true;
 }
 
+static void note_asker(struct engine_call *call)
+{
+	bool removes = g_str_has_suffix(http_path(call->request), ".Remove");
+	if (!removes && !g_str_has_suffix(http_path(call->request), ".Create"))
+		return;
+	g_autofree char *who = process_name_with_user(http_peer(call->request));
+	call->asker = events_begin_request(call->setup->service->catalog->context->events, "volume",
+					   call->volume_key, removes, who);
+}
+
 struct engine_call *engine_call_new(const struct engine_setup *setup, struct http_request *request,
 				    bool named)
 {
@@ -75,6 +87,7 @@ struct engine_call *engine_call_new(const struct engine_setup *setup, struct htt
 		engine_call_fail(call, error);
 		return NULL;
 	}
+	note_asker(call);
 	http_on_hangup(request, on_hangup, call);
 	return call;
 }

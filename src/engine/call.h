@@ -19,6 +19,7 @@ struct engine_call {
 	struct peer *podman;        /* the process that calls, or NULL for Docker */
 	struct timer *start_limit;  /* of a Mount from a dockerd that may be starting; or NULL */
 	struct engine_pause *pause; /* ends with the call; or NULL */
+	struct asker *asker;        /* of a Create or a Remove */
 	char *share_key;            /* of a Mount or an Unmount */
 	bool mounting;              /* it has begun a mount on that share */
 

@@ -80,7 +80,10 @@ static bool begin(struct release *release, struct workload *workload, GError **e
 			mounter_subscribe(release->workloads->mounter, on_skipped, release);
 	operation_result(release->operation)->changed = true;
 	g_clear_error(&workload->refusal);
-	workload_begin_release(workload, "it was asked to be", release->force);
+	const char *who =
+		events_who_removes(release->workloads->context->events, "workload", release->key);
+	g_autofree char *why = g_strconcat("it was asked to be", who ? " by " : NULL, who, NULL);
+	workload_begin_release(workload, why, release->force);
 	return true;
 }
 

@@ -101,6 +101,15 @@ static char *cell_subject(const json_t *event)
 			 json_get_string(event, "object"), NULL);
 }
 
+/* Who asked comes last, unless the message has said it. */
+static char *cell_message(const json_t *event)
+{
+	const char *message = json_get_string(event, "message") ?: "-";
+	const char *by = json_get_string(event, "by");
+	return by && !strstr(message, by) ? g_strdup_printf("%s (asked by %s)", message, by)
+					  : g_strdup(message);
+}
+
 static bool print_event(struct cli *cli, const char *line, GError **error)
 {
 	json_auto_t *event = json_parse(line, strlen(line), error);
@@ -108,22 +117,26 @@ static bool print_event(struct cli *cli, const char *line, GError **error)
 		return error_prefix(error, "read an event");
 
 	g_autofree char *subject = cell_subject(event);
+	g_autofree char *message = cell_message(event);
 	g_autofree char *compact = json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII);
 	if (cli->json)
 		puts(compact ?: "{}");
 	else
 		output_line("%s  %-7s  %s  %s  %s", json_get_string(event, "time") ?: "-",
 			    json_get_string(event, "level") ?: "-", subject,
-			    json_get_string(event, "reason") ?: "-",
-			    json_get_string(event, "message") ?: "-");
+			    json_get_string(event, "reason") ?: "-", message);
 	return true;
 }
 
 static bool show_events(struct cli *cli, GError **error)
 {
 	static const struct column columns[] = {
-		{"TIME", "time"},     {"LEVEL", "level"},     {"OBJECT", NULL, cell_subject},
-		{"REASON", "reason"}, {"MESSAGE", "message"}, {0},
+		{"TIME", "time"},
+		{"LEVEL", "level"},
+		{"OBJECT", NULL, cell_subject},
+		{"REASON", "reason"},
+		{"MESSAGE", NULL, cell_message},
+		{0},
 	};
 	if (!cli_has(cli, "follow"))
 		return output_fetched_list(cli, g_strdup("/v1/events"), columns, error);
@@ -161,7 +174,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "events",
-		.summary = "Show what has happened since the daemon started",
+		.summary = "Show what has happened lately, and who asked for it",
 		.example = "berth events --follow",
 		.flags = events_flags,
 		.run = show_events,
