@@ -11,6 +11,7 @@
 #include "object/custom/definitions.h"
 #include "object/served/collector.h"
 #include "os/file.h"
+#include "os/socket.h"
 
 /* Below the ports that the kernel lends to outgoing connections, one of which could otherwise hold
  * ours after a reboot. */
@@ -26,6 +27,7 @@ struct kube {
 	struct collector *collector;
 	char *directory;
 	char *identity_path;
+	char *socket_directory;
 	char *credentials_directory;
 	struct workqueue *queue;
 	bool stopped;
@@ -113,13 +115,24 @@ static bool write_credentials(const struct kube *kube, GError **error)
 			  error);
 }
 
+/* The directory is never removed, since pods have it mounted. */
+static int listen_on_socket(const struct kube *kube, GError **error)
+{
+	g_autofree char *path = g_build_filename(kube->socket_directory, KUBE_SOCKET_FILE, NULL);
+	return directory_make(kube->socket_directory, 0755, error)
+		       ? socket_listen(path, 0666, error)
+		       : -1;
+}
+
 static bool start_serving(struct kube *kube, GError **error)
 {
 	g_autofd int fd =
 		has_identity(kube) ? listen_again(kube, error) : listen_first(kube, error);
 	kube->backend.identity = kube->identity;
-	if (fd >= 0 && write_credentials(kube, error))
-		kube->server = kube_server_new(&kube->backend, g_steal_fd(&fd), error);
+	g_autofd int socket_fd = fd >= 0 ? listen_on_socket(kube, error) : -1;
+	if (socket_fd >= 0 && write_credentials(kube, error))
+		kube->server = kube_server_new(&kube->backend, g_steal_fd(&fd),
+					       g_steal_fd(&socket_fd), error);
 	if (!kube->server)
 		schema_free(&kube_identity_schema, g_steal_pointer(&kube->identity));
 	kube->backend.identity = kube->identity;
@@ -175,6 +188,7 @@ struct kube *kube_new(struct daemon_context *context, struct objects *objects,
 	kube->directory = g_build_filename(context->root, "kube", NULL);
 	kube->identity_path = g_build_filename(kube->directory, "identity.json", NULL);
 	kube->credentials_directory = g_build_filename(kube->directory, "credentials", NULL);
+	kube->socket_directory = g_build_filename(kube->directory, "socket", NULL);
 	kube->queue = workqueue_new(context->board, "kubernetes-api", run, kube);
 	workqueue_add(kube->queue, KUBE_HOST);
 	return kube;
@@ -202,6 +216,7 @@ void kube_free(struct kube *kube)
 	refusals_free(kube->backend.refusals);
 	schema_free(&kube_identity_schema, kube->identity);
 	g_free(kube->credentials_directory);
+	g_free(kube->socket_directory);
 	g_free(kube->identity_path);
 	g_free(kube->directory);
 	g_free(kube);
@@ -210,6 +225,11 @@ void kube_free(struct kube *kube)
 const char *kube_credentials_directory(const struct kube *kube)
 {
 	return kube->credentials_directory;
+}
+
+const char *kube_socket_directory(const struct kube *kube)
+{
+	return kube->socket_directory;
 }
 
 struct resources *kube_resources(const struct kube *kube)

@@ -12,6 +12,7 @@
 /* Where a pod finds its credentials. */
 #define KUBE_IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io/serviceaccount"
 #define KUBE_CONFIG_FILE "kubeconfig"
+#define KUBE_SOCKET_FILE "api.sock"
 
 struct kube;
 
@@ -27,6 +28,9 @@ const struct kube_identity *kube_turn_on(struct kube *kube, GError **error);
 
 /* Once it is on, this holds KUBE_CONFIG_FILE and the files of KUBE_IN_CLUSTER_DIRECTORY. */
 const char *kube_credentials_directory(const struct kube *kube);
+/* Once it is on, this holds KUBE_SOCKET_FILE, which answers as the port does. It is for pods that
+ * have a network of their own. */
+const char *kube_socket_directory(const struct kube *kube);
 
 /* To add kinds to (object/served/provider.h), and to keep objects in. Both work while it is off. */
 struct resources *kube_resources(const struct kube *kube);

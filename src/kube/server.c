@@ -17,7 +17,8 @@
 struct kube_server {
 	const struct kube_backend *backend;
 	struct http_tls *tls;
-	struct http_server *http;
+	struct http_server *over_tcp;
+	struct http_server *over_unix;
 	struct watches *watches;
 };
 
@@ -178,13 +179,14 @@ static json_t *shape_error(int code, const char *message, void *data)
 	return kube_status(code, NULL, message);
 }
 
-struct kube_server *kube_server_new(const struct kube_backend *backend, int listen_fd,
+struct kube_server *kube_server_new(const struct kube_backend *backend, int tcp_fd, int unix_fd,
 				    GError **error)
 {
 	struct http_tls *tls =
 		http_tls_new(backend->identity->certificate, backend->identity->key, error);
 	if (!tls) {
-		fd_clear(&listen_fd);
+		fd_clear(&tcp_fd);
+		fd_clear(&unix_fd);
 		return NULL;
 	}
 
@@ -197,7 +199,8 @@ struct kube_server *kube_server_new(const struct kube_backend *backend, int list
 		.data = server,
 	};
 	*server = (struct kube_server){backend, tls,
-				       http_server_new(backend->context->loop, listen_fd, &options),
+				       http_server_new(backend->context->loop, tcp_fd, &options),
+				       http_server_new(backend->context->loop, unix_fd, &options),
 				       watches_new(backend->context->loop)};
 	return server;
 }
@@ -208,7 +211,8 @@ void kube_server_free(struct kube_server *server)
 		return;
 
 	watches_free(server->watches);
-	http_server_free(server->http);
+	http_server_free(server->over_tcp);
+	http_server_free(server->over_unix);
 	http_tls_free(server->tls);
 	g_free(server);
 }

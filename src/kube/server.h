@@ -23,8 +23,8 @@ struct kube_backend {
 	struct kube_guard guard;
 };
 
-/* Takes the listening descriptor, even if it fails. */
-struct kube_server *kube_server_new(const struct kube_backend *backend, int listen_fd,
+/* Takes the two listening descriptors, even if it fails. */
+struct kube_server *kube_server_new(const struct kube_backend *backend, int tcp_fd, int unix_fd,
 				    GError **error);
 /* Writes under way still end, and need only the backend. */
 void kube_server_free(struct kube_server *server);

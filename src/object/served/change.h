@@ -3,6 +3,7 @@
 #pragma once
 
 #include "object/served/change_plan.h"
+#include "object/served/resource.h"
 
 /* For how long a write goes on losing to others. */
 #define CHANGE_TIMEOUT_MS 60000

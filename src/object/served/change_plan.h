@@ -1,8 +1,8 @@
 /* What a client's write makes of an object, by Kubernetes' rules. No I/O. */
 #pragma once
 
+#include "object/served/endpoint.h"
 #include "object/served/patch.h"
-#include "object/served/resource.h"
 
 #define FINALIZER_ORPHAN "orphan"
 #define FINALIZER_FOREGROUND "foregroundDeletion"

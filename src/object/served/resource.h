@@ -4,42 +4,10 @@
 
 #include "loop/daemon_context.h"
 #include "object/objects.h"
-#include "object/served/provider.h"
+#include "object/served/endpoint.h"
 
 /* How many changes a resource remembers, once it has been listed. */
 #define RESOURCE_HISTORY_EVENTS 64
-
-/* One version in which a resource is served. It lives as long as the resource. */
-struct endpoint {
-	struct resource *resource;
-	struct object_version version;
-	unsigned int verbs;
-	bool requires_version; /* an update must say which resourceVersion it replaces */
-	const json_t *schema;  /* see object/custom/structure.h; or NULL */
-	const json_t *columns; /* a definition's additionalPrinterColumns, or NULL */
-};
-
-struct resource {
-	struct resources *resources; /* NULL once it is no longer served */
-	const struct object_kind *kind;
-	const struct object_provider *provider;
-	void *data;
-	char *name;               /* "leases.coordination.k8s.io", or "pods" */
-	GPtrArray *endpoints;     /* of struct endpoint, the preferred one first */
-	const json_t *definition; /* the CustomResourceDefinition that made it, or NULL */
-	bool is_closing;          /* that is being deleted */
-
-	/* The rest is for resource.c. */
-	bool has_started;
-	bool is_whole;     /* `known` has every object, not just those that were asked for */
-	GHashTable *known; /* from key to object */
-	GHashTable *stale; /* a set of keys */
-	bool all_are_stale;
-	int64_t version;
-	GQueue history;         /* of struct object_event, oldest first */
-	int64_t history_starts; /* it has every change after this version */
-	struct broadcast *events;
-};
 
 struct resources *resources_new(struct daemon_context *context);
 /* The loop must have settled. */
@@ -83,7 +51,3 @@ struct subscription *resource_subscribe(struct resource *resource, broadcast_fn 
  * known, as when that was before the daemon started. */
 bool resource_replay(const struct resource *resource, int64_t after_version, broadcast_fn *fn,
 		     void *data);
-
-/* An object of the resource in this endpoint's version, and back. Each gives a new reference. */
-json_t *endpoint_to_client(const struct endpoint *endpoint, const json_t *object);
-json_t *endpoint_from_client(const struct endpoint *endpoint, const json_t *object);

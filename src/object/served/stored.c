@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "object/custom/structure.h"
 #include "object/json.h"
+#include "store/operation.h"
 
 /* Every deletion rewrites this record, and so leaves a version behind. */
 #define DELETION_KEY "deletion"
@@ -30,12 +31,18 @@ static const struct schema stored_object_schema = SCHEMA({
 	FIELD_STRV("ownerUids", owner_uids),
 	FIELD_STRING("ownersNode", owners_node),
 	FIELD_BOOL("deleting", is_deleting),
+	FIELD_BOOL("secret", is_secret),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
 
+static bool holds_secret(const void *record)
+{
+	return ((const struct stored_object *)record)->is_secret;
+}
+
 const struct table_spec stored_objects_spec = {"kubernetes-objects", &stored_object_schema,
-					       .version = 2};
+					       .version = 2, .holds_secret = holds_secret};
 
 bool stored_key_parse(struct stored_key *parts, const char *key)
 {
@@ -57,7 +64,7 @@ void stored_key_clear(struct stored_key *parts)
 	g_free(parts->name);
 }
 
-static char *key_of(const char *resource, const char *namespace, const char *name)
+char *stored_key_format(const char *resource, const char *namespace, const char *name)
 {
 	return g_strconcat(resource, "/", namespace ?: "", namespace ? "/" : "", name, NULL);
 }
@@ -85,6 +92,7 @@ static void on_change(const char *key, const void *detail, void *data)
 	if (usage->objects == 0)
 		g_hash_table_remove(stored->usage, parts.resource);
 
+	operations_notify(resources_context(stored->resources), STORED_OBJECT, key);
 	struct resource *resource = resources_find(stored->resources, parts.resource);
 	if (resource)
 		resource_changed(resource, parts.namespace, parts.name);
@@ -146,13 +154,13 @@ static json_t *read_object(const struct stored_objects *stored, const char *key)
 json_t *stored_objects_get(const struct stored_objects *stored, const char *resource,
 			   const char *namespace, const char *name)
 {
-	g_autofree char *key = key_of(resource, namespace, name);
+	g_autofree char *key = stored_key_format(resource, namespace, name);
 	return read_object(stored, key);
 }
 
 json_t *stored_objects_list(const struct stored_objects *stored, const char *resource)
 {
-	g_autofree char *prefix = key_of(resource, NULL, "");
+	g_autofree char *prefix = stored_key_format(resource, NULL, "");
 	g_autofree const char **keys = table_keys(stored->table, prefix);
 	json_t *list = json_array();
 	STRV_FOR_EACH(key, keys)
@@ -242,10 +250,12 @@ static void on_committed(enum txn_outcome outcome, const GError *error, void *da
 void stored_objects_write(struct stored_objects *stored, const char *resource,
 			  const struct object_update *update, update_done_fn *done, void *data)
 {
-	g_autofree char *key = key_of(resource, update->namespace, update->name);
+	g_autofree char *key = stored_key_format(resource, update->namespace, update->name);
 	const struct stored_object *old = table_get(stored->table, key);
 	struct stored_object *record =
 		update->object ? record_new(stored, old, update->object) : NULL;
+	if (record)
+		record->is_secret = g_str_equal(resource, "secrets");
 	struct txn *txn = txn_new(table_owner(stored->table));
 	GError *error = NULL;
 	if (record && !check_room(stored, resource, old, record, &error))

@@ -11,6 +11,9 @@
 #define STORED_MAX_KIND_BYTES (32 << 20)
 #define STORED_MAX_BYTES (64 << 20)
 
+/* The kind of an operation that is notified of changes to the object with its key. */
+#define STORED_OBJECT "kubernetes-object"
+
 struct stored_objects;
 
 /* Its key is "resource/namespace/name" or "resource/name". */
@@ -20,6 +23,7 @@ struct stored_object {
 	char **owner_uids;
 	char *owners_node; /* the node that last changed those, and so can see them */
 	bool is_deleting;
+	bool is_secret; /* one of the resource "secrets" goes to etcd only encrypted */
 };
 
 extern const struct table_spec stored_objects_spec;
@@ -65,6 +69,8 @@ typedef struct stored_key {
 	char *name;
 } StoredKey;
 
+/* The caller frees it. */
+char *stored_key_format(const char *resource, const char *namespace, const char *name);
 /* False for the one key of the table that is no object's. Clear it in either case. */
 bool stored_key_parse(struct stored_key *parts, const char *key);
 void stored_key_clear(struct stored_key *parts);

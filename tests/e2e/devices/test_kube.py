@@ -63,6 +63,15 @@ def test_it_is_off_until_asked_for_and_then_stays_the_same_on_loopback(node):
     assert f"\n    token: {kube.token}\n" in node.cli("kubeconfig").stdout
 
 
+def test_its_socket_answers_as_its_port_does(node, kube):
+    with socket.socket(socket.AF_UNIX) as plain:
+        plain.connect(str(node.root / "kube/socket/api.sock"))
+        with kube.tls.wrap_socket(plain, server_hostname="127.0.0.1") as secure:
+            request = f"GET /api HTTP/1.1\r\nAuthorization: Bearer {kube.token}\r\n\r\n"
+            secure.sendall(request.encode())
+            assert secure.recv(100).startswith(b"HTTP/1.1 200")
+
+
 def test_only_the_token_opens_it_and_it_opens_nothing_else(node, kube):
     wrong = kube.token[:-1] + ("0" if kube.token[-1] != "0" else "1")
     for authorization in ("", "Bearer ", f"Bearer {wrong}", f"Bearer {kube.token}0", kube.token):
