@@ -979,6 +979,60 @@ paths:
           content:
             application/json: {schema: {$ref: '#/components/schemas/Empty'}}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/device-taint-rules:
+    get:
+      operationId: listDeviceTaintRules
+      summary: List device taint rules
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Resource'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/device-taint-rules/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getDeviceTaintRule
+      summary: Show a device taint rule
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putDeviceTaintRule
+      summary: Create or change a device taint rule
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {$ref: '#/components/parameters/dryRun'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Resource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteDeviceTaintRule
+      summary: Delete a device taint rule
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/resource-claims:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
@@ -1835,6 +1889,7 @@ components:
       required: [name]
       properties:
         name: {type: string}
+        init: {type: boolean, description: 'It ends before later ones start, and may use their devices.'}
         claims: {type: array, items: {$ref: '#/components/schemas/ContainerClaim'}}
         devices: {type: array, items: {$ref: '#/components/schemas/DeviceWant'}}
     ContainerClaim:
@@ -1892,6 +1947,9 @@ components:
         driver: {type: string}
         pool: {type: string}
         name: {type: string}
+        adminAccess: {type: boolean}
+        shareID: {type: string}
+        consumedCapacity: {$ref: '#/components/schemas/Map'}
     WorkloadContainer:
       type: object
       required: [name, cdiDevices, annotations]
@@ -2183,7 +2241,9 @@ components:
         workloads: {type: array, items: {type: string}}
         attributes: {type: object}
         capacity: {type: object}
-        taints: {type: array, items: {type: object}}
+        allowMultipleAllocations: {type: boolean}
+        consumedCapacity: {$ref: '#/components/schemas/Map'}
+        taints: {type: array, items: {type: object}, description: Its own and those of rules.}
     Resource:
       description: In the JSON form of resource.k8s.io/v1.
       type: object

@@ -1,10 +1,11 @@
-/* The routes of devices, DeviceClasses, ResourceClaims and ResourceClaimTemplates. ResourceSlices
- * are only in the Kubernetes API. */
+/* The routes of devices, DeviceClasses, DeviceTaintRules, ResourceClaims and
+ * ResourceClaimTemplates. ResourceSlices are only in the Kubernetes API. */
 #include "api/route.h"
 #include "device/manager.h"
 #include "object/write.h"
 
 #define DEVICE_CLASS_PATH "/v1/device-classes"
+#define TAINT_RULE_PATH "/v1/device-taint-rules"
 #define RESOURCE_CLAIM_TEMPLATE_PATH "/v1/namespaces/{namespace}/resource-claim-templates"
 #define RESOURCE_CLAIM_PATH "/v1/namespaces/{namespace}/resource-claims"
 #define PUT_PATTERN "/{name}" API_WAITS "&dryRun"
@@ -79,6 +80,22 @@ const struct api_kind api_device_class_kind = {
 	.view = view,
 	.remove = remove_object,
 	.routes = device_class_routes,
+};
+
+static const struct api_route taint_rule_routes[] = {
+	{"PUT", TAINT_RULE_PATH PUT_PATTERN, put_object},
+	{NULL},
+};
+
+const struct api_kind api_device_taint_rule_kind = {
+	.noun = "device taint rule",
+	.collection = TAINT_RULE_PATH,
+	.variant = KIND_DEVICE_TAINT_RULE,
+	.list = list,
+	.find = find,
+	.view = view,
+	.remove = remove_object,
+	.routes = taint_rule_routes,
 };
 
 static const struct api_route claim_template_routes[] = {

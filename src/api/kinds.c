@@ -4,19 +4,13 @@
 #include "base/json.h"
 
 static const struct api_kind *const kinds[] = {
-	&api_volume_kind,
-	&api_snapshot_kind,
-	&api_secret_kind,
-	&api_storage_class_kind,
-	&api_snapshot_class_kind,
-	&api_workload_kind,
-	&api_node_kind,
-	&api_plugin_kind,
-	&api_device_class_kind,
-	&api_claim_template_kind,
-	&api_resource_claim_kind,
-	&api_config_map_kind,
-	&api_attributes_class_kind,
+	&api_volume_kind,         &api_snapshot_kind,
+	&api_secret_kind,         &api_storage_class_kind,
+	&api_snapshot_class_kind, &api_workload_kind,
+	&api_node_kind,           &api_plugin_kind,
+	&api_device_class_kind,   &api_device_taint_rule_kind,
+	&api_claim_template_kind, &api_resource_claim_kind,
+	&api_config_map_kind,     &api_attributes_class_kind,
 };
 
 static json_t *view(const struct api_call *call, const char *key,

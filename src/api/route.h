@@ -120,7 +120,8 @@ bool api_reply(const struct api_call *call, json_t *body);
 extern const struct api_kind api_volume_kind, api_snapshot_kind, api_secret_kind,
 	api_config_map_kind, api_storage_class_kind, api_snapshot_class_kind,
 	api_attributes_class_kind, api_workload_kind, api_node_kind, api_plugin_kind,
-	api_device_class_kind, api_claim_template_kind, api_resource_claim_kind;
+	api_device_class_kind, api_device_taint_rule_kind, api_claim_template_kind,
+	api_resource_claim_kind;
 /* Those that are not listed with a kind. */
 extern const struct api_route api_status_routes[], api_event_routes[], api_backup_routes[],
 	api_device_routes[], api_backend_routes[], api_persistent_volume_routes[];

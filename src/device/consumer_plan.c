@@ -58,6 +58,8 @@ enum consumer_step consumer_next_step(const struct consumer_state *state)
 		return next_allocating_step(state);
 	if (state->granted)
 		return CONSUMER_STEP_RETURN_GRANT;
+	if (state->binding_failed)
+		return CONSUMER_STEP_REBIND;
 	if (state->confirmed && state->resource_claims_ready && state->resource_claims_needed > 0 &&
 	    state->alias != ALIAS_WRITTEN)
 		return CONSUMER_STEP_WRITE_ALIAS;
@@ -95,6 +97,7 @@ void consumer_step_ended(struct consumer_state *state, enum consumer_step step,
 			state->alias = ALIAS_ABSENT;
 		break;
 	case CONSUMER_STEP_START_OVER:
+	case CONSUMER_STEP_REBIND:
 		state->leaving = true;
 		break;
 	case CONSUMER_STEP_FINISH_LEAVING:

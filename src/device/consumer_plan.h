@@ -34,8 +34,9 @@ struct consumer_state {
 	unsigned int resource_claims_needed;
 	unsigned int resource_claims_held; /* stored with a reservation for it */
 	bool resource_claims_ready;
-	bool granted;    /* devices are set aside for it, in memory only */
-	bool should_ask; /* a device plugin might prefer others */
+	bool binding_failed; /* on a claim that it holds: see device/binding.h */
+	bool granted;        /* devices are set aside for it, in memory only */
+	bool should_ask;     /* a device plugin might prefer others */
 	enum alias_fact alias;
 };
 
@@ -46,6 +47,7 @@ enum consumer_step {
 	CONSUMER_STEP_STORE,
 	CONSUMER_STEP_WRITE_ALIAS,
 	CONSUMER_STEP_START_OVER, /* it holds only some of its claims: leave, then queue again */
+	CONSUMER_STEP_REBIND,     /* likewise, since a binding has failed */
 	CONSUMER_STEP_RETURN_GRANT,
 	CONSUMER_STEP_REMOVE_ALIAS,
 	CONSUMER_STEP_FINISH_LEAVING,

@@ -11,10 +11,17 @@
 #include "base/json.h"
 #include "base/name.h"
 #include "base/strmap.h"
+#include "device/binding.h"
 #include "device/drivers/device_plugin.h"
 #include "device/resource_claims.h"
 #include "device/specs.h"
 #include "device/view.h"
+#include "os/clock.h"
+
+/* After this many failed bindings in a row a waiting user is told no, and each further one is
+ * given back only after a pause. */
+#define BINDING_ATTEMPTS 3
+#define BINDING_PAUSE_MS 30000
 
 struct consumers {
 	const struct device_manager *manager;
@@ -35,6 +42,9 @@ struct consumer {
 	guint questions_asked; /* of those in the ticket's answer */
 	GPtrArray *held;       /* the keys of the resource claims that are reserved for it */
 	GError *alias_refusal;
+	guint binding_failures;
+	GError *binding_refusal;
+	int64_t rebind_due_ms;
 	bool was_notable;  /* see announce */
 	struct work *work; /* while a step is in flight */
 };
@@ -82,6 +92,7 @@ static void consumer_free(void *data)
 	ticket_free(consumer->ticket);
 	g_ptr_array_unref(consumer->held);
 	g_clear_error(&consumer->alias_refusal);
+	g_clear_error(&consumer->binding_refusal);
 	g_clear_pointer(&request->refs, g_ptr_array_unref);
 	schema_clear(&device_wants_schema, &request->wants);
 	strmap_free(request->preferred);
@@ -98,6 +109,17 @@ static const struct question *next_question(const struct consumer *consumer)
 				  consumer->questions_asked);
 }
 
+static const struct resource_claim *failed_claim(const struct consumer *consumer)
+{
+	ARRAY_FOR_EACH(char, key, consumer->held) {
+		const struct resource_claim *claim =
+			table_get(consumer->manager->resource_claim_table, key);
+		if (binding_state(claim, clock_wall_ms()) == BINDING_FAILED)
+			return claim;
+	}
+	return NULL;
+}
+
 /* Brings the parts of its state that follow from other things up to date. */
 static const struct consumer_state *refresh(struct consumer *consumer)
 {
@@ -105,6 +127,7 @@ static const struct consumer_state *refresh(struct consumer *consumer)
 	state->resource_claims_held = consumer->held->len;
 	state->granted = ticket_answer(consumer->ticket)->grants;
 	state->should_ask = next_question(consumer);
+	state->binding_failed = failed_claim(consumer);
 	state->resource_claims_ready = true;
 	ARRAY_FOR_EACH(char, key, consumer->held)
 		state->resource_claims_ready &= resource_claim_is_ready(
@@ -147,7 +170,7 @@ static struct device_progress progress_of(struct consumer *consumer)
 	consumers->obstacle = g_strdup(answer->waiting_for);
 	if (workqueue_report(consumers->work, consumer->request.uid, &report))
 		note_report(consumers, &report);
-	progress.refusal = answer->refusal ?: consumer->alias_refusal;
+	progress.refusal = answer->refusal ?: consumer->alias_refusal ?: consumer->binding_refusal;
 	ARRAY_FOR_EACH(char, key, consumer->held) {
 		if (resource_claims_report(runner, key, &report))
 			note_report(consumers, &report);
@@ -312,6 +335,32 @@ static void on_alias_removed(const GError *error, void *data)
 		wake_resource_claims(consumer);
 }
 
+/* Notes a failed binding, and says whether it is time to give the claims back. */
+static bool may_rebind(struct consumer *consumer, struct work *work)
+{
+	const struct resource_claim *claim = failed_claim(consumer);
+	g_autofree char *reason = claim ? binding_describe(claim, clock_wall_ms()) : NULL;
+	int64_t now_ms = clock_now_ms();
+	if (claim && consumer->rebind_due_ms == 0) {
+		g_autofree char *key = name_join(claim->meta.namespace, claim->meta.name);
+		events_warn(consumer->manager->context->events, "resource-claim", key,
+			    "binding-failed", "%s", reason);
+		bool hopeless = ++consumer->binding_failures >= BINDING_ATTEMPTS;
+		consumer->rebind_due_ms = now_ms + (hopeless ? BINDING_PAUSE_MS : 0);
+		if (hopeless)
+			consumer->binding_refusal =
+				error_new(ERROR_REFUSED, "claim %s was allocated %u times, and %s",
+					  key, consumer->binding_failures, reason);
+	}
+	if (claim && now_ms < consumer->rebind_due_ms) {
+		g_autofree char *text = g_strconcat("another try, since ", reason, NULL);
+		work_wait(work, &(struct work_wait){text});
+		work_wake_after(work, consumer->rebind_due_ms - now_ms);
+		return false;
+	}
+	return claim;
+}
+
 static void take_step(struct consumer *consumer, struct work *work, enum consumer_step step)
 {
 	const struct queue_answer *answer = ticket_answer(consumer->ticket);
@@ -338,6 +387,12 @@ static void take_step(struct consumer *consumer, struct work *work, enum consume
 		consumer->request.has_asked = false;
 		g_clear_pointer(&consumer->request.preferred, strmap_free);
 		g_clear_error(&consumer->alias_refusal);
+		g_clear_error(&consumer->binding_refusal);
+		consumer->rebind_due_ms = 0;
+		break;
+	case CONSUMER_STEP_REBIND:
+		if (!may_rebind(consumer, work))
+			return;
 		break;
 	case CONSUMER_STEP_START_OVER:
 	case CONSUMER_STEP_RETURN_GRANT:

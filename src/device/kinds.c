@@ -3,8 +3,10 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "device/binding.h"
 #include "device/inventory/pool.h"
 #include "device/inventory/validate.h"
+#include "os/clock.h"
 
 #define RESOURCE_API "resource.k8s.io/v1"
 
@@ -21,6 +23,11 @@ static bool check_template(const void *record, GError **error)
 static bool check_resource_claim(const void *record, GError **error)
 {
 	return resource_claim_spec_check(&((const struct resource_claim *)record)->spec, error);
+}
+
+static bool check_taint_rule(const void *record, GError **error)
+{
+	return taint_rule_spec_check(&((const struct taint_rule *)record)->spec, error);
 }
 
 static bool check_unallocated(const void *record, GError **error)
@@ -58,8 +65,11 @@ static json_t *resource_claim_status(const void *record, const char *node)
 		"config", encode_all(&device_config_schema, allocation->config));
 	json_t *here = json_pack("{s[{s[{sssss[s]}]}]}", "nodeSelectorTerms", "matchFields", "key",
 				 "metadata.name", "operator", "In", "values", node);
-	return json_pack("{s{soso}sosO*}", "allocation", "devices", devices, "nodeSelector", here,
-			 "reservedFor", consumers, "devices", claim->device_status);
+	g_autofree char *time =
+		allocation->binding ? clock_format(allocation->binding->began_ms) : NULL;
+	return json_pack("{s{sososs*}sosO*}", "allocation", "devices", devices, "nodeSelector",
+			 here, "allocationTimestamp", time, "reservedFor", consumers, "devices",
+			 claim->device_status);
 }
 
 /* `status.devices` is all that a driver may change. */
@@ -72,6 +82,7 @@ static bool set_device_status(void *record, const json_t *status, GError **error
 				 "status.devices: the claim is not allocated");
 	json_decref(claim->device_status);
 	claim->device_status = json_array_size(devices) > 0 ? json_incref(devices) : NULL;
+	binding_note_status(claim);
 	return true;
 }
 
@@ -91,6 +102,7 @@ static const struct object_type template_type = {&resource_claim_template_schema
 static const struct object_type resource_claim_type = {&resource_claim_schema, check_resource_claim,
 						       check_unallocated, resource_claim_status,
 						       set_device_status};
+static const struct object_type taint_rule_type = {&taint_rule_schema, check_taint_rule};
 static const char *const slice_fields[] = {"spec.driver", "spec.nodeName", "spec.pool.name", NULL};
 
 /* clang-format off */
@@ -107,14 +119,19 @@ const struct object_kind device_kinds[DEVICE_KINDS] = {
 	[KIND_RESOURCE_CLAIM] = {
 		"ResourceClaim", RESOURCE_API, "resourceclaims", .namespaced = true,
 		.table = "resource-claims", .since = 1, .type = &resource_claim_type,
-		.verbs = OBJECT_GET | OBJECT_LIST | OBJECT_SET_STATUS,
+		.verbs = OBJECT_REPLACE | OBJECT_SET_STATUS,
 	},
 	[KIND_RESOURCE_SLICE] = {
 		"ResourceSlice", RESOURCE_API, "resourceslices",
 		.table = "resource-slices", .since = 1, .max_objects = SLICES_MAX,
-		.verbs = OBJECT_GET | OBJECT_LIST | OBJECT_WATCH | OBJECT_CREATE | OBJECT_REPLACE |
-			 OBJECT_DELETE,
+		.verbs = OBJECT_CREATE | OBJECT_REPLACE | OBJECT_DELETE,
 		.fields = slice_fields, .check = check_slice,
+	},
+	[KIND_DEVICE_TAINT_RULE] = {
+		"DeviceTaintRule", RESOURCE_API, "devicetaintrules",
+		.table = "device-taint-rules", .since = 2, .max_objects = TAINT_RULES_MAX,
+		.verbs = OBJECT_CREATE | OBJECT_REPLACE | OBJECT_DELETE,
+		.type = &taint_rule_type,
 	},
 };
 /* clang-format on */

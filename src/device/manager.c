@@ -8,6 +8,7 @@
 #include "device/drivers/streams.h"
 #include "device/resource_claims.h"
 #include "device/specs.h"
+#include "device/taint_rules.h"
 #include "os/process.h"
 
 static void note_health(const char *driver, const void *detail, void *events)
@@ -39,6 +40,7 @@ static bool open_parts(struct device_manager *manager, struct objects *objects, 
 	    !(manager->debts = debts_new(manager, error)) ||
 	    !(manager->kubelet_socket = kubelet_socket_new(context, manager->registry, error)))
 		return false;
+	manager->taint_rules = taint_rules_new(manager);
 	manager->queue = device_queue_new(manager);
 	manager->consumers = consumers_new(manager);
 	manager->driver_streams = driver_streams_new(
@@ -89,6 +91,7 @@ void device_manager_free(struct device_manager *manager)
 	subscription_free(manager->health_subscription);
 	kubelet_socket_free(manager->kubelet_socket);
 	driver_streams_free(manager->driver_streams);
+	taint_rules_free(manager->taint_rules);
 	debts_free(manager->debts);
 	consumers_free(manager->consumers);
 	device_queue_free(manager->queue);

@@ -28,7 +28,7 @@ const struct schema toleration_schema = SCHEMA({
 	FIELD_ENUM("operator", comparison, operator_names),
 	FIELD_STRING("value", value),
 	FIELD_STRING("effect", effect),
-	FIELD_INT("tolerationSeconds", seconds),
+	FIELD_JSON("tolerationSeconds", seconds),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -41,8 +41,8 @@ static const struct schema alternative_schema = SCHEMA({
 	FIELD_ENUM("allocationMode", mode, mode_names),
 	FIELD_INT("count", count),
 	FIELD_LIST("tolerations", tolerations, &toleration_schema),
-	FIELD_BOOL("adminAccess", admin_access),
-	FIELD_JSON("capacity", capacity),
+	FIELD_BOOL("adminAccess", admin_access, .since = 2),
+	FIELD_JSON("capacity", capacity, .since = 2),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -131,6 +131,11 @@ const struct schema allocated_device_schema = SCHEMA({
 	FIELD_STRING("pool", pool, .required = true),
 	FIELD_STRING("device", device, .required = true),
 	FIELD_LIST("tolerations", tolerations, &toleration_schema),
+	FIELD_BOOL("adminAccess", admin_access, .since = 2),
+	FIELD_STRING("shareID", share_id, .since = 2),
+	FIELD_MAP("consumedCapacity", consumed, .since = 2),
+	FIELD_STRV("bindingConditions", binding_conditions, .since = 2),
+	FIELD_STRV("bindingFailureConditions", binding_failure_conditions, .since = 2),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -155,6 +160,15 @@ const struct schema preparation_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+#define SCHEMA_TYPE struct binding
+static const struct schema binding_schema = SCHEMA({
+	FIELD_INT("beganMs", began_ms, .required = true),
+	FIELD_BOOL("done", done),
+	FIELD_STRING("failure", failure),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
 #define SCHEMA_TYPE struct allocation
 const struct schema allocation_schema = SCHEMA({
 	FIELD_STRING("node", node),
@@ -162,6 +176,7 @@ const struct schema allocation_schema = SCHEMA({
 	FIELD_LIST("config", config, &device_config_schema),
 	FIELD_MAP("classes", classes),
 	FIELD_LIST("preparations", preparations, &preparation_schema),
+	FIELD_POINTER("binding", binding, &binding_schema, .since = 2),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -202,6 +217,41 @@ const struct schema resource_claim_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
+#define SCHEMA_TYPE struct taint_selector
+static const struct schema taint_selector_schema = SCHEMA({
+	FIELD_STRING("driver", driver),
+	FIELD_STRING("pool", pool),
+	FIELD_STRING("device", device),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct taint
+const struct schema taint_schema = SCHEMA({
+	FIELD_STRING("key", key, .required = true),
+	FIELD_STRING("value", value),
+	FIELD_STRING("effect", effect, .required = true),
+	FIELD_STRING("timeAdded", time_added),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct taint_rule_spec
+static const struct schema taint_rule_spec_schema = SCHEMA({
+	FIELD_POINTER("deviceSelector", selector, &taint_selector_schema),
+	FIELD_STRUCT("taint", taint, &taint_schema, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
+#define SCHEMA_TYPE struct taint_rule
+const struct schema taint_rule_schema = SCHEMA({
+	FIELD_STRUCT("metadata", meta, &object_meta_schema, .required = true),
+	FIELD_STRUCT("spec", spec, &taint_rule_spec_schema, .required = true),
+	FIELD_END,
+});
+#undef SCHEMA_TYPE
+
 void allocation_free(struct allocation *allocation)
 {
 	schema_free(&allocation_schema, allocation);
@@ -238,6 +288,17 @@ bool requests_cover(char *const *requests, const char *name)
 	g_autofree char *request = g_strndup(name, strcspn(name, "/"));
 	return strv_length(requests) == 0 || strv_contains(requests, name) ||
 	       strv_contains(requests, request);
+}
+
+char *name_with_domain(const char *driver, const char *name)
+{
+	return strchr(name, '/') ? g_strdup(name) : g_strconcat(driver, "/", name, NULL);
+}
+
+const char *implicit_class_of(const char *resource)
+{
+	static const char prefix[] = "deviceclass.resource.kubernetes.io/";
+	return g_str_has_prefix(resource, prefix) ? resource + strlen(prefix) : NULL;
 }
 
 bool driver_is_device_plugin(const char *driver)

@@ -1,5 +1,5 @@
-/* The stored forms of DeviceClass, ResourceClaimTemplate and ResourceClaim. Their specs mirror
- * resource.k8s.io/v1 field for field. No I/O. */
+/* The stored forms of DeviceClass, DeviceTaintRule, ResourceClaimTemplate and ResourceClaim. Their
+ * specs mirror resource.k8s.io/v1 field for field. No I/O. */
 #pragma once
 
 #include "object/meta.h"
@@ -27,7 +27,7 @@ struct toleration {
 	enum toleration_operator comparison;
 	char *value;
 	char *effect;
-	int64_t seconds;
+	json_t *seconds; /* an integer, or NULL for no limit */
 };
 
 enum allocation_mode {
@@ -43,9 +43,8 @@ struct alternative {
 	enum allocation_mode mode;
 	int64_t count;          /* 0 means 1 */
 	GPtrArray *tolerations; /* of struct toleration */
-	/* Read only so as to be refused by name. */
 	bool admin_access;
-	json_t *capacity;
+	json_t *capacity; /* {"requests": {NAME: QUANTITY}} */
 };
 
 struct resource_claim_request {
@@ -104,6 +103,11 @@ struct allocated_device {
 	char *pool;
 	char *device;
 	GPtrArray *tolerations;
+	bool admin_access;    /* it takes nothing from other claims */
+	char *share_id;       /* NULL if it has the whole device */
+	GHashTable *consumed; /* of a share: quantities, by the name of the capacity */
+	char **binding_conditions;
+	char **binding_failure_conditions;
 };
 
 /* Some of the CDI names in a driver's answer. */
@@ -122,12 +126,20 @@ struct preparation {
 	GPtrArray *devices; /* of struct prepared_device */
 };
 
+/* See device/binding.h. */
+struct binding {
+	int64_t began_ms; /* wall time */
+	bool done;
+	char *failure;
+};
+
 struct allocation {
 	char *node;              /* as it was called then */
 	GPtrArray *results;      /* of struct allocated_device */
 	GPtrArray *config;       /* of struct device_config */
 	GHashTable *classes;     /* by request */
 	GPtrArray *preparations; /* of struct preparation */
+	struct binding *binding; /* NULL unless a result has binding conditions */
 };
 
 struct reservation {
@@ -145,6 +157,25 @@ struct resource_claim {
 	json_t *device_status; /* as drivers reported it */
 };
 
+struct taint_rule {
+	struct object_meta meta;
+	struct taint_rule_spec {
+		/* What it leaves empty matches anything. Without one, nothing matches. */
+		struct taint_selector {
+			char *driver;
+			char *pool;
+			char *device;
+		} * selector;
+		struct taint {
+			char *key;
+			char *value;
+			char *effect;
+			char *time_added;
+		} taint;
+	} spec;
+};
+
+extern const struct schema taint_schema, taint_rule_schema;
 extern const struct schema toleration_schema, device_config_schema, resource_claim_spec_schema,
 	class_spec_schema, template_spec_schema, allocated_device_schema, prepared_device_schema,
 	preparation_schema, allocation_schema, reservation_schema, device_class_schema,
@@ -165,6 +196,12 @@ const char *allocation_renamed_pool(const struct allocation *allocation,
 /* Whether `name`, a "request" or a "request/alternative", is covered by a list of such names. An
  * empty list covers everything. */
 bool requests_cover(char *const *requests, const char *name);
+
+/* The name of an attribute or a capacity with its domain, which is the driver's if it has none. */
+char *name_with_domain(const char *driver, const char *name);
+
+/* The DeviceClass that an extended resource stands for by its name alone, borrowed; or NULL. */
+const char *implicit_class_of(const char *resource);
 
 /* A device plugin is named for its resource, which has a slash; a DRA driver's name has none. */
 bool driver_is_device_plugin(const char *driver);

@@ -42,4 +42,5 @@ struct device_manager {
 	struct consumers *consumers;
 	struct resource_claims *resource_claims;
 	struct debts *debts;
+	struct taint_rules *taint_rules;
 };

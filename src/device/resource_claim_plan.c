@@ -77,6 +77,8 @@ struct resource_claim_step resource_claim_next_step(const struct resource_claim_
 				      : step(RESOURCE_CLAIM_STEP_AWAIT_LOAD, 0);
 	if (counts->leaving > 0 && counts->loaded)
 		return step(RESOURCE_CLAIM_STEP_DROP, 0);
+	if (state->unbound)
+		return step(RESOURCE_CLAIM_STEP_AWAIT_BINDING, 0);
 
 	for (size_t part = 0; counts->confirmed > 0 && part < state->part_count; part++)
 		if (state->parts[part].fact != PART_READY)

@@ -48,6 +48,7 @@ struct resource_claim_state {
 	struct consumer_counts counts;
 	struct resource_claim_part *parts;
 	size_t part_count;
+	bool unbound; /* its binding conditions are not met: see device/binding.h */
 };
 
 enum resource_claim_step_kind {
@@ -55,6 +56,7 @@ enum resource_claim_step_kind {
 	RESOURCE_CLAIM_STEP_AWAIT_LOAD,
 	RESOURCE_CLAIM_STEP_AWAIT_DRIVER,
 	RESOURCE_CLAIM_STEP_AWAIT_DEBT,
+	RESOURCE_CLAIM_STEP_AWAIT_BINDING,
 	RESOURCE_CLAIM_STEP_PREPARE,
 	RESOURCE_CLAIM_STEP_VERIFY, /* that the CDI names resolve */
 	RESOURCE_CLAIM_STEP_RECORD, /* the driver's answer, and the present boot */

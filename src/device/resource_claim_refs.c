@@ -13,9 +13,10 @@ static bool check_class_wants(const GPtrArray *wants, GError **error)
 				 "at most %d classes of device can be asked for",
 				 RESOURCE_CLAIM_MAX_ITEMS);
 	ARRAY_FOR_EACH(struct class_want, want, wants) {
-		if (driver_is_device_plugin(want->class)
+		const char *implicit = implicit_class_of(want->class);
+		if (!implicit && driver_is_device_plugin(want->class)
 			    ? !plugin_name_check(PLUGIN_BIT(PLUGIN_DEVICE), want->class, error)
-			    : !name_check("device class", want->class, error))
+			    : !name_check("device class", implicit ?: want->class, error))
 			return false;
 		if (want->count < 0 || want->count > REQUEST_MAX_DEVICES)
 			return error_set(error, ERROR_INVALID,
@@ -97,6 +98,7 @@ static void resource_claim_ref_free(void *data)
 {
 	struct resource_claim_ref *ref = data;
 	schema_clear(&resource_claim_spec_schema, &ref->spec);
+	g_clear_pointer(&ref->loans, g_ptr_array_unref);
 	g_free(ref->name);
 	g_free(ref->container);
 	g_free(ref->resource_claim_name);
@@ -161,6 +163,57 @@ static bool is_used(const struct pod *pod, const struct pod_resource_claim *clai
 	return false;
 }
 
+static void loan_free(void *data)
+{
+	struct loan *loan = data;
+	g_free(loan->container);
+	g_free(loan->request);
+	g_free(loan);
+}
+
+static bool comes_after(const struct pod *pod, const char *name, guint index)
+{
+	ARRAY_FOR_EACH_AT(struct pod_container, container, container_index, pod->containers)
+		if (text_equal(container->name, name))
+			return container_index > index;
+	return false;
+}
+
+/* Lends an init container the requests of later containers until it has enough, and returns how
+ * many devices it still lacks. A request is lent whole, since a driver answers for it as one. */
+static int64_t borrow(const struct binder *binder, const struct pod *pod, guint index,
+		      const struct class_want *want)
+{
+	const struct pod_container *container = pod->containers->pdata[index];
+	int64_t missing = MAX(want->count, 1);
+	ARRAY_FOR_EACH(struct resource_claim_ref, ref, binder->refs) {
+		if (!comes_after(pod, ref->container, index))
+			continue;
+		ARRAY_FOR_EACH(struct resource_claim_request, request, ref->spec.devices.requests) {
+			if (missing <= 0 || !g_str_equal(request->exactly->class, want->class))
+				continue;
+			const struct loan loan = {g_strdup(container->name),
+						  g_strdup(request->name)};
+			ref->loans = ref->loans ?: g_ptr_array_new_with_free_func(loan_free);
+			g_ptr_array_add(ref->loans, g_memdup2(&loan, sizeof(loan)));
+			missing -= MAX(request->exactly->count, 1);
+		}
+	}
+	return missing;
+}
+
+static void bind_init_container(const struct binder *binder, const struct pod *pod, guint index)
+{
+	const struct pod_container *container = pod->containers->pdata[index];
+	g_autoptr(GPtrArray) rest = g_ptr_array_new_with_free_func(g_free);
+	ARRAY_FOR_EACH(struct class_want, want, container->devices) {
+		const struct class_want own = {want->class, borrow(binder, pod, index, want)};
+		if (own.count > 0)
+			g_ptr_array_add(rest, g_memdup2(&own, sizeof(own)));
+	}
+	bind_classes(binder, rest, container->name);
+}
+
 static void bind_pod(const struct binder *binder, const struct pod *pod)
 {
 	ARRAY_FOR_EACH(struct pod_resource_claim, claim, pod->claims) {
@@ -173,7 +226,12 @@ static void bind_pod(const struct binder *binder, const struct pod *pod)
 		ref->template_name = g_strdup(claim->template_name);
 	}
 	ARRAY_FOR_EACH(struct pod_container, container, pod->containers)
-		bind_classes(binder, container->devices, container->name);
+		if (!container->ends_first)
+			bind_classes(binder, container->devices, container->name);
+	/* From the last, so that each can borrow what the later ones have added. */
+	for (guint i = schema_list_length(pod->containers); i-- > 0;)
+		if (((const struct pod_container *)pod->containers->pdata[i])->ends_first)
+			bind_init_container(binder, pod, i);
 }
 
 GPtrArray *resource_claim_refs_new(const char *namespace, const char *workload, const char *uid,

@@ -6,6 +6,12 @@
 
 #define WORKLOAD_MAX_RESOURCE_CLAIMS 64
 
+/* An init container's use of a request that was made for a later container. */
+struct loan {
+	char *container;
+	char *request;
+};
+
 /* It names an existing claim, or says how to generate one: from a template or from `spec`. */
 struct resource_claim_ref {
 	char *name;      /* as the pod knows it; else NULL */
@@ -16,6 +22,7 @@ struct resource_claim_ref {
 	bool repeats; /* an earlier reference names the same claim */
 	char *template_name;
 	struct resource_claim_spec spec;
+	GPtrArray *loans; /* of struct loan; or NULL */
 };
 
 /* Checks what needs no stored object. */

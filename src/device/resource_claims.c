@@ -10,12 +10,14 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/strmap.h"
+#include "device/binding.h"
 #include "device/consumers.h"
 #include "device/debts.h"
 #include "device/drivers/dra.h"
 #include "device/drivers/streams.h"
 #include "device/specs.h"
 #include "device/view.h"
+#include "os/clock.h"
 
 /* How long a release by force waits for a driver. */
 #define FORCED_CALL_TIMEOUT_MS 3000
@@ -103,7 +105,7 @@ static void on_change(const char *key, const void *detail, void *data)
 		g_hash_table_remove(runner->live, key);
 		note_devices(manager, key, "deallocated", before);
 	}
-	if (before)
+	if (before || (after && after->binding))
 		workqueue_add(runner->work, key);
 }
 
@@ -115,24 +117,29 @@ static bool has_preparation(const struct allocation *allocation, const char *dri
 	return false;
 }
 
-/* `owners` is a strmap from each device seen so far to its claim. */
+/* The two strmaps lead from each device seen so far to a claim that has some or all of it. */
 static bool check_stored_resource_claim(const char *key, const struct resource_claim *claim,
-					GHashTable **owners, GError **error)
+					GHashTable **owners, GHashTable **sole_owners,
+					GError **error)
 {
 	bool sound = claim->meta.namespace &&
 		     !claim->allocation == (schema_list_length(claim->reservations) == 0);
 	ARRAY_FOR_EACH(struct allocated_device, result,
 		       claim->allocation ? claim->allocation->results : NULL) {
+		sound &= has_preparation(claim->allocation, result->driver);
+		if (result->admin_access)
+			continue;
 		g_autofree char *device =
 			g_strjoin(" ", result->driver, result->pool, result->device, NULL);
-		const char *rival = strmap_get(*owners, device);
+		const char *rival = strmap_get(result->share_id ? *sole_owners : *owners, device);
 		if (rival)
 			return error_set(
 				error, ERROR_CORRUPT,
 				"the stored ResourceClaims %s and %s both have device %s/%s/%s",
 				rival, key, result->driver, result->pool, result->device);
 		strmap_set(owners, device, key);
-		sound &= has_preparation(claim->allocation, result->driver);
+		if (!result->share_id)
+			strmap_set(sole_owners, device, key);
 	}
 	return sound ||
 	       error_set(error, ERROR_CORRUPT, "the stored ResourceClaim %s is damaged", key);
@@ -142,10 +149,11 @@ static bool restore(struct resource_claims *runner, GError **error)
 {
 	const struct device_manager *manager = runner->manager;
 	g_autoptr(GHashTable) owners = NULL;
+	g_autoptr(GHashTable) sole_owners = NULL;
 	g_autofree const char **keys = table_keys(manager->resource_claim_table, NULL);
 	STRV_FOR_EACH(key, keys) {
 		const struct resource_claim *claim = table_get(manager->resource_claim_table, key);
-		if (!check_stored_resource_claim(key, claim, &owners, error))
+		if (!check_stored_resource_claim(key, claim, &owners, &sole_owners, error))
 			return false;
 		if (!claim->allocation)
 			continue;
@@ -281,9 +289,13 @@ static void on_verified(const GError *error, void *data)
 	finish(attempt, error ? STEP_FAILED : STEP_DONE, error);
 }
 
-/* Intel's plugins have a resource that gives every GPU, for looking at them. */
-static bool is_for_monitoring(const char *driver)
+/* Besides adminAccess, Intel's plugins have a resource that gives every GPU, for looking at them.
+ */
+static bool is_for_monitoring(const struct resource_claim *claim, const char *driver)
 {
+	ARRAY_FOR_EACH(struct allocated_device, result, claim->allocation->results)
+		if (result->admin_access && g_str_equal(result->driver, driver))
+			return true;
 	return g_str_has_suffix(driver, "monitoring");
 }
 
@@ -303,7 +315,7 @@ static GPtrArray *list_rivals(const struct attempt *attempt)
 		ARRAY_FOR_EACH_AT(struct preparation, stored, part,
 				  claim->allocation->preparations) {
 			if (g_str_equal(stored->driver, attempt->call.driver) ||
-			    is_for_monitoring(stored->driver))
+			    is_for_monitoring(claim, stored->driver))
 				continue;
 			char **names = NULL;
 			bool in_use = live->state.parts[part].in_use;
@@ -322,7 +334,7 @@ static void verify(struct attempt *attempt)
 	g_auto(GStrv) names = NULL;
 	preparation_add_names(&live->answers[attempt->step.part], NULL, &names);
 	bool may_overlap = live->state.parts[attempt->step.part].in_use ||
-			   is_for_monitoring(attempt->call.driver);
+			   is_for_monitoring(attempt->claim, attempt->call.driver);
 	specs_verify(attempt->manager->specs, names, may_overlap ? NULL : list_rivals(attempt),
 		     on_verified, attempt);
 }
@@ -439,6 +451,7 @@ static void perform(const struct device_manager *manager, struct work *work,
 static void observe(const struct device_manager *manager, const struct resource_claim *claim,
 		    struct resource_claim_state *state)
 {
+	state->unbound = binding_state(claim, clock_wall_ms()) != BINDING_DONE;
 	state->counts =
 		(struct consumer_counts){.loaded = consumers_are_loaded(manager->consumers)};
 	ARRAY_FOR_EACH(struct reservation, reservation, claim->reservations)
@@ -450,6 +463,20 @@ static void observe(const struct device_manager *manager, const struct resource_
 					   inventory_driver_is_up(manager->inventory, driver));
 		state->parts[index].held_back = debts_hold_back(manager->debts, claim, driver);
 	}
+}
+
+/* If it has failed, the claim's workloads give it back. */
+static void await_binding(struct work *work, const struct resource_claim *claim)
+{
+	int64_t now_ms = clock_wall_ms();
+	if (binding_state(claim, now_ms) != BINDING_PENDING)
+		return;
+	g_autofree char *reason = binding_describe(claim, now_ms);
+	work_wait(work,
+		  &(struct work_wait){
+			  reason,
+			  .hint = "a controller of the driver sets it; see `berth plugin list`"});
+	work_wake_after(work, binding_time_left_ms(claim, now_ms));
 }
 
 static void run(struct work *work, void *data)
@@ -480,6 +507,8 @@ static void run(struct work *work, void *data)
 		work_wait(work,
 			  &(struct work_wait){"its driver to unprepare what a forced release left",
 					      driver});
+	} else if (step.kind == RESOURCE_CLAIM_STEP_AWAIT_BINDING) {
+		await_binding(work, claim);
 	} else if (step.kind != RESOURCE_CLAIM_STEP_NONE) {
 		perform(manager, work, step);
 	}

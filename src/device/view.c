@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cdi/name.h"
 #include "device/consumers.h"
+#include "device/inventory/capacity.h"
 #include "device/inventory/inventory.h"
 #include "device/resource_claims.h"
 #include "device/specs.h"
@@ -133,23 +134,34 @@ static json_t *describe_container(const struct subject *subject,
 		share_add(&share, subject,
 			  resource_claim_refs_find(subject->request->refs, use->name),
 			  use->request);
-	ARRAY_FOR_EACH(struct resource_claim_ref, ref, subject->request->refs)
+	ARRAY_FOR_EACH(struct resource_claim_ref, ref, subject->request->refs) {
 		if (text_equal(ref->container, container->name))
 			share_add(&share, subject, ref, NULL);
+		ARRAY_FOR_EACH(struct loan, loan, ref->loans)
+			if (g_str_equal(loan->container, container->name))
+				share_add(&share, subject, ref, loan->request);
+	}
 	json_t *json = json_pack("{ss}", "name", container->name);
 	share_move_to(&share, json);
 	return json;
+}
+
+static json_t *describe_result(const struct allocation *allocation,
+			       const struct allocated_device *result)
+{
+	return json_pack("{ssss*ssssssso*ss*so*}", "request", result->request, "class",
+			 strmap_get(allocation->classes, result->request), "driver", result->driver,
+			 "pool", result->pool, "name", result->device, "adminAccess",
+			 result->admin_access ? json_true() : NULL, "shareID", result->share_id,
+			 "consumedCapacity",
+			 result->consumed ? json_from_strmap(result->consumed) : NULL);
 }
 
 static json_t *describe_resource_claim(const struct resource_claim *claim)
 {
 	json_t *devices = json_array();
 	ARRAY_FOR_EACH(struct allocated_device, result, claim->allocation->results)
-		json_array_append_new(
-			devices,
-			json_pack("{ssss*ssssss}", "request", result->request, "class",
-				  strmap_get(claim->allocation->classes, result->request), "driver",
-				  result->driver, "pool", result->pool, "name", result->device));
+		json_array_append_new(devices, describe_result(claim->allocation, result));
 	return json_pack("{ssssso}", "name", claim->meta.name, "uid", claim->meta.uid, "devices",
 			 devices);
 }
@@ -219,6 +231,17 @@ static json_t *entry_for(json_t *entries, const char *driver, const char *pool, 
 	return json_object_get(entries, key);
 }
 
+static json_t *describe_consumed(const struct device *device)
+{
+	g_autoptr(GPtrArray) draws = g_ptr_array_new_with_free_func(g_free);
+	ARRAY_FOR_EACH(struct capacity, capacity, device->capacities) {
+		const struct draw used = {&capacity->counter, capacity->counter.used};
+		g_ptr_array_add(draws, g_memdup2(&used, sizeof(used)));
+	}
+	g_autoptr(GHashTable) amounts = capacities_describe(draws);
+	return json_from_strmap(amounts);
+}
+
 static void describe_device(const struct device_manager *manager, const struct device *device,
 			    json_t *entry)
 {
@@ -239,6 +262,10 @@ static void describe_device(const struct device_manager *manager, const struct d
 					 json_object_get(device->json, "attributes"), "capacity",
 					 json_object_get(device->json, "capacity"), "taints",
 					 device->taints));
+	if (device->candidate.shareable)
+		json_object_update_new(entry,
+				       json_pack("{sbso}", "allowMultipleAllocations", true,
+						 "consumedCapacity", describe_consumed(device)));
 }
 
 static json_t *held_entry(const struct listing *listing, const struct allocation *allocation,
@@ -256,7 +283,13 @@ static void add_holders(const char *key, const void *record, void *listing)
 	ARRAY_FOR_EACH(struct allocated_device, result,
 		       claim->allocation ? claim->allocation->results : NULL) {
 		json_t *entry = held_entry(listing, claim->allocation, result);
-		json_array_append_new(json_object_get(entry, "allocatedTo"), json_string(key));
+		json_t *claims = json_object_get(entry, "allocatedTo");
+		/* One claim may have several shares of a device. */
+		if (text_equal(
+			    json_string_value(json_array_get(claims, json_array_size(claims) - 1)),
+			    key))
+			continue;
+		json_array_append_new(claims, json_string(key));
 		ARRAY_FOR_EACH(struct reservation, reservation, claim->reservations)
 			json_array_append_new(
 				json_object_get(entry, "workloads"),

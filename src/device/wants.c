@@ -31,6 +31,7 @@ static const struct schema container_resource_claim_schema = SCHEMA({
 static const struct schema pod_container_schema = SCHEMA({
 	FIELD_STRING("name", name, .required = true),
 	FIELD_LIST("claims", claims, &container_resource_claim_schema),
+	FIELD_BOOL("init", ends_first, .since = 2),
 	FIELD_LIST("devices", devices, &class_want_schema),
 	FIELD_END,
 });

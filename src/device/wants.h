@@ -29,6 +29,7 @@ struct pod_container {
 	char *name;
 	GPtrArray *claims;  /* of struct container_resource_claim */
 	GPtrArray *devices; /* of struct class_want: its extended resources */
+	bool ends_first;    /* an init container: it has ended before those after it start */
 };
 
 struct pod {

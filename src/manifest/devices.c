@@ -1,8 +1,10 @@
-/* DeviceClass, ResourceClaim and ResourceClaimTemplate. The daemon takes their specs as written and
- * does all the checking, CEL included, so they are put to it in a dry run first. */
+/* DeviceClass, DeviceTaintRule, ResourceClaim and ResourceClaimTemplate. The daemon takes their
+ * specs as written and does all the checking, CEL included, so they are put to it in a dry run
+ * first. */
 #include "manifest/kinds.h"
 
 #define API_VERSIONS "resource.k8s.io/v1 resource.k8s.io/v1beta2 resource.k8s.io/v1beta1"
+#define TAINT_RULE_VERSIONS "resource.k8s.io/v1 resource.k8s.io/v1beta2 resource.k8s.io/v1alpha3"
 
 static const struct rule rules[] = {
 	{HEADER_KEYS},
@@ -48,13 +50,17 @@ static bool finish(struct manifest_object *object, GError **error)
 }
 
 /* clang-format off */
-#define DEVICE_KIND(kind_name, path, is_namespaced) { \
-	.name = kind_name, .api_versions = API_VERSIONS, .collection = path, \
+#define DEVICE_KIND(kind_name, versions, path, is_namespaced) { \
+	.name = kind_name, .api_versions = versions, .collection = path, \
 	.namespaced = is_namespaced, .has_dry_run = true, .sends_spec = true, .rules = rules, \
 	.finish = finish}
 /* clang-format on */
 
-const struct kind device_class_kind = DEVICE_KIND("DeviceClass", "device-classes", false);
-const struct kind resource_claim_kind = DEVICE_KIND("ResourceClaim", "resource-claims", true);
+const struct kind device_class_kind =
+	DEVICE_KIND("DeviceClass", API_VERSIONS, "device-classes", false);
+const struct kind device_taint_rule_kind =
+	DEVICE_KIND("DeviceTaintRule", TAINT_RULE_VERSIONS, "device-taint-rules", false);
+const struct kind resource_claim_kind =
+	DEVICE_KIND("ResourceClaim", API_VERSIONS, "resource-claims", true);
 const struct kind resource_claim_template_kind =
-	DEVICE_KIND("ResourceClaimTemplate", "resource-claim-templates", true);
+	DEVICE_KIND("ResourceClaimTemplate", API_VERSIONS, "resource-claim-templates", true);

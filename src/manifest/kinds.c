@@ -24,6 +24,7 @@ const struct kind *const kinds[KIND_COUNT] = {
 	[KIND_SNAPSHOT_CLASS] = &snapshot_class_kind,
 	[KIND_ATTRIBUTES_CLASS] = &attributes_class_kind,
 	[KIND_DEVICE_CLASS] = &device_class_kind,
+	[KIND_DEVICE_TAINT_RULE] = &device_taint_rule_kind,
 	[KIND_RESOURCE_CLAIM_TEMPLATE] = &resource_claim_template_kind,
 	[KIND_RESOURCE_CLAIM] = &resource_claim_kind,
 	[KIND_PERSISTENT_VOLUME] = &persistent_volume_kind,

@@ -23,8 +23,8 @@ struct kind {
 
 extern const struct kind secret_kind, csi_driver_kind, plugin_kind, storage_class_kind,
 	snapshot_class_kind, attributes_class_kind, snapshot_content_kind, device_class_kind,
-	resource_claim_template_kind, resource_claim_kind, persistent_volume_kind,
-	nomad_volume_kind, volume_claim_kind, snapshot_kind, pod_kind;
+	device_taint_rule_kind, resource_claim_template_kind, resource_claim_kind,
+	persistent_volume_kind, nomad_volume_kind, volume_claim_kind, snapshot_kind, pod_kind;
 
 extern const struct kind config_map_kind, driver_kind;
 

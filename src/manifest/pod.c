@@ -24,7 +24,14 @@ static const struct rule resource_claim_rules[] = {
 	{0},
 };
 
-/* Those with a vendor's domain, such as "example.com/gpu", as {class, count}. */
+/* One with a vendor's domain, such as "example.com/gpu", or the one that each DeviceClass has. */
+static bool is_device_resource(const char *name)
+{
+	return g_str_has_prefix(name, "deviceclass.resource.kubernetes.io/") ||
+	       (strchr(name, '/') && !strstr(name, "kubernetes.io/"));
+}
+
+/* As a list of {class, count}. */
 static json_t *as_devices(const struct value *value, const struct rule *rule, GError **error)
 {
 	json_auto_t *checked = as_text_map(value, rule, error);
@@ -33,7 +40,7 @@ static json_t *as_devices(const struct value *value, const struct rule *rule, GE
 
 	json_auto_t *devices = json_array();
 	ARRAY_FOR_EACH(struct value, limit, value->children) {
-		if (!strchr(limit->key, '/') || strstr(limit->key, "kubernetes.io/"))
+		if (!is_device_resource(limit->key))
 			continue;
 		json_auto_t *count = as_count(limit, rule, error);
 		if (!count)
@@ -225,11 +232,16 @@ static bool take_containers(struct manifest_object *object, const json_t *spec, 
 		json_t *devices = json_object_get(container, "devices");
 		if (json_array_size(devices) == 0)
 			devices = json_object_get(container, "requestedDevices");
+		/* One that is restarted is a sidecar, and keeps its devices. */
+		bool passes_devices_on =
+			json_array_size(devices) > 0 && g_str_equal(list, "initContainers") &&
+			!text_equal(value_get_text(source, "restartPolicy"), "Always");
 		json_array_append_new(containers,
-				      json_pack("{s:O, s:O*, s:O*}", "name",
+				      json_pack("{s:O, s:O*, s:O*, s:o*}", "name",
 						json_object_get(container, "name"), "claims",
 						json_object_get(container, "claims"), "devices",
-						json_array_size(devices) > 0 ? devices : NULL));
+						json_array_size(devices) > 0 ? devices : NULL,
+						"init", passes_devices_on ? json_true() : NULL));
 		json_array_extend(mounts, json_object_get(container, "mounts"));
 	}
 	return true;

@@ -234,6 +234,7 @@ bool run_consumer(struct world *world, struct sim_host *host, int workload)
 		outcome = set_alias(world, host, workload, step == CONSUMER_STEP_WRITE_ALIAS);
 		break;
 	case CONSUMER_STEP_START_OVER:
+	case CONSUMER_STEP_REBIND:
 		trace(world, "%s: w%d starts over", host->name, workload);
 		break;
 	case CONSUMER_STEP_RETURN_GRANT:

@@ -1,5 +1,5 @@
-/* berth device, device-class, resource-claim and resource-claim-template. The last three are made
- * with berth apply. */
+/* berth device, device-class, device-taint-rule, resource-claim and resource-claim-template. The
+ * last four are made with berth apply. */
 #include <string.h>
 
 #include "base/json.h"
@@ -29,6 +29,25 @@ static char *cell_selectors(const json_t *class)
 	json_array_foreach(member_at(class, "spec", "selectors"), index, selector)
 		json_array_append(cels, json_object_get(selector, "cel"));
 	return cell_members(cels, "expression");
+}
+
+static char *cell_taint(const json_t *spec)
+{
+	const json_t *taint = json_object_get(spec, "taint");
+	const char *value = json_get_string(taint, "value") ?: "";
+	json_auto_t *text =
+		json_sprintf("%s%s%s:%s", json_get_string(taint, "key") ?: "", *value ? "=" : "",
+			     value, json_get_string(taint, "effect") ?: "");
+	return cell_plain(text);
+}
+
+static char *cell_tainted(const json_t *spec)
+{
+	const json_t *selector = json_object_get(spec, "deviceSelector");
+	json_auto_t *text = json_sprintf("%s/%s/%s", json_get_string(selector, "driver") ?: "*",
+					 json_get_string(selector, "pool") ?: "*",
+					 json_get_string(selector, "device") ?: "*");
+	return cell_plain(selector ? text : NULL);
 }
 
 static char *cell_devices(const json_t *status)
@@ -70,6 +89,13 @@ static const struct subject {
 	 {{"NAME", NULL, cell_name},
 	  {"AGE", NULL, cell_created},
 	  {"SELECTORS", NULL, cell_selectors}}},
+	{"device-taint-rule",
+	 "device-taint-rules",
+	 client_global_path,
+	 {{"NAME", NULL, cell_name},
+	  {"AGE", NULL, cell_created},
+	  {"DEVICES", "spec", cell_tainted},
+	  {"TAINT", "spec", cell_taint}}},
 	{"resource-claim",
 	 "resource-claims",
 	 client_path,
@@ -129,6 +155,13 @@ static const struct command commands[] = {
 	{"device-class delete", "NAME", "Delete a DeviceClass",
 	 "Devices that were allocated through it stay with their workloads.",
 	 "berth device-class delete big-gpu", .run = delete_object},
+
+	{"device-taint-rule list", NULL, "List DeviceTaintRules",
+	 .example = "berth device-taint-rule list", .run = list_objects},
+	{"device-taint-rule inspect", "NAME", "Show a DeviceTaintRule",
+	 .example = "berth device-taint-rule inspect repair", .run = inspect_object},
+	{"device-taint-rule delete", "NAME", "Delete a DeviceTaintRule, and so its taint",
+	 .example = "berth device-taint-rule delete repair", .run = delete_object},
 
 	{"resource-claim list", NULL, "List ResourceClaims, with their devices",
 	 .example = "berth resource-claim list", .run = list_objects},

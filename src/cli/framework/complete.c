@@ -48,6 +48,7 @@ static const struct {
 	{"plugin", "plugins", true},
 	{"node", "nodes", true},
 	{"device-class", "device-classes", true},
+	{"device-taint-rule", "device-taint-rules", true},
 	{"--volume", "volumes"},
 	{"--from-volume", "volumes"},
 	{"--from-snapshot", "snapshots"},

@@ -8,8 +8,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "device/allocate/queue_plan.h"
+#include "device/binding.h"
 #include "device/drivers/streams.h"
 #include "device/inventory/validate.h"
+#include "os/clock.h"
 
 struct device_queue {
 	const struct device_manager *manager;
@@ -44,27 +46,37 @@ static bool is_driver(const struct device_manager *manager, const char *name)
 	       !g_str_equal(name, LOCAL_PLUGIN_NAME);
 }
 
+/* Of several with this extendedResourceName, Kubernetes takes the newest. */
+static const struct device_class *class_for_resource(const struct table *classes, const char *name)
+{
+	const struct device_class *newest = NULL;
+	g_autofree const char **class_names = table_keys(classes, NULL);
+	STRV_FOR_EACH(class_name, class_names) {
+		const struct device_class *class = table_get(classes, class_name);
+		if (text_equal(class->spec.extended_resource, name) &&
+		    (!newest || class->meta.created_ms > newest->meta.created_ms))
+			newest = class;
+	}
+	return newest;
+}
+
 static bool look_up_class(const char *name, struct class_meaning *meaning, void *data,
 			  GError **error)
 {
 	const struct device_manager *manager = data;
 	const struct table *classes = collection_table(manager->collections[KIND_DEVICE_CLASS]);
+	name = implicit_class_of(name) ?: name;
 	*meaning = (struct class_meaning){.class = table_get(classes, name)};
+	/* A class may stand in for a device plugin's resource, unless that plugin is here. */
+	if (!meaning->class && !registry_has(manager->registry, PLUGIN_DEVICE, name))
+		meaning->class = class_for_resource(classes, name);
 	if (meaning->class)
 		return true;
-
-	/* A class may stand in for a device plugin's resource, unless that plugin is here. */
-	g_autofree const char **class_names = table_keys(classes, NULL);
-	STRV_FOR_EACH(class_name,
-		      registry_has(manager->registry, PLUGIN_DEVICE, name) ? NULL : class_names) {
-		meaning->class = table_get(classes, class_name);
-		if (text_equal(meaning->class->spec.extended_resource, name))
-			return true;
-	}
-	*meaning = (struct class_meaning){.driver = name};
+	meaning->driver = name;
 	if (is_driver(manager, name))
 		return true;
 
+	g_autofree const char **class_names = table_keys(classes, NULL);
 	g_autofree const char **plugin_names = registry_names(manager->registry);
 	const char *nearest = registry_serves_as(manager->registry, name) ?: text_nearest(name, class_names) ?: text_nearest(name, plugin_names);
 	g_autofree char *hint = nearest && !g_str_equal(nearest, name)
@@ -183,6 +195,11 @@ static bool draft_grants(const struct ticket *ticket, struct request_set *reques
 			return error_set(error, ERROR_BUSY,
 					 "a place on ResourceClaim %s, which %d workloads share",
 					 ref->key, RESOURCE_CLAIM_MAX_CONSUMERS);
+		if (binding_state(claim, clock_wall_ms()) == BINDING_FAILED)
+			return error_set(
+				error, ERROR_BUSY,
+				"ResourceClaim %s to be given back, since its binding failed",
+				ref->key);
 		if (grant.fresh && !request_set_add(request_set, &claim->spec, error))
 			return false;
 	}
@@ -234,6 +251,7 @@ static void grant_devices(struct ticket *ticket, const struct request_set *reque
 		grant->claim->allocation =
 			request_set_allocation(request_set, fresh_count++, manager->boot_id);
 		grant->claim->allocation->node = g_strdup(manager->context->node);
+		binding_begin(grant->claim->allocation, clock_wall_ms());
 		inventory_take(manager->inventory, grant->claim->allocation);
 	}
 	if (!ticket->request->has_asked)

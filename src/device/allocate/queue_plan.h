@@ -11,7 +11,7 @@
 enum draft_fact {
 	DRAFT_NOT_MADE,
 	DRAFT_SOUND,
-	DRAFT_FULL,   /* a shared resource claim has no place left */
+	DRAFT_FULL,   /* a shared resource claim cannot be joined yet */
 	DRAFT_FAULTY, /* such as by a class that has been deleted */
 };
 

@@ -1,45 +1,11 @@
-#include "device/allocate/request_set.h"
+#include "device/allocate/choice.h"
 
 #include "base/each.h"
 #include "base/error.h"
 #include "base/strmap.h"
 #include "base/text.h"
-
-/* From the most to the least available. Up to AVAILABILITY_TAKEN it is only a matter of time. */
-enum availability {
-	AVAILABILITY_FREE,
-	AVAILABILITY_HELD_BACK,
-	AVAILABILITY_TAKEN,
-	AVAILABILITY_UNHEALTHY,
-	AVAILABILITY_TAINTED,
-	AVAILABILITY_UNUSABLE,
-	AVAILABILITY_AWAY,
-	AVAILABILITY_COUNT,
-};
-
-/* One alternative of a request. */
-struct choice {
-	struct option option; /* first, so that the one converts to the other */
-	const struct alternative *alternative;
-	char *name; /* as in a result */
-	struct class_meaning meaning;
-	GPtrArray *matches[AVAILABILITY_COUNT]; /* of struct device */
-	guint match_count;
-};
-
-struct requested_resource_claim {
-	const struct resource_claim_spec *spec;
-	GPtrArray *needs; /* borrowed from the demand */
-	struct constraint constraints[RESOURCE_CLAIM_MAX_ITEMS];
-};
-
-struct request_set {
-	struct inventory *inventory;
-	class_lookup_fn *lookup;
-	void *data;
-	GPtrArray *claims;
-	GPtrArray *needs;
-};
+#include "device/inventory/capacity.h"
+#include "device/inventory/taint.h"
 
 static void choice_free(void *data)
 {
@@ -48,6 +14,8 @@ static void choice_free(void *data)
 		g_ptr_array_unref(choice->matches[availability]);
 	g_ptr_array_unref(choice->option.candidates);
 	g_ptr_array_unref(choice->option.constraints);
+	g_hash_table_unref(choice->option.shares);
+	g_strfreev(choice->expressions);
 	g_free(choice->name);
 	g_free(choice);
 }
@@ -85,45 +53,136 @@ void request_set_free(struct request_set *request_set)
 	g_free(request_set);
 }
 
+static bool has_room(const GPtrArray *share, bool with_holds)
+{
+	ARRAY_FOR_EACH(struct draw, draw, share) {
+		const struct counter *counter = draw->counter;
+		if (counter->used + (with_holds ? counter->held : 0) + draw->amount >
+		    counter->capacity)
+			return false;
+	}
+	return true;
+}
+
 static enum availability availability_of(const struct request_set *request_set,
 					 const struct choice *choice, const struct device *device)
 {
+	const GPtrArray *share = g_hash_table_lookup(choice->option.shares, device);
+	bool admin = choice->option.admin;
+	if (!inventory_driver_is_up(request_set->inventory, device->pool->driver))
+		return AVAILABILITY_AWAY;
 	if (device->obstacle)
 		return AVAILABILITY_UNUSABLE;
-	if (device->unhealthy)
+	/* Looking into a device that ails is what administrative access is for. */
+	if (device->unhealthy && !admin)
 		return AVAILABILITY_UNHEALTHY;
-	if (device->taints && device_taint(device, choice->alternative->tolerations))
+	if (taints_find_barrier(device->taints, choice->alternative->tolerations))
 		return AVAILABILITY_TAINTED;
+	if (admin)
+		return AVAILABILITY_FREE;
 	if (device->taken || inventory_twin_is_taken(request_set->inventory, device))
 		return AVAILABILITY_TAKEN;
-	return inventory_is_held_back(request_set->inventory, device) ? AVAILABILITY_HELD_BACK
-								      : AVAILABILITY_FREE;
+	if (!has_room(share, false))
+		return AVAILABILITY_FULL;
+	bool held =
+		inventory_is_held_back(request_set->inventory, device) || !has_room(share, true);
+	return held ? AVAILABILITY_HELD_BACK : AVAILABILITY_FREE;
+}
+
+/* Whether the device has the capacity that is asked for. Notes what a share of it would take. */
+static bool measure(struct choice *choice, const struct device *device)
+{
+	json_t *requests = json_object_get(choice->alternative->capacity, "requests");
+	if (!device->candidate.shareable && json_object_size(requests) == 0)
+		return true;
+	g_autoptr(GPtrArray) share =
+		capacities_draw(device->capacities, device->pool->driver, requests);
+	if (share && device->candidate.shareable)
+		g_hash_table_insert(choice->option.shares, (void *)device, g_ptr_array_ref(share));
+	return share;
+}
+
+static bool has_found_enough(const struct choice *choice)
+{
+	guint found = choice->matches[AVAILABILITY_FREE]->len +
+		      choice->matches[AVAILABILITY_HELD_BACK]->len;
+	return choice->alternative->mode != ALLOCATE_ALL &&
+	       found >= MAX(choice->alternative->count, 1);
+}
+
+/* Kubernetes tries the devices that are not in use, in order, until it has enough; for All it tries
+ * every one. A selector's error counts only on a device that it would get to. */
+static void note_failure(const struct request_set *request_set, struct choice *choice,
+			 struct device *device)
+{
+	bool reached = choice->alternative->mode == ALLOCATE_ALL ||
+		       (availability_of(request_set, choice, device) == AVAILABILITY_FREE &&
+			!has_found_enough(choice));
+	if (reached && !choice->failed_on)
+		choice->failed_on = device;
+	g_ptr_array_add(choice->matches[AVAILABILITY_SELECTOR_FAILS], device);
+}
+
+static bool add_matches(const struct request_set *request_set, struct choice *choice,
+			struct pool *pool, GError **error)
+{
+	/* A device plugin may reset a device when it is asked for it. */
+	if (choice->option.admin && driver_is_device_plugin(pool->driver))
+		return !choice->meaning.driver ||
+		       error_set(error, ERROR_UNSUPPORTED,
+				 "adminAccess needs a DRA driver, and %s is a device plugin",
+				 pool->driver);
+	const struct selection *selection = pool_select(pool, choice->expressions, error);
+	if (!selection)
+		return false;
+	ARRAY_FOR_EACH(struct device, device, selection->devices) {
+		if (g_hash_table_contains(selection->failed, device)) {
+			note_failure(request_set, choice, device);
+		} else if (!measure(choice, device)) {
+			g_ptr_array_add(choice->matches[AVAILABILITY_TOO_SMALL], device);
+		} else {
+			g_ptr_array_add(
+				choice->matches[availability_of(request_set, choice, device)],
+				device);
+			choice->match_count++;
+		}
+	}
+	return true;
+}
+
+static bool has_match_from(const struct choice *choice, const char *driver)
+{
+	ARRAY_FOR_EACH(struct device, device, choice->matches[AVAILABILITY_FREE])
+		if (g_str_equal(device->pool->driver, driver))
+			return true;
+	return false;
 }
 
 static bool find_matches(struct request_set *request_set, struct choice *choice, GError **error)
 {
 	const struct device_class *class = choice->meaning.class;
-	g_auto(GStrv) expressions = NULL;
 	ARRAY_FOR_EACH(struct selector, selector, class ? class->spec.selectors : NULL)
-		strv_append(&expressions, selector->cel.expression);
+		strv_append(&choice->expressions, selector->cel.expression);
 	ARRAY_FOR_EACH(struct selector, selector, choice->alternative->selectors)
-		strv_append(&expressions, selector->cel.expression);
+		strv_append(&choice->expressions, selector->cel.expression);
 
 	g_autoptr(GPtrArray) pools =
 		inventory_pools(request_set->inventory, choice->meaning.driver);
-	ARRAY_FOR_EACH(struct pool, pool, pools) {
-		const GPtrArray *devices = pool_select(pool, expressions, error);
-		if (!devices)
-			return error_prefix(error, "request %s", choice->name);
-		bool up = inventory_driver_is_up(request_set->inventory, pool->driver);
-		ARRAY_FOR_EACH(struct device, device, devices)
-			g_ptr_array_add(
-				choice->matches[up ? availability_of(request_set, choice, device)
-						   : AVAILABILITY_AWAY],
-				device);
-		choice->match_count += devices->len;
-	}
+	/* Devices that are ready come before those that may have to be attached first. */
+	for (int late = 0; late <= 1; late++)
+		ARRAY_FOR_EACH(struct pool, pool, pools)
+			if (pool->has_binding_conditions == late &&
+			    !add_matches(request_set, choice, pool, error))
+				return error_prefix(error, "request %s", choice->name);
+	ARRAY_FOR_EACH(struct pool, pool, choice->alternative->mode == ALLOCATE_ALL ? pools : NULL)
+		if (pool->obstacle && pool->is_here && has_match_from(choice, pool->driver))
+			choice->unsettled = pool;
 	return true;
+}
+
+static void share_free(void *share)
+{
+	g_ptr_array_unref(share);
 }
 
 static bool add_choice(struct request_set *request_set, struct requested_resource_claim *claim,
@@ -131,7 +190,12 @@ static bool add_choice(struct request_set *request_set, struct requested_resourc
 		       const struct alternative *alternative, GError **error)
 {
 	struct choice *choice = g_new0(struct choice, 1);
-	choice->option = (struct option){g_ptr_array_new(), 0, g_ptr_array_new()};
+	choice->option = (struct option){
+		.candidates = g_ptr_array_new(),
+		.constraints = g_ptr_array_new(),
+		.shares = g_hash_table_new_full(NULL, NULL, NULL, share_free),
+		.admin = alternative->admin_access,
+	};
 	choice->alternative = alternative;
 	choice->name = g_strjoin("/", request->name, alternative->name, NULL);
 	for (int availability = 0; availability < AVAILABILITY_COUNT; availability++)
@@ -148,14 +212,39 @@ static bool add_choice(struct request_set *request_set, struct requested_resourc
 	    !find_matches(request_set, choice, error))
 		return false;
 
-	guint count =
-		alternative->mode == ALLOCATE_ALL ? choice->match_count : (guint)alternative->count;
+	/* As in Kubernetes, All passes over a shared device that has no room left. */
+	guint count = alternative->mode == ALLOCATE_ALL
+			      ? choice->match_count - choice->matches[AVAILABILITY_FULL]->len
+			      : (guint)alternative->count;
 	choice->option.count = MAX(count, 1);
 	if (count > REQUEST_MAX_DEVICES)
 		return error_set(error, ERROR_TOO_LARGE,
 				 "request %s matches %u devices, and one request can have %d",
 				 choice->name, count, REQUEST_MAX_DEVICES);
 	return true;
+}
+
+/* The alternatives after one that has enough devices are not looked at. */
+static bool check_selectors(const struct need *need, GError **error)
+{
+	ARRAY_FOR_EACH(struct choice, choice, need->options) {
+		if (choice->failed_on) {
+			device_explain_failure(choice->failed_on, choice->expressions, error);
+			return error_prefix(error, "request %s", choice->name);
+		}
+		if (choice->matches[AVAILABILITY_FREE]->len >= choice->option.count ||
+		    has_found_enough(choice))
+			break;
+	}
+	return true;
+}
+
+static bool asks_for_admin_access(const struct resource_claim_spec *spec)
+{
+	ARRAY_FOR_EACH(struct resource_claim_request, request, spec->devices.requests)
+		if (request->exactly && request->exactly->admin_access)
+			return true;
+	return false;
 }
 
 bool request_set_add(struct request_set *request_set, const struct resource_claim_spec *spec,
@@ -179,6 +268,7 @@ bool request_set_add(struct request_set *request_set, const struct resource_clai
 		struct need *need = g_new0(struct need, 1);
 		need->options = g_ptr_array_new_with_free_func(choice_free);
 		need->devices = g_ptr_array_new();
+		need->admin_claim = asks_for_admin_access(spec) ? claim : NULL;
 		g_ptr_array_add(request_set->needs, need);
 		g_ptr_array_add(claim->needs, need);
 		if (request->exactly &&
@@ -187,6 +277,8 @@ bool request_set_add(struct request_set *request_set, const struct resource_clai
 		ARRAY_FOR_EACH(struct alternative, alternative, request->first_available)
 			if (!add_choice(request_set, claim, need, request, alternative, error))
 				return false;
+		if (!check_selectors(need, error))
+			return false;
 	}
 	return true;
 }
@@ -218,7 +310,7 @@ static enum verdict solve_up_to(struct request_set *request_set, enum availabili
 			GPtrArray *candidates = choice->option.candidates;
 			g_ptr_array_set_size(candidates, 0);
 			for (enum availability availability = AVAILABILITY_FREE;
-			     availability <= worst; availability++)
+			     availability <= worst && !choice->unsettled; availability++)
 				g_ptr_array_extend(candidates, choice->matches[availability], NULL,
 						   NULL);
 			move_preferred_first(candidates, preferred);
@@ -237,64 +329,11 @@ enum verdict request_set_hold_back(struct request_set *request_set)
 	enum verdict verdict = solve_up_to(request_set, AVAILABILITY_TAKEN, NULL);
 	ARRAY_FOR_EACH(struct need, need, request_set->needs)
 		ARRAY_FOR_EACH(struct device, device, need->devices)
-			inventory_hold_back(request_set->inventory, device);
+			if (!need->chosen->admin)
+				inventory_hold_back(
+					request_set->inventory, device,
+					g_hash_table_lookup(need->chosen->shares, device));
 	return verdict;
-}
-
-static const struct choice *choice_of(const struct need *need)
-{
-	return (const struct choice *)need->chosen;
-}
-
-static void add_result(struct allocation *allocation, const struct choice *choice,
-		       const struct device *device, const char *boot_id)
-{
-	const struct allocated_device result = {choice->name, device->pool->driver,
-						device->pool->name, (char *)device->name,
-						choice->alternative->tolerations};
-	schema_list_add(&allocation->results, schema_copy(&allocated_device_schema, &result));
-
-	ARRAY_FOR_EACH(struct preparation, preparation, allocation->preparations)
-		if (g_str_equal(preparation->driver, result.driver))
-			return;
-	const struct preparation intent = {.driver = result.driver, .boot_id = (char *)boot_id};
-	schema_list_add(&allocation->preparations, schema_copy(&preparation_schema, &intent));
-}
-
-static void add_config(struct allocation *allocation, const struct device_config *config,
-		       const char *source, char **requests)
-{
-	const struct device_config copy = {(char *)source, requests, config->opaque};
-	schema_list_add(&allocation->config, schema_copy(&device_config_schema, &copy));
-}
-
-static bool concerns(const struct device_config *config,
-		     const struct requested_resource_claim *claim)
-{
-	ARRAY_FOR_EACH(struct need, need, claim->needs)
-		if (requests_cover(config->requests, choice_of(need)->name))
-			return true;
-	return false;
-}
-
-struct allocation *request_set_allocation(const struct request_set *request_set, guint index,
-					  const char *boot_id)
-{
-	const struct requested_resource_claim *claim = request_set->claims->pdata[index];
-	struct allocation *allocation = g_new0(struct allocation, 1);
-	ARRAY_FOR_EACH(struct need, need, claim->needs) {
-		const struct choice *choice = choice_of(need);
-		const struct device_class *class = choice->meaning.class;
-		strmap_set(&allocation->classes, choice->name, choice->alternative->class);
-		ARRAY_FOR_EACH(struct device, device, need->devices)
-			add_result(allocation, choice, device, boot_id);
-		ARRAY_FOR_EACH(struct device_config, config, class ? class->spec.config : NULL)
-			add_config(allocation, config, "FromClass", (char *[]){choice->name, NULL});
-	}
-	ARRAY_FOR_EACH(struct device_config, config, claim->spec->devices.config)
-		if (concerns(config, claim))
-			add_config(allocation, config, "FromClaim", config->requests);
-	return allocation;
 }
 
 static void question_free(void *data)
@@ -330,92 +369,4 @@ GPtrArray *request_set_questions(const struct request_set *request_set,
 			g_ptr_array_add(questions, question_for(need, pool));
 	}
 	return questions;
-}
-
-static void describe_availability(GString *text, const struct choice *choice,
-				  enum availability availability)
-{
-	static const char *const phrases[AVAILABILITY_COUNT] = {
-		"free",     "kept for an earlier request", "in use", "unhealthy", "tainted",
-		"unusable", "with a plugin that is away",
-	};
-	const struct device *first = choice->matches[availability]->pdata[0];
-	g_string_append_printf(text, "%u %s", choice->matches[availability]->len,
-			       phrases[availability]);
-	if (availability == AVAILABILITY_UNUSABLE)
-		g_string_append_printf(text, " (%s %s)", first->name, first->obstacle);
-	else if (availability == AVAILABILITY_TAINTED)
-		g_string_append_printf(text, " (%.64s)",
-				       device_taint(first, choice->alternative->tolerations));
-	else if (availability == AVAILABILITY_AWAY)
-		g_string_append_printf(text, " (%s)", first->pool->driver);
-}
-
-static const char *absent_driver(const struct request_set *request_set, const struct choice *choice)
-{
-	const struct device *device = array_item_or_null(choice->matches[AVAILABILITY_AWAY], 0);
-	const char *driver = device ? device->pool->driver : choice->meaning.driver;
-	return driver && !inventory_driver_is_up(request_set->inventory, driver) ? driver : NULL;
-}
-
-static bool is_unpublished(const struct request_set *request_set, const struct choice *choice)
-{
-	g_autoptr(GPtrArray) pools =
-		inventory_pools(request_set->inventory, choice->meaning.driver);
-	return pools->len == 0;
-}
-
-static void describe_choice(GString *text, const struct request_set *request_set,
-			    const struct choice *choice, const char *away)
-{
-	guint count = choice->option.count;
-	g_string_append_printf(text, "%u device%s of class %s: ", count, count == 1 ? "" : "s",
-			       choice->alternative->class);
-	if (choice->match_count == 0 && away)
-		g_string_append_printf(text, "plugin %s is away", away);
-	else if (choice->match_count == 0 && is_unpublished(request_set, choice))
-		g_string_append(text, "none has been published; see berthd's log for a driver's "
-				      "refused requests");
-	else if (choice->match_count == 0)
-		g_string_append(text, "no device matches");
-	else if (choice->match_count < count)
-		g_string_append_printf(text, "only %u match%s, ", choice->match_count,
-				       choice->match_count == 1 ? "es" : "");
-
-	const char *separator = "";
-	for (enum availability availability = 0; availability < AVAILABILITY_COUNT;
-	     availability++) {
-		if (choice->matches[availability]->len == 0)
-			continue;
-		g_string_append(text, separator);
-		describe_availability(text, choice, availability);
-		separator = ", ";
-	}
-}
-
-static bool is_short(const struct need *need)
-{
-	ARRAY_FOR_EACH(struct choice, choice, need->options)
-		if (choice->matches[AVAILABILITY_FREE]->len >= choice->option.count)
-			return false;
-	return true;
-}
-
-char *request_set_explain(const struct request_set *request_set, const char **away)
-{
-	*away = NULL;
-	ARRAY_FOR_EACH(struct need, need, request_set->needs) {
-		if (!is_short(need))
-			continue;
-		GString *text = g_string_new(NULL);
-		ARRAY_FOR_EACH_AT(struct choice, choice, choice_index, need->options) {
-			const char *absent = absent_driver(request_set, choice);
-			*away = *away ?: absent;
-			g_string_append(text, choice_index > 0 ? "; or " : "");
-			describe_choice(text, request_set, choice, absent);
-		}
-		return g_string_free(text, false);
-	}
-	return g_strdup("devices that fit together: each request has free ones, but no choice of "
-			"them meets all requests, constraints and shared counters at once");
 }

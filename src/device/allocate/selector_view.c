@@ -3,16 +3,21 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/strmap.h"
+#include "base/text.h"
 #include "device/cel/semver.h"
 #include "device/cel/value.h"
+#include "device/objects.h"
 
-bool amount_read(const json_t *amount, quantity_t *quantity)
+bool amount_read(const json_t *json, quantity_t *quantity)
 {
-	const json_t *value = json_object_get(amount, "value");
-	*quantity = (quantity_t)json_integer_value(value) * QUANTITY_ONE;
-	return json_is_string(value) ? quantity_parse(json_string_value(value), quantity)
-				     : json_is_integer(value);
+	char number[G_ASCII_DTOSTR_BUF_SIZE];
+	if (json_is_real(json))
+		return quantity_parse(
+			g_ascii_formatd(number, sizeof(number), "%.15g", json_real_value(json)),
+			quantity);
+	*quantity = (quantity_t)json_integer_value(json) * QUANTITY_ONE;
+	return json_is_string(json) ? quantity_parse(json_string_value(json), quantity)
+				    : json_is_integer(json);
 }
 
 /* `type` is the member of a DeviceAttribute that it came from, such as "int" or "versions". */
@@ -32,6 +37,8 @@ static const struct cel_value *scalar_of(struct cel_arena *arena, const char *ty
 static const struct cel_value *list_of(struct cel_arena *arena, const char *type,
 				       const json_t *json)
 {
+	if (json_array_size(json) > ATTRIBUTE_MAX_VALUES)
+		return NULL;
 	struct cel_value *list = cel_collection(arena, CEL_LIST);
 	for (size_t i = 0; i < json_array_size(json); i++) {
 		const struct cel_value *item = scalar_of(arena, type, json_array_get(json, i));
@@ -52,12 +59,39 @@ static const struct cel_value *attribute_of(struct cel_arena *arena, json_t *att
 	return NULL;
 }
 
+static const struct cel_value *capacity_of(struct cel_arena *arena, json_t *capacity)
+{
+	const json_t *json = json_object_get(capacity, "value");
+	quantity_t quantity;
+	struct quantity_form form = {.is_long = json_is_real(json)};
+	if (!amount_read(json, &quantity))
+		return NULL;
+	if (json_is_string(json))
+		quantity_parse_form(json_string_value(json), &quantity, &form);
+	return cel_quantity(arena, quantity, form);
+}
+
 static char *identity_of(const struct cel_value *value)
 {
 	if (value->type & (CEL_STRING | CEL_SEMVER))
 		return g_strdup_printf("%d %s", value->type, value->text);
 	return g_strdup_printf("%d %" G_GINT64_FORMAT, value->type,
 			       value->type == CEL_INT ? value->integer : value->boolean);
+}
+
+static void add_identities(GHashTable **identities, const char *name, const struct cel_value *value)
+{
+	char **all = NULL;
+	guint count = value->items ? value->items->len : 1;
+	for (guint i = 0; i < count; i++) {
+		g_autofree char *one = identity_of(value->items ? value->items->pdata[i] : value);
+		if (!strv_contains(all, one))
+			strv_append(&all, one);
+	}
+	if (!*identities)
+		*identities = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+						    (GDestroyNotify)g_strfreev);
+	g_hash_table_insert(*identities, g_strdup(name), all);
 }
 
 static void set(struct cel_arena *arena, struct cel_value *map, const char *key,
@@ -88,19 +122,13 @@ static const struct cel_value *by_domain(struct cel_arena *arena, const char *dr
 	const char *key;
 	json_t *json;
 	json_object_foreach(members, key, json) {
-		quantity_t quantity;
-		const struct cel_value *value = identities ? attribute_of(arena, json)
-						: amount_read(json, &quantity)
-							? cel_quantity(arena, quantity)
-							: NULL;
+		const struct cel_value *value =
+			(identities ? attribute_of : capacity_of)(arena, json);
 		if (!value)
 			continue;
-		g_autofree char *name =
-			strchr(key, '/') ? g_strdup(key) : g_strconcat(driver, "/", key, NULL);
-		if (identities && value->type != CEL_LIST) {
-			g_autofree char *identity = identity_of(value);
-			strmap_set(identities, name, identity);
-		}
+		g_autofree char *name = name_with_domain(driver, key);
+		if (identities)
+			add_identities(identities, name, value);
 		char *slash = strrchr(name, '/');
 		*slash = '\0';
 		set(arena, domain_of(arena, domains, name), slash + 1, value);

@@ -5,10 +5,12 @@
 
 #include "device/cel/value.h"
 
-/* The value of `device` in CEL. The attributes that have one value are also added to a strmap, in
- * the form of struct candidate. One that is malformed is left out of both. */
+#define ATTRIBUTE_MAX_VALUES 256
+
+/* The value of `device` in CEL. The attributes are also put in a new table, in the form of struct
+ * candidate. One that is malformed or too long is left out of both. */
 const struct cel_value *selector_view_new(struct cel_arena *arena, const char *driver,
 					  const json_t *device, GHashTable **attributes);
 
-/* Reads {"value": QUANTITY}. */
-bool amount_read(const json_t *amount, quantity_t *quantity);
+/* Reads a quantity from a string or a number. */
+bool amount_read(const json_t *json, quantity_t *quantity);

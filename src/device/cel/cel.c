@@ -36,7 +36,9 @@ static void node_free(void *data)
 {
 	struct node *node = data;
 	g_ptr_array_unref(node->children);
+	g_clear_pointer(&node->overloads, g_ptr_array_unref);
 	g_free(node->name);
+	g_free(node->second_name);
 	g_free(node);
 }
 

@@ -98,25 +98,31 @@ static struct shape check_index(struct checker *checker, struct node *node,
 	struct shape item = base.item ? *base.item : SHAPE(CEL_ANY);
 	if (base.is_device && key->constant && key->constant->type == CEL_STRING)
 		item = check_device_field(checker, key);
+	/* What is selected from an optional is one too. */
+	if (base.types == CEL_OPTIONAL && node->kind == NODE_INDEX)
+		return SHAPE(CEL_OPTIONAL);
 	if (!item.types || node->kind == NODE_INDEX)
 		return item;
 	return SHAPE(node->kind == NODE_HAS ? CEL_BOOL : CEL_OPTIONAL);
 }
 
-/* Tries a call whose last argument is written out, so that a bad quantity, version or regular
- * expression is found now. */
+/* Tries a call whose string is written out, so that a bad quantity, version or regular expression
+ * is found now. */
 static bool try_constant(struct checker *checker, const struct node *node,
 			 const struct function *row)
 {
-	const struct cel_value *last = node_child(node, node->children->len - 1)->constant;
-	bool is_binary = node->children->len == 2;
-	if (!last || last->type != CEL_STRING || (is_binary && !g_str_equal(row->name, "matches")))
+	bool has_pattern = strv_contains((char *[]){"matches", "find", "findAll", NULL}, row->name);
+	if (!has_pattern && node->children->len != 1)
+		return true;
+	const struct cel_value *text = node_child(node, has_pattern)->constant;
+	if (!text || text->type != CEL_STRING)
 		return true;
 
 	struct machine machine = {checker->program, checker->program->constants, CEL_MAX_COST};
 	const struct cel_value *empty = cel_text(machine.arena, CEL_STRING, "");
-	const struct cel_value *result = row->apply(&(struct cel_call){
-		&machine, node, row->variant, is_binary ? empty : last, is_binary ? last : NULL});
+	const struct cel_value *result = row->apply(&(struct cel_call){&machine, node, row->variant,
+								       has_pattern ? empty : text,
+								       has_pattern ? text : NULL});
 	return result->type != CEL_ERROR ||
 	       error_set(checker->error, ERROR_INVALID, "%s", result->text);
 }
@@ -129,8 +135,7 @@ static bool can_be_equal(unsigned int a, unsigned int b)
 static struct shape check_call(struct checker *checker, struct node *node,
 			       const struct scope *scope)
 {
-	node->function = function_find(node);
-	if (!node->function)
+	if (!function_exists(node->name))
 		return fail_unknown(checker, node, "function", node->name,
 				    function_suggest(node->name));
 	if (node->children->len > FUNCTION_MAX_ARGUMENTS)
@@ -142,17 +147,18 @@ static struct shape check_call(struct checker *checker, struct node *node,
 			return SHAPE(0);
 
 	bool is_equality = g_str_equal(node->name, "==") || g_str_equal(node->name, "!=");
-	const struct function *row = function_resolve(node->function, node, types[0], types[1]);
+	node->overloads = function_overloads(node, types);
+	const struct function *row = array_item_or_null(node->overloads, 0);
 	if (!row || (is_equality && !can_be_equal(types[0], types[1]))) {
-		g_autofree char *message = function_describe_mismatch(node, types[0], types[1]);
+		g_autofree char *message = function_describe_mismatch(node, types);
 		return FAIL(node, "%s", message);
 	}
 	if (!try_constant(checker, node, row))
 		return SHAPE(0);
 
 	struct shape result = {0};
-	for (; row; row = function_resolve(row + 1, node, types[0], types[1]))
-		result.types |= row->result;
+	ARRAY_FOR_EACH(const struct function, overload, node->overloads)
+		result.types |= overload->result;
 	return result;
 }
 
@@ -173,18 +179,56 @@ static struct shape check_bind(struct checker *checker, struct node *node,
 	return inner.shape.types ? check(checker, node_child(node, 1), &inner) : SHAPE(0);
 }
 
-static struct shape check_loop(struct checker *checker, struct node *node,
-			       const struct scope *scope)
+/* The types in a macro. */
+static const struct macro_types {
+	unsigned int source, body, result;
+} macro_types[] = {
+	[NODE_OPT_MAP] = {CEL_OPTIONAL, CEL_ANY, CEL_OPTIONAL},
+	[NODE_OPT_FLAT_MAP] = {CEL_OPTIONAL, CEL_OPTIONAL, CEL_OPTIONAL},
+	[NODE_ALL] = {CEL_LIST | CEL_MAP, CEL_BOOL, CEL_BOOL},
+	[NODE_EXISTS] = {CEL_LIST | CEL_MAP, CEL_BOOL, CEL_BOOL},
+	[NODE_EXISTS_ONE] = {CEL_LIST | CEL_MAP, CEL_BOOL, CEL_BOOL},
+	[NODE_FILTER] = {CEL_LIST | CEL_MAP, CEL_BOOL, CEL_LIST},
+	[NODE_TRANSFORM] = {CEL_LIST | CEL_MAP, CEL_ANY, CEL_LIST},
+	[NODE_TRANSFORM_MAP] = {CEL_LIST | CEL_MAP, CEL_ANY, CEL_MAP},
+	[NODE_TRANSFORM_ENTRIES] = {CEL_LIST | CEL_MAP, CEL_MAP, CEL_MAP},
+	[NODE_SORT_BY] = {CEL_LIST, CEL_ORDERED, CEL_LIST},
+};
+
+static const char *describe_types(unsigned int types)
 {
-	struct scope inner = {node->name, SHAPE(CEL_ANY), scope};
-	bool gives_list = node->kind == NODE_FILTER || node->kind == NODE_TRANSFORM;
-	if (!check_as(checker, node_child(node, 0), scope, CEL_LIST | CEL_MAP, "a list or a map")
-		     .types)
-		return SHAPE(0);
-	struct shape body = node->kind == NODE_TRANSFORM
-				    ? check(checker, node_child(node, 1), &inner)
-				    : check_bool(checker, node_child(node, 1), &inner);
-	return SHAPE(!body.types ? 0 : gives_list ? CEL_LIST : CEL_BOOL);
+	switch (types) {
+	case CEL_BOOL:
+		return "true or false";
+	case CEL_OPTIONAL:
+		return "an optional";
+	case CEL_LIST:
+		return "a list";
+	case CEL_MAP:
+		return "a map";
+	case CEL_ORDERED:
+		return "a number, a string or a bool";
+	default:
+		return "a list or a map";
+	}
+}
+
+static struct shape check_macro(struct checker *checker, struct node *node,
+				const struct scope *scope)
+{
+	const struct macro_types *types = &macro_types[node->kind];
+	const struct scope first = {node->name, SHAPE(CEL_ANY), scope};
+	const struct scope second = {node->second_name, SHAPE(CEL_ANY), &first};
+	const struct scope *inner = node->second_name ? &second : &first;
+	bool sound = check_as(checker, node_child(node, 0), scope, types->source,
+			      describe_types(types->source))
+			     .types &&
+		     (node->children->len == 2 ||
+		      check_bool(checker, node_child(node, 1), inner).types) &&
+		     check_as(checker, node_last_child(node), inner, types->body,
+			      describe_types(types->body))
+			     .types;
+	return SHAPE(sound ? types->result : 0);
 }
 
 static struct shape check_children(struct checker *checker, struct node *node,
@@ -218,10 +262,12 @@ static struct shape check(struct checker *checker, struct node *node, const stru
 		return check_call(checker, node, scope);
 	case NODE_CHOICE:
 		return check_choice(checker, node, scope);
+	case NODE_IF_ANY:
+		return check_as(checker, node_child(node, 0), scope, CEL_OPTIONAL, "an optional");
 	case NODE_BIND:
 		return check_bind(checker, node, scope);
 	default:
-		return check_loop(checker, node, scope);
+		return check_macro(checker, node, scope);
 	}
 }
 

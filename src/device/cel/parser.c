@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "device/cel/functions.h"
 #include "device/cel/lexer.h"
 
 struct parser {
@@ -100,53 +101,115 @@ static struct node *take_node(struct parser *parser, enum node_kind kind, struct
 	return node;
 }
 
+static struct node *parse_item(struct parser *parser, bool optional)
+{
+	struct node *item = parse_expression(parser);
+	return optional ? node_new(parser, NODE_IF_ANY, item) : item;
+}
+
 static void parse_items(struct parser *parser, struct node *node, const char *closer)
 {
 	while (!is_at(parser, closer)) {
-		add_child(parser, node, parse_expression(parser));
+		bool optional = node->kind != NODE_CALL && accept(parser, "?");
 		if (node->kind == NODE_MAP) {
-			expect(parser, ":");
 			add_child(parser, node, parse_expression(parser));
+			expect(parser, ":");
 		}
+		add_child(parser, node, parse_item(parser, optional));
 		if (!accept(parser, ","))
 			break;
 	}
 	expect(parser, closer);
 }
 
+/* A name may have several rows, of which the first has the usage. */
+static const struct macro {
+	const char *name;
+	enum node_kind kind;
+	guint variables;
+	guint expressions;
+	const char *usage;
+} macros[] = {
+	{"bind", NODE_BIND, 1, 2, "write cel.bind(name, value, expression)"},
+	{"optMap", NODE_OPT_MAP, 1, 1, "write optional.optMap(name, expression)"},
+	{"optFlatMap", NODE_OPT_FLAT_MAP, 1, 1, "write optional.optFlatMap(name, expression)"},
+	{"all", NODE_ALL, 1, 1, "write list.all(name, condition)"},
+	{"all", NODE_ALL, 2, 1},
+	{"exists", NODE_EXISTS, 1, 1, "write list.exists(name, condition)"},
+	{"exists", NODE_EXISTS, 2, 1},
+	{"exists_one", NODE_EXISTS_ONE, 1, 1, "write list.exists_one(name, condition)"},
+	{"exists_one", NODE_EXISTS_ONE, 2, 1},
+	{"existsOne", NODE_EXISTS_ONE, 1, 1, "write list.existsOne(index, name, condition)"},
+	{"existsOne", NODE_EXISTS_ONE, 2, 1},
+	{"filter", NODE_FILTER, 1, 1, "write list.filter(name, condition)"},
+	{"map", NODE_TRANSFORM, 1, 1, "write list.map(name, expression)"},
+	{"map", NODE_TRANSFORM, 1, 2},
+	{"sortBy", NODE_SORT_BY, 1, 1, "write list.sortBy(name, expression)"},
+	{"transformList", NODE_TRANSFORM, 2, 1,
+	 "write list.transformList(index, name, expression)"},
+	{"transformList", NODE_TRANSFORM, 2, 2},
+	{"transformMap", NODE_TRANSFORM_MAP, 2, 1, "write map.transformMap(key, name, expression)"},
+	{"transformMap", NODE_TRANSFORM_MAP, 2, 2},
+	{"transformMapEntry", NODE_TRANSFORM_ENTRIES, 2, 1,
+	 "write map.transformMapEntry(key, name, entries)"},
+	{"transformMapEntry", NODE_TRANSFORM_ENTRIES, 2, 2},
+	{0},
+};
+
+static bool is_variable(const struct node *node, const char *name)
+{
+	return node->kind == NODE_VARIABLE && (!name || g_str_equal(node->name, name));
+}
+
+static bool has_form_of(const struct node *call, const struct macro *macro)
+{
+	if (call->children->len != 1 + macro->variables + macro->expressions ||
+	    !is_variable(node_child(call, 1), NULL))
+		return false;
+	if (macro->variables == 2)
+		return is_variable(node_child(call, 2), NULL) &&
+		       !is_variable(node_child(call, 2), node_child(call, 1)->name);
+	return macro->kind != NODE_BIND || is_variable(node_child(call, 0), "cel");
+}
+
 /* Turns RECEIVER.macro(VARIABLE, ...) into a node that binds the variable. */
 static void expand_macro(struct parser *parser, struct node *call)
 {
-	static const struct {
-		const char *name;
-		enum node_kind kind;
-		const char *usage;
-	} macros[] = {
-		{"bind", NODE_BIND, "write cel.bind(name, value, expression)"},
-		{"all", NODE_ALL, "write list.all(name, condition)"},
-		{"exists", NODE_EXISTS, "write list.exists(name, condition)"},
-		{"exists_one", NODE_EXISTS_ONE, "write list.exists_one(name, condition)"},
-		{"filter", NODE_FILTER, "write list.filter(name, condition)"},
-		{"map", NODE_TRANSFORM, "write list.map(name, expression)"},
-	};
-	for (size_t i = 0; i < G_N_ELEMENTS(macros); i++) {
-		if (!g_str_equal(call->name, macros[i].name))
+	const char *usage = NULL;
+	for (const struct macro *macro = macros; macro->name; macro++) {
+		if (!g_str_equal(call->name, macro->name))
 			continue;
-		bool is_bind = macros[i].kind == NODE_BIND;
-		if (call->children->len != (is_bind ? 4U : 3U) ||
-		    node_child(call, 1)->kind != NODE_VARIABLE ||
-		    (is_bind && !text_equal(node_child(call, 0)->name, "cel"))) {
-			fail(parser, call->offset, macros[i].usage);
-			return;
-		}
-		call->kind = macros[i].kind;
+		usage = usage ?: macro->usage;
+		if (!has_form_of(call, macro))
+			continue;
+		call->kind = macro->kind;
 		text_set(&call->name, node_child(call, 1)->name);
-		g_ptr_array_remove_range(call->children, !is_bind, is_bind ? 2 : 1);
+		call->second_name =
+			macro->variables == 2 ? g_strdup(node_child(call, 2)->name) : NULL;
+		g_ptr_array_remove_range(call->children, 1, macro->variables);
+		if (macro->kind == NODE_BIND)
+			g_ptr_array_remove_index(call->children, 0);
 		return;
 	}
+	if (usage)
+		fail(parser, call->offset, usage);
 }
 
-static struct node *as_plugin_state_test(struct parser *parser, struct node *call)
+/* Turns what looks like a method of a variable, such as sets.contains(a, b), into a function. */
+static void join_namespace(struct node *call)
+{
+	const struct node *receiver = node_child(call, 0);
+	g_autofree char *name = is_variable(receiver, NULL)
+					? g_strconcat(receiver->name, ".", call->name, NULL)
+					: NULL;
+	if (!name || !function_exists(name))
+		return;
+	text_set(&call->name, name);
+	call->is_method = false;
+	g_ptr_array_remove_index(call->children, 0);
+}
+
+static struct node *as_presence_test(struct parser *parser, struct node *call)
 {
 	if (call->children->len != 1 || node_child(call, 0)->kind != NODE_INDEX) {
 		fail(parser, call->offset, "has() takes a field, as in has(a.b)");
@@ -166,7 +229,7 @@ static struct node *parse_word(struct parser *parser)
 		node->kind = NODE_CALL;
 		parse_items(parser, node, ")");
 		if (g_str_equal(node->name, "has"))
-			return as_plugin_state_test(parser, node);
+			return as_presence_test(parser, node);
 	}
 	return node;
 }
@@ -210,6 +273,7 @@ static struct node *parse_member(struct parser *parser, struct node *receiver)
 	node->kind = NODE_CALL;
 	node->is_method = true;
 	parse_items(parser, node, ")");
+	join_namespace(node);
 	expand_macro(parser, node);
 	return node;
 }

@@ -16,13 +16,20 @@ enum node_kind {
 	NODE_AND,       /* with any number of children */
 	NODE_OR,
 	NODE_CHOICE, /* a ? b : c */
-	/* In these the second child sees the variable `name`, which comes from the first. */
+	NODE_IF_ANY, /* ?a in a list or a map: an optional, which is left out if it has no value */
+	/* In these the variables come from the first child, and the others see them. The last child
+	 * is the body; one before it is a condition, without which an item is passed over. */
 	NODE_BIND,
+	NODE_OPT_MAP,
+	NODE_OPT_FLAT_MAP,
 	NODE_ALL,
 	NODE_EXISTS,
 	NODE_EXISTS_ONE,
 	NODE_FILTER,
 	NODE_TRANSFORM,
+	NODE_TRANSFORM_MAP,
+	NODE_TRANSFORM_ENTRIES,
+	NODE_SORT_BY,
 };
 
 struct node {
@@ -30,9 +37,10 @@ struct node {
 	size_t offset; /* in the text */
 	int depth;
 	char *name;
+	char *second_name; /* of a loop with two variables: an index or a key, and then the item */
 	bool is_method;
 	const struct cel_value *constant;
-	const struct function *function; /* found by the checker */
+	GPtrArray *overloads; /* of struct function: those that the checker could not rule out */
 	GPtrArray *children;
 };
 
@@ -46,6 +54,11 @@ struct cel_program {
 static inline struct node *node_child(const struct node *node, guint index)
 {
 	return node->children->pdata[index];
+}
+
+static inline struct node *node_last_child(const struct node *node)
+{
+	return node_child(node, node->children->len - 1);
 }
 
 /* "column 3: ...", or "line 2, column 3: ..." in a text of several lines. */

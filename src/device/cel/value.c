@@ -63,9 +63,11 @@ const struct cel_value *cel_double(struct cel_arena *arena, double real)
 	return keep(arena, &(struct cel_value){CEL_DOUBLE, .real = real}, 0);
 }
 
-const struct cel_value *cel_quantity(struct cel_arena *arena, quantity_t quantity)
+const struct cel_value *cel_quantity(struct cel_arena *arena, quantity_t quantity,
+				     struct quantity_form form)
 {
-	return keep(arena, &(struct cel_value){CEL_QUANTITY, .quantity = quantity}, 0);
+	return keep(arena, &(struct cel_value){CEL_QUANTITY, .quantity = quantity, .form = form},
+		    0);
 }
 
 const struct cel_value *cel_text(struct cel_arena *arena, enum cel_type type, const char *text)
@@ -100,13 +102,19 @@ void cel_map_add(struct cel_value *map, const struct cel_value *key, const struc
 	g_ptr_array_add(map->items, (void *)item);
 }
 
+int64_t cel_position(const GPtrArray *items, const struct cel_value *wanted, int64_t *budget)
+{
+	for (guint i = 0; i < items->len && *budget >= 0; i++)
+		if (cel_equal(items->pdata[i], wanted, budget))
+			return i;
+	return -1;
+}
+
 const struct cel_value *cel_map_find(const struct cel_value *map, const struct cel_value *key,
 				     int64_t *budget)
 {
-	for (guint i = 0; i < map->keys->len; i++)
-		if (cel_equal(map->keys->pdata[i], key, budget))
-			return map->items->pdata[i];
-	return NULL;
+	int64_t position = cel_position(map->keys, key, budget);
+	return position >= 0 ? map->items->pdata[position] : NULL;
 }
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

@@ -22,6 +22,7 @@ enum cel_type {
 	CEL_ERROR = 1 << 9, /* an error is a value too, since && and || may absorb one */
 
 	CEL_NUMBER = CEL_INT | CEL_DOUBLE,
+	CEL_ORDERED = CEL_NUMBER | CEL_BOOL | CEL_STRING,
 	CEL_ANY = CEL_ERROR - 1,
 };
 
@@ -35,6 +36,7 @@ struct cel_value {
 		const char *text;                /* of a string, a version or an error */
 		const struct cel_value *content; /* of an optional; NULL if it has none */
 	};
+	struct quantity_form form;        /* of a quantity */
 	GPtrArray *items;                 /* of a list; the values of a map */
 	GPtrArray *keys;                  /* of a map */
 	const struct cel_value *fallback; /* what a map gives for a key that it lacks, or NULL */
@@ -48,7 +50,8 @@ void cel_arena_free(struct cel_arena *arena);
 const struct cel_value *cel_bool(bool boolean);
 const struct cel_value *cel_int(struct cel_arena *arena, int64_t integer);
 const struct cel_value *cel_double(struct cel_arena *arena, double real);
-const struct cel_value *cel_quantity(struct cel_arena *arena, quantity_t quantity);
+const struct cel_value *cel_quantity(struct cel_arena *arena, quantity_t quantity,
+				     struct quantity_form form);
 /* A string, a valid version or an error. The text is copied. */
 const struct cel_value *cel_text(struct cel_arena *arena, enum cel_type type, const char *text);
 const struct cel_value *cel_optional(struct cel_arena *arena, const struct cel_value *content);
@@ -63,6 +66,9 @@ void cel_map_add(struct cel_value *map, const struct cel_value *key, const struc
 bool cel_equal(const struct cel_value *a, const struct cel_value *b, int64_t *budget);
 const struct cel_value *cel_map_find(const struct cel_value *map, const struct cel_value *key,
 				     int64_t *budget);
+
+/* The position of the first item that is equal to `wanted`, or -1. */
+int64_t cel_position(const GPtrArray *items, const struct cel_value *wanted, int64_t *budget);
 
 /* -1, 0 or 1, for two numbers or two values of one scalar type. */
 int cel_compare(const struct cel_value *a, const struct cel_value *b);

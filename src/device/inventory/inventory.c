@@ -4,12 +4,15 @@
 
 #include "base/each.h"
 #include "base/strmap.h"
+#include "device/inventory/capacity.h"
 #include "device/inventory/twins.h"
 
 struct inventory {
 	char *node;
 	GHashTable *drivers;
+	GHashTable *taint_rules; /* by name */
 	uint64_t round;
+	bool holds_shares; /* in this round */
 	struct broadcast *changes;
 	struct twins *twins;
 };
@@ -18,7 +21,14 @@ struct driver {
 	bool up;
 	GHashTable *shelves; /* by the name of the pool */
 	GHashTable *health;  /* by device_key; or NULL */
-	GHashTable *taken;   /* by device_key: how often */
+	GHashTable *taken;   /* of struct use, by device_key */
+};
+
+/* What allocations have of one device. */
+struct use {
+	int wholes;
+	int shares;
+	GHashTable *consumed; /* of quantity_t, by the full name of the capacity; or NULL */
 };
 
 /* The slices of one pool. They are read when the pool is first needed after a change. */
@@ -45,6 +55,18 @@ static void shelf_free(void *data)
 	g_free(shelf);
 }
 
+static void use_free(void *data)
+{
+	struct use *use = data;
+	g_clear_pointer(&use->consumed, g_hash_table_unref);
+	g_free(use);
+}
+
+static void taint_rule_free(void *rule)
+{
+	schema_free(&taint_rule_schema, rule);
+}
+
 static void driver_free(void *data)
 {
 	struct driver *driver = data;
@@ -60,7 +82,8 @@ static struct driver *driver_named(struct inventory *inventory, const char *name
 	struct driver *driver = g_hash_table_lookup(inventory->drivers, name);
 	if (!driver) {
 		driver = g_new(struct driver, 1);
-		*driver = (struct driver){.shelves = table_of(shelf_free), .taken = table_of(NULL)};
+		*driver = (struct driver){.shelves = table_of(shelf_free),
+					  .taken = table_of(use_free)};
 		g_hash_table_insert(inventory->drivers, g_strdup(name), driver);
 	}
 	return driver;
@@ -69,7 +92,9 @@ static struct driver *driver_named(struct inventory *inventory, const char *name
 struct inventory *inventory_new(const char *node)
 {
 	struct inventory *inventory = g_new(struct inventory, 1);
-	*inventory = (struct inventory){g_strdup(node), table_of(driver_free), 1, broadcast_new()};
+	*inventory =
+		(struct inventory){g_strdup(node), table_of(driver_free), table_of(taint_rule_free),
+				   .round = 1, .changes = broadcast_new()};
 	inventory->twins = twins_new(inventory);
 	return inventory;
 }
@@ -81,6 +106,7 @@ void inventory_free(struct inventory *inventory)
 	twins_free(inventory->twins);
 	broadcast_free(inventory->changes);
 	g_hash_table_unref(inventory->drivers);
+	g_hash_table_unref(inventory->taint_rules);
 	g_free(inventory->node);
 	g_free(inventory);
 }
@@ -123,6 +149,19 @@ void inventory_remove_slice(struct inventory *inventory, const char *name, const
 	broadcast_send(inventory->changes, slice_driver(slice), NULL);
 }
 
+void inventory_set_taint_rule(struct inventory *inventory, const char *name,
+			      const struct taint_rule *rule)
+{
+	if (rule)
+		g_hash_table_insert(inventory->taint_rules, g_strdup(name),
+				    schema_copy(&taint_rule_schema, rule));
+	else
+		g_hash_table_remove(inventory->taint_rules, name);
+	HASH_FOR_EACH(struct driver, driver, inventory->drivers)
+		HASH_FOR_EACH(struct shelf, shelf, driver->shelves)
+			g_clear_pointer(&shelf->pool, pool_free);
+}
+
 static bool is_bad(GHashTable *list, const char *key)
 {
 	const struct health_report *report = list ? g_hash_table_lookup(list, key) : NULL;
@@ -133,10 +172,21 @@ static bool is_bad(GHashTable *list, const char *key)
 static void refresh_device(const struct driver *driver, struct device *device)
 {
 	g_autofree char *key = device_key(device->pool->name, device->name);
-	bool taken = g_hash_table_contains(driver->taken, key);
-	ARRAY_FOR_EACH(struct draw, draw, device->candidate.draws)
-		draw->counter->used += (taken - device->taken) * draw->amount;
-	device->taken = taken;
+	const struct use *use = g_hash_table_lookup(driver->taken, key);
+	struct candidate *candidate = &device->candidate;
+	bool drawing = use;
+	ARRAY_FOR_EACH(struct draw, draw, candidate->draws)
+		draw->counter->used += (drawing - candidate->drawing) * draw->amount;
+	ARRAY_FOR_EACH(struct capacity, capacity, device->capacities) {
+		const quantity_t *used =
+			use && use->consumed
+				? g_hash_table_lookup(use->consumed, capacity->full_name)
+				: NULL;
+		capacity->counter.used = used ? *used : 0;
+	}
+	candidate->drawing = drawing;
+	/* A driver may change its mind on whether a device can be shared while it is in use. */
+	device->taken = use && (use->wholes > 0 || !candidate->shareable);
 	device->unhealthy = is_bad(driver->health, key);
 }
 
@@ -146,14 +196,35 @@ static void refresh_pool(const struct driver *driver, struct pool *pool)
 		refresh_device(driver, device);
 }
 
-static void count_device(struct driver *driver, const char *pool, const char *name, int change)
+static void count_consumed(struct use *use, const struct allocated_device *result, int change)
 {
+	g_autofree const char **names = strmap_keys(result->consumed);
+	STRV_FOR_EACH(name, names) {
+		quantity_t amount;
+		if (!quantity_parse(strmap_get(result->consumed, name), &amount))
+			continue;
+		use->consumed = use->consumed ?: table_of(g_free);
+		char *full_name = name_with_domain(result->driver, name);
+		const quantity_t *before = g_hash_table_lookup(use->consumed, full_name);
+		quantity_t sum = (before ? *before : 0) + change * amount;
+		g_hash_table_insert(use->consumed, full_name, g_memdup2(&sum, sizeof(sum)));
+	}
+}
+
+static void count_device(struct driver *driver, const char *pool,
+			 const struct allocated_device *result, int change)
+{
+	const char *name = result->device;
 	g_autofree char *key = device_key(pool, name);
-	int count = GPOINTER_TO_INT(g_hash_table_lookup(driver->taken, key)) + change;
-	g_assert(count >= 0);
-	if (count > 0)
-		g_hash_table_insert(driver->taken, g_strdup(key), GINT_TO_POINTER(count));
-	else
+	struct use *use = g_hash_table_lookup(driver->taken, key);
+	if (!use) {
+		use = g_new0(struct use, 1);
+		g_hash_table_insert(driver->taken, g_strdup(key), use);
+	}
+	*(result->share_id ? &use->shares : &use->wholes) += change;
+	g_assert(use->shares >= 0 && use->wholes >= 0);
+	count_consumed(use, result, change);
+	if (use->shares + use->wholes == 0)
 		g_hash_table_remove(driver->taken, key);
 
 	const struct shelf *shelf = g_hash_table_lookup(driver->shelves, pool);
@@ -167,11 +238,13 @@ static void count_taken(struct inventory *inventory, const struct allocation *al
 			int change)
 {
 	ARRAY_FOR_EACH(struct allocated_device, result, allocation ? allocation->results : NULL) {
+		if (result->admin_access)
+			continue;
 		struct driver *driver = driver_named(inventory, result->driver);
 		const char *renamed = allocation_renamed_pool(allocation, result, inventory->node);
-		count_device(driver, result->pool, result->device, change);
+		count_device(driver, result->pool, result, change);
 		if (renamed)
-			count_device(driver, renamed, result->device, change);
+			count_device(driver, renamed, result, change);
 		twins_count(inventory->twins, result->driver, result->pool, result->device, change);
 		if (renamed)
 			twins_count(inventory->twins, result->driver, renamed, result->device,
@@ -323,6 +396,9 @@ static struct pool *pool_of(const struct inventory *inventory, const struct driv
 		json_array_append(slices, g_hash_table_lookup(shelf->slices, name));
 	shelf->pool = pool_new(slices, inventory->node);
 	refresh_pool(driver, shelf->pool);
+	g_autofree const char **rules = strmap_keys(inventory->taint_rules);
+	STRV_FOR_EACH(rule, rules)
+		pool_add_taint(shelf->pool, g_hash_table_lookup(inventory->taint_rules, rule));
 	return shelf->pool;
 }
 
@@ -342,9 +418,18 @@ GPtrArray *inventory_pools(struct inventory *inventory, const char *only)
 	return pools;
 }
 
-void inventory_hold_back(struct inventory *inventory, struct device *device)
+void inventory_hold_back(struct inventory *inventory, struct device *device, const GPtrArray *share)
 {
-	device->held_in = inventory->round;
+	bool keeps_share = device->candidate.shareable && !device->taken;
+	if (!keeps_share)
+		device->held_in = inventory->round;
+	ARRAY_FOR_EACH(struct draw, draw, share)
+		draw->counter->held += draw->amount;
+	inventory->holds_shares |= share != NULL;
+
+	/* A further share of a device that is in use needs nothing of its counters. */
+	if (keeps_share && device->candidate.drawing)
+		return;
 	ARRAY_FOR_EACH(struct draw, draw, device->candidate.draws)
 		draw->counter->held_in = inventory->round;
 }
@@ -360,4 +445,11 @@ bool inventory_is_held_back(const struct inventory *inventory, const struct devi
 void inventory_forget_holds(struct inventory *inventory)
 {
 	inventory->round++;
+	g_autoptr(GPtrArray) pools =
+		inventory->holds_shares ? inventory_pools(inventory, NULL) : NULL;
+	ARRAY_FOR_EACH(struct pool, pool, pools)
+		ARRAY_FOR_EACH(struct device, device, pool->devices)
+			ARRAY_FOR_EACH(struct capacity, capacity, device->capacities)
+				capacity->counter.held = 0;
+	inventory->holds_shares = false;
 }

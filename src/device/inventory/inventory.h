@@ -2,7 +2,8 @@
  * healthy and whether its driver can be reached. No I/O.
  *
  * What is taken is known by name and outlives the slices, so a device that vanishes and comes back
- * is still taken. Pools and devices are borrowed until the next change to the slices. */
+ * is still taken. Pools and devices are borrowed until the next change to the slices or the taint
+ * rules. */
 #pragma once
 
 #include "device/inventory/pool.h"
@@ -40,6 +41,10 @@ struct subscription *inventory_subscribe(struct inventory *inventory, broadcast_
 void inventory_put_slice(struct inventory *inventory, const char *name, const json_t *slice);
 void inventory_remove_slice(struct inventory *inventory, const char *name, const json_t *slice);
 
+/* Borrows nothing. A NULL rule removes the one of that name. */
+void inventory_set_taint_rule(struct inventory *inventory, const char *name,
+			      const struct taint_rule *rule);
+
 /* These count, so a device is free when it has been given back as often as it was taken. They take
  * NULL. */
 void inventory_take(struct inventory *inventory, const struct allocation *allocation);
@@ -69,7 +74,9 @@ struct health_report inventory_health(const struct inventory *inventory,
 GPtrArray *inventory_pools(struct inventory *inventory, const char *only);
 
 /* Keeps a device, and those that share a counter with it, from later requests in the queue, until
- * the queue is gone through again from its head. */
-void inventory_hold_back(struct inventory *inventory, struct device *device);
+ * the queue is gone through again from its head. Of a device that can be shared it keeps only
+ * `share`, an array of struct draw. */
+void inventory_hold_back(struct inventory *inventory, struct device *device,
+			 const GPtrArray *share);
 bool inventory_is_held_back(const struct inventory *inventory, const struct device *device);
 void inventory_forget_holds(struct inventory *inventory);

@@ -6,20 +6,16 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
-#include "base/strmap.h"
 #include "base/text.h"
 #include "device/allocate/placement.h"
 #include "device/allocate/selector_view.h"
 #include "device/cel/cel.h"
-#include "device/objects.h"
+#include "device/inventory/capacity.h"
+#include "device/inventory/taint.h"
 
 #define SLICE_MAX_DEVICES 128
 #define POOL_NAME_MAX_BYTES 253
-
-struct selection {
-	GPtrArray *devices;
-	GError *error;
-};
+#define DEVICE_MAX_BINDING_CONDITIONS 16
 
 static json_t *spec_member(const json_t *slice, const char *key)
 {
@@ -80,19 +76,21 @@ static char *counter_key(const char *set, const char *name)
 	return g_strconcat(set ?: "", "\n", name, NULL);
 }
 
-static void add_counters(struct pool *pool, const json_t *sets)
+/* `set_names` is the set of those seen so far. */
+static void add_counters(struct pool *pool, const json_t *sets, GHashTable *set_names)
 {
 	for (size_t i = 0; i < json_array_size(sets); i++) {
 		json_t *set = json_array_get(sets, i);
+		const char *set_name = json_get_string(set, "name") ?: "";
+		if (!g_hash_table_add(set_names, (void *)set_name))
+			pool->obstacle = "is in a pool that defines a counter set twice";
 		const char *name;
 		json_t *amount;
 		json_object_foreach(json_object_get(set, "counters"), name, amount) {
 			struct counter counter = {0};
-			if (amount_read(amount, &counter.capacity))
-				g_hash_table_replace(
-					pool->counters,
-					counter_key(json_get_string(set, "name"), name),
-					g_memdup2(&counter, sizeof(counter)));
+			if (amount_read(json_object_get(amount, "value"), &counter.capacity))
+				g_hash_table_replace(pool->counters, counter_key(set_name, name),
+						     g_memdup2(&counter, sizeof(counter)));
 		}
 	}
 }
@@ -110,54 +108,76 @@ static void add_draw(struct candidate *candidate, const struct draw *draw)
 	g_ptr_array_add(candidate->draws, g_memdup2(draw, sizeof(*draw)));
 }
 
-static void add_draws(struct pool *pool, struct device *device)
+/* The device may be another node's: its mistakes make the pool invalid all the same. */
+static void add_draws(struct pool *pool, const json_t *device, GHashTable *set_names,
+		      struct candidate *candidate)
 {
-	const json_t *uses = json_object_get(device->json, "consumesCounters");
+	const json_t *uses = json_object_get(device, "consumesCounters");
+	bool sound = true;
 	for (size_t i = 0; i < json_array_size(uses); i++) {
 		json_t *use = json_array_get(uses, i);
+		const char *set_name = json_get_string(use, "counterSet") ?: "";
+		sound &= g_hash_table_contains(set_names, set_name);
 		const char *name;
 		json_t *amount;
 		json_object_foreach(json_object_get(use, "counters"), name, amount) {
-			g_autofree char *key =
-				counter_key(json_get_string(use, "counterSet"), name);
+			g_autofree char *key = counter_key(set_name, name);
 			struct draw draw = {.counter = g_hash_table_lookup(pool->counters, key)};
-			if (draw.counter && amount_read(amount, &draw.amount) && draw.amount >= 0)
-				add_draw(&device->candidate, &draw);
-			else
-				device->obstacle =
-					"draws on a counter that its pool does not define";
+			sound &= draw.counter &&
+				 amount_read(json_object_get(amount, "value"), &draw.amount) &&
+				 draw.amount >= 0;
+			if (sound && candidate)
+				add_draw(candidate, &draw);
 		}
 	}
+	if (!sound && !pool->obstacle)
+		pool->obstacle =
+			"is in a pool whose devices draw on a counter that it does not define";
 }
 
-static void add_device(struct pool *pool, const json_t *json)
+/* NULL if there is one of that name already. */
+static struct device *add_device(struct pool *pool, const json_t *json)
 {
 	const char *name = json_get_string(json, "name");
 	struct device *device = g_hash_table_lookup(pool->by_name, name);
 	if (device) {
 		device->obstacle = "is published twice";
-		return;
+		return NULL;
 	}
+	bool sound = true;
 	device = g_new(struct device, 1);
-	*device = (struct device){.pool = pool,
-				  .name = name,
-				  .json = json,
-				  .taints = json_object_get(json, "taints")};
+	*device = (struct device){
+		.candidate.shareable =
+			json_is_true(json_object_get(json, "allowMultipleAllocations")),
+		.pool = pool,
+		.name = name,
+		.json = json,
+		.taints = json_incref(json_object_get(json, "taints")),
+		.capacities =
+			capacities_new(pool->driver, json_object_get(json, "capacity"), &sound),
+	};
 	device->view =
 		selector_view_new(pool->arena, pool->driver, json, &device->candidate.attributes);
-	add_draws(pool, device);
-	if (json_array_size(json_object_get(json, "bindingConditions")) > 0)
-		device->obstacle = "has bindingConditions, which berth does not implement";
+	if (!sound && device->candidate.shareable)
+		device->obstacle = "can be shared, and has too many capacities or a malformed one";
+
+	size_t conditions = json_array_size(json_object_get(json, "bindingConditions"));
+	size_t failures = json_array_size(json_object_get(json, "bindingFailureConditions"));
+	if (MAX(conditions, failures) > DEVICE_MAX_BINDING_CONDITIONS)
+		device->obstacle = "has too many binding conditions";
+	pool->has_binding_conditions |= conditions > 0;
 	g_ptr_array_add(pool->devices, device);
 	g_hash_table_insert(pool->by_name, (void *)name, device);
+	return device;
 }
 
 static void device_free(void *data)
 {
 	struct device *device = data;
-	strmap_free(device->candidate.attributes);
-	if (device->candidate.draws)
-		g_ptr_array_unref(device->candidate.draws);
+	g_clear_pointer(&device->candidate.attributes, g_hash_table_unref);
+	g_clear_pointer(&device->candidate.draws, g_ptr_array_unref);
+	g_clear_pointer(&device->capacities, g_ptr_array_unref);
+	json_decref(device->taints);
 	g_free(device);
 }
 
@@ -165,6 +185,7 @@ static void selection_free(void *data)
 {
 	struct selection *selection = data;
 	g_ptr_array_unref(selection->devices);
+	g_hash_table_unref(selection->failed);
 	g_clear_error(&selection->error);
 	g_free(selection);
 }
@@ -185,6 +206,20 @@ static json_t *newest_of(const json_t *slices)
 	return newest;
 }
 
+static void add_devices(struct pool *pool, const json_t *slice, GHashTable *set_names,
+			const char *node)
+{
+	const json_t *devices = spec_member(slice, "devices");
+	pool->is_here |= placement_includes(json_object_get(slice, "spec"), NULL, node);
+	for (size_t i = 0; i < json_array_size(devices); i++) {
+		const json_t *json = json_array_get(devices, i);
+		bool is_here = placement_includes(json_object_get(slice, "spec"), json, node);
+		struct device *device = is_here ? add_device(pool, json) : NULL;
+		pool->is_here |= is_here;
+		add_draws(pool, json, set_names, device ? &device->candidate : NULL);
+	}
+}
+
 struct pool *pool_new(const json_t *slices, const char *node)
 {
 	struct pool *pool = g_new(struct pool, 1);
@@ -199,23 +234,19 @@ struct pool *pool_new(const json_t *slices, const char *node)
 			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, selection_free),
 		.arena = cel_arena_new(),
 	};
-	bool complete = true;
+	g_autoptr(GHashTable) set_names = g_hash_table_new(g_str_hash, g_str_equal);
 	size_t i;
 	json_t *slice;
+	json_array_foreach(pool->slices, i, slice)
+		add_counters(pool, spec_member(slice, "sharedCounters"), set_names);
 	json_array_foreach(pool->slices, i, slice) {
-		add_counters(pool, spec_member(slice, "sharedCounters"));
-		complete &= pool_number(slice, "resourceSliceCount") ==
-			    (json_int_t)json_array_size(pool->slices);
+		if (pool_number(slice, "resourceSliceCount") !=
+		    (json_int_t)json_array_size(pool->slices))
+			pool->obstacle = "is in a pool that its driver has not finished publishing";
+		add_devices(pool, slice, set_names, node);
 	}
-	json_array_foreach(pool->slices, i, slice) {
-		const json_t *devices = spec_member(slice, "devices");
-		for (size_t j = 0; j < json_array_size(devices); j++)
-			if (placement_includes(json_object_get(slice, "spec"),
-					       json_array_get(devices, j), node))
-				add_device(pool, json_array_get(devices, j));
-	}
-	ARRAY_FOR_EACH(struct device, device, complete ? NULL : pool->devices)
-		device->obstacle = "is in a pool that its driver has not finished publishing";
+	ARRAY_FOR_EACH(struct device, device, pool->devices)
+		device->obstacle = pool->obstacle ?: device->obstacle;
 	return pool;
 }
 
@@ -234,55 +265,78 @@ void pool_free(struct pool *pool)
 	g_free(pool);
 }
 
-static bool narrow(struct pool *pool, GPtrArray *devices, const struct cel_program *program,
-		   int64_t *cost, GError **error)
+void pool_add_taint(struct pool *pool, const struct taint_rule *rule)
+{
+	json_auto_t *taint = schema_encode(&taint_schema, &rule->spec.taint);
+	ARRAY_FOR_EACH(struct device, device, pool->devices) {
+		if (!taint_rule_selects(rule, pool->driver, pool->name, device->name))
+			continue;
+		/* The array that it has at first belongs to the slice. */
+		if (device->taints == json_object_get(device->json, "taints")) {
+			json_auto_t *published = device->taints;
+			device->taints =
+				json_is_array(published) ? json_copy(published) : json_array();
+		}
+		json_array_append(device->taints, taint);
+	}
+}
+
+static bool blame(const char *expression, GError **error)
+{
+	g_autofree char *shown = text_shorten(expression, 200);
+	return error_prefix(error, "selector \"%s\"", g_strstrip(shown));
+}
+
+static bool narrow(const struct pool *pool, struct selection *selection,
+		   const struct cel_program *program, int64_t *cost, GError **error)
 {
 	int64_t limit = CEL_MAX_COST + (int64_t)pool->devices->len * SELECTION_COST_PER_DEVICE;
 	guint kept = 0;
-	ARRAY_FOR_EACH(struct device, device, devices) {
-		bool matches;
-		if (!cel_evaluate(program, device->view, &matches, cost, error))
-			return error_prefix(error, "on device %s/%s/%s", pool->driver, pool->name,
-					    device->name);
+	ARRAY_FOR_EACH(struct device, device, selection->devices) {
+		bool matches = true;
+		g_autoptr(GError) failure = NULL;
+		if (!g_hash_table_contains(selection->failed, device) &&
+		    !cel_evaluate(program, device->view, &matches, cost, &failure))
+			g_hash_table_add(selection->failed, device);
+		if (failure && error_is(failure, ERROR_TOO_LARGE))
+			return error_set(error, ERROR_TOO_LARGE, "on device %s/%s/%s: %s",
+					 pool->driver, pool->name, device->name, failure->message);
 		if (*cost > limit)
 			return error_set(error, ERROR_TOO_LARGE,
 					 "it costs more than %" G_GINT64_FORMAT
 					 " steps on pool %s/%s",
 					 limit, pool->driver, pool->name);
-		if (matches)
-			devices->pdata[kept++] = device;
+		if (matches || failure)
+			selection->devices->pdata[kept++] = device;
 	}
-	g_ptr_array_set_size(devices, (gint)kept);
+	g_ptr_array_set_size(selection->devices, (gint)kept);
 	return true;
 }
 
-static struct selection *selection_new(struct pool *pool, char *const *expressions)
+static struct selection *selection_new(const struct pool *pool, char *const *expressions)
 {
-	struct selection *selection = g_new0(struct selection, 1);
-	selection->devices = g_ptr_array_new();
+	struct selection *selection = g_new(struct selection, 1);
+	*selection = (struct selection){g_ptr_array_new(), g_hash_table_new(NULL, NULL)};
 	g_ptr_array_extend(selection->devices, pool->devices, NULL, NULL);
 	int64_t cost = 0;
 	STRV_FOR_EACH(expression, expressions) {
 		struct cel_program *program = cel_compile(expression, &selection->error);
 		if (program)
-			narrow(pool, selection->devices, program, &cost, &selection->error);
+			narrow(pool, selection, program, &cost, &selection->error);
 		cel_program_free(program);
 		if (selection->error) {
-			g_autofree char *shown = text_shorten(expression, 200);
-			g_prefix_error(&selection->error, "selector \"%s\": ", g_strstrip(shown));
+			blame(expression, &selection->error);
 			break;
 		}
 	}
 	return selection;
 }
 
-const GPtrArray *pool_select(struct pool *pool, char *const *expressions, GError **error)
+const struct selection *pool_select(struct pool *pool, char *const *expressions, GError **error)
 {
-	if (strv_length(expressions) == 0)
-		return pool->devices;
-
 	/* This byte is in no UTF-8. */
-	g_autofree char *key = g_strjoinv("\xff", (char **)expressions);
+	g_autofree char *key =
+		expressions ? g_strjoinv("\xff", (char **)expressions) : g_strdup("");
 	struct selection *selection = g_hash_table_lookup(pool->selections, key);
 	if (!selection) {
 		if (g_hash_table_size(pool->selections) >= POOL_MAX_SELECTIONS)
@@ -291,30 +345,23 @@ const GPtrArray *pool_select(struct pool *pool, char *const *expressions, GError
 		g_hash_table_insert(pool->selections, g_steal_pointer(&key), selection);
 	}
 	if (!selection->error)
-		return selection->devices;
+		return selection;
 	g_propagate_error(error, g_error_copy(selection->error));
 	return NULL;
 }
 
-static bool is_tolerated(const json_t *taint, const GPtrArray *tolerations)
+bool device_explain_failure(const struct device *device, char *const *expressions, GError **error)
 {
-	const char *effect = json_get_string(taint, "effect");
-	if (!text_equal(effect, "NoSchedule") && !text_equal(effect, "NoExecute"))
-		return true;
-	ARRAY_FOR_EACH(struct toleration, toleration, tolerations)
-		if ((text_is_empty(toleration->effect) || text_equal(toleration->effect, effect)) &&
-		    (text_is_empty(toleration->key) ||
-		     text_equal(toleration->key, json_get_string(taint, "key"))) &&
-		    (toleration->comparison == TOLERATE_EXISTS ||
-		     text_equal(toleration->value, json_get_string(taint, "value"))))
-			return true;
-	return false;
-}
-
-const char *device_taint(const struct device *device, const GPtrArray *tolerations)
-{
-	for (size_t i = 0; i < json_array_size(device->taints); i++)
-		if (!is_tolerated(json_array_get(device->taints, i), tolerations))
-			return json_get_string(json_array_get(device->taints, i), "key") ?: "";
-	return NULL;
+	STRV_FOR_EACH(expression, expressions) {
+		struct cel_program *program = cel_compile(expression, NULL);
+		bool evaluated =
+			cel_evaluate(program, device->view, &(bool){0}, &(int64_t){0}, error);
+		cel_program_free(program);
+		if (evaluated)
+			continue;
+		error_prefix(error, "on device %s/%s/%s", device->pool->driver, device->pool->name,
+			     device->name);
+		return blame(expression, error);
+	}
+	g_assert_not_reached();
 }

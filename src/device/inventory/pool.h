@@ -5,6 +5,7 @@
 
 #include "device/allocate/allocator.h"
 #include "device/cel/value.h"
+#include "device/objects.h"
 
 /* A pool remembers what this many sets of selectors match, and then starts afresh. */
 #define POOL_MAX_SELECTIONS 256
@@ -16,12 +17,13 @@ struct device {
 	const struct pool *pool;
 	const char *name;
 	const json_t *json;
-	const json_t *taints;
+	json_t *taints;               /* its own and those of rules; or NULL */
+	GPtrArray *capacities;        /* of struct capacity; or NULL */
 	const struct cel_value *view; /* the `device` of a selector */
 	const char *obstacle;         /* why it cannot be allocated, completing "it ..."; or NULL */
 
 	/* Kept by the inventory. */
-	bool taken;
+	bool taken; /* so that nobody else can have it, or a share of it */
 	bool unhealthy;
 	uint64_t held_in;
 };
@@ -31,6 +33,9 @@ struct pool {
 	char *name;
 	GPtrArray *devices;
 	GHashTable *by_name;
+	const char *obstacle;        /* that of all its devices, if it is incomplete or invalid */
+	bool is_here;                /* some slice or device is on this node */
+	bool has_binding_conditions; /* on any device */
 
 	json_t *slices; /* which the devices point into */
 	GHashTable *counters;
@@ -48,9 +53,16 @@ const char *slice_pool(const json_t *slice);
 struct pool *pool_new(const json_t *slices, const char *node);
 void pool_free(struct pool *pool);
 
-/* The devices that pass all of some CEL expressions, which are tried in order. The array is
- * borrowed until the next call. An expression that fails on any device is an error. */
-const GPtrArray *pool_select(struct pool *pool, char *const *expressions, GError **error);
+void pool_add_taint(struct pool *pool, const struct taint_rule *rule);
 
-/* The key of a taint that none of the struct tolerations covers, or NULL. */
-const char *device_taint(const struct device *device, const GPtrArray *tolerations);
+/* What some CEL expressions, tried in order, make of a pool. */
+struct selection {
+	GPtrArray *devices; /* those that pass them all, and those in `failed` */
+	GHashTable *failed; /* the set of those on which one cannot be evaluated */
+	GError *error;
+};
+
+/* Borrowed until the next call. It fails if the expressions cost too much. */
+const struct selection *pool_select(struct pool *pool, char *const *expressions, GError **error);
+/* Sets the error that put a device in `failed`, and returns false. */
+bool device_explain_failure(const struct device *device, char *const *expressions, GError **error);

@@ -7,7 +7,11 @@
 #include "base/json.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "device/allocate/selector_view.h"
 #include "device/cel/cel.h"
+
+/* A domain, a slash and a name. */
+#define TAINT_TEXT_MAX_BYTES 317
 
 /* Each check's message starts with the rest of the path, such as ".count: ...". */
 typedef bool item_check_fn(const void *item, const struct resource_claim_spec *claim,
@@ -44,6 +48,13 @@ static bool check_selector(const void *item, const struct resource_claim_spec *c
 	return true;
 }
 
+static bool check_effect(const char *effect, GError **error)
+{
+	static const char *const effects[] = {"NoSchedule", "NoExecute", "None", NULL};
+	return schema_parse_enum(effects, effect, &(unsigned int){0}, error) ||
+	       under(".effect: ", error);
+}
+
 static bool check_toleration(const void *item, const struct resource_claim_spec *claim,
 			     GError **error)
 {
@@ -53,21 +64,42 @@ static bool check_toleration(const void *item, const struct resource_claim_spec 
 	if (toleration->comparison == TOLERATE_EQUAL && text_is_empty(toleration->key))
 		return error_set(error, ERROR_INVALID,
 				 ".key: only the operator Exists can do without one");
-	static const char *const effects[] = {"", "NoSchedule", "NoExecute", "None", NULL};
-	unsigned int effect;
-	return schema_parse_enum(effects, toleration->effect ?: "", &effect, error) ||
-	       under(".effect: ", error);
+	if (toleration->seconds && !json_is_integer(toleration->seconds))
+		return error_set(error, ERROR_INVALID,
+				 ".tolerationSeconds: expected a whole number");
+	return text_is_empty(toleration->effect) || check_effect(toleration->effect, error);
+}
+
+static bool check_capacity(json_t *capacity, GError **error)
+{
+	json_t *requests = json_object_get(capacity, "requests");
+	if (!json_is_object(capacity) || json_object_size(capacity) != (requests != NULL) ||
+	    (requests && !json_is_object(requests) && !json_is_null(requests)))
+		return error_set(
+			error, ERROR_INVALID,
+			".capacity: expected only requests, as in {requests: {memory: 4Gi}}");
+	if (json_object_size(requests) > RESOURCE_CLAIM_MAX_ITEMS)
+		return error_set(error, ERROR_INVALID,
+				 ".capacity.requests: there may be at most %d",
+				 RESOURCE_CLAIM_MAX_ITEMS);
+	const char *name;
+	json_t *json;
+	json_object_foreach(requests, name, json) {
+		quantity_t amount;
+		g_autofree char *shown = text_shorten(name, NAME_MAX_BYTES);
+		if (!amount_read(json, &amount) || amount < 0)
+			return error_set(error, ERROR_INVALID,
+					 ".capacity.requests.%s: expected a quantity that is not "
+					 "negative, such as 4Gi or 500m",
+					 shown);
+	}
+	return true;
 }
 
 static bool check_alternative(const struct alternative *alternative, GError **error)
 {
-	if (alternative->admin_access)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 ".adminAccess: berth does not implement administrative access");
-	if (alternative->capacity)
-		return error_set(error, ERROR_UNSUPPORTED,
-				 ".capacity: berth hands out whole devices, not shares of their "
-				 "capacity; select on device.capacity instead");
+	if (alternative->capacity && !check_capacity(alternative->capacity, error))
+		return false;
 	if (text_is_empty(alternative->class))
 		return error_set(error, ERROR_INVALID, ".deviceClassName: it is empty");
 	if (alternative->mode == ALLOCATE_ALL && alternative->count != 0)
@@ -87,6 +119,9 @@ static bool check_named_alternative(const void *item, const struct resource_clai
 	const struct alternative *alternative = item;
 	if (!name_check("request", alternative->name ?: "", error))
 		return under(".name: ", error);
+	if (alternative->admin_access)
+		return error_set(error, ERROR_INVALID,
+				 ".adminAccess: only a request with exactly can have it");
 	return check_alternative(alternative, error);
 }
 
@@ -198,4 +233,31 @@ bool resource_claim_spec_check(const struct resource_claim_spec *spec, GError **
 bool template_spec_check(const struct template_spec *spec, GError **error)
 {
 	return resource_claim_spec_check(&spec->spec, error) || under("spec.", error);
+}
+
+static bool check_taint_text(const char *field, const char *text, GError **error)
+{
+	size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_./");
+	if (!text[length] && length <= TAINT_TEXT_MAX_BYTES)
+		return true;
+	return error_set(
+		error, ERROR_INVALID,
+		"spec.taint.%s: expected up to %d letters, digits and characters of \"-_./\"",
+		field, TAINT_TEXT_MAX_BYTES);
+}
+
+bool taint_rule_spec_check(const struct taint_rule_spec *spec, GError **error)
+{
+	const struct taint *taint = &spec->taint;
+	if (text_is_empty(taint->key))
+		return error_set(error, ERROR_INVALID, "spec.taint.key: it is empty");
+	g_autoptr(GDateTime) added =
+		taint->time_added ? g_date_time_new_from_iso8601(taint->time_added, NULL) : NULL;
+	if (taint->time_added && !added)
+		return error_set(
+			error, ERROR_INVALID,
+			"spec.taint.timeAdded: expected a time such as 2030-01-31T12:00:00Z");
+	return check_taint_text("key", taint->key, error) &&
+	       check_taint_text("value", taint->value ?: "", error) &&
+	       (check_effect(taint->effect, error) || under("spec.taint", error));
 }

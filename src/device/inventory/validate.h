@@ -1,5 +1,5 @@
 /* The rules for specs that a schema cannot state. A message starts with the path of the field at
- * fault, from "spec" on. What would change an allocation and is not implemented is refused. */
+ * fault, from "spec" on. */
 #pragma once
 
 #include "device/objects.h"
@@ -7,6 +7,7 @@
 bool class_spec_check(const struct class_spec *spec, GError **error);
 bool resource_claim_spec_check(const struct resource_claim_spec *spec, GError **error);
 bool template_spec_check(const struct template_spec *spec, GError **error);
+bool taint_rule_spec_check(const struct taint_rule_spec *spec, GError **error);
 
 /* Is there such a "request" or "request/alternative"? */
 bool resource_claim_spec_has_request(const struct resource_claim_spec *spec, const char *name);

@@ -70,7 +70,7 @@ def test_a_class_selects_and_its_configuration_reaches_the_driver(node):
 
     assert given(acquire(node, "w", claims=["c"])) == ["d2", "d3"]
     assert dra.claims["c"]["status"]["allocation"]["devices"]["config"] == [
-        {"source": "FromClass", "requests": ["r"], "opaque": {**level, "parameters": {"level": 1}}},
+        {"source": "FromClass", "opaque": {**level, "parameters": {"level": 1}}},
         {"source": "FromClaim", "opaque": level}]
     assert "d2,d3" in node.cli("resource-claim", "list").stdout.replace(", ", ",")
 

@@ -167,6 +167,7 @@ def tour_plugins(tour, driver):
 def tour_workloads(tour, driver):
     spec = {"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "any"}}]}}
     tour("putDeviceClass", "any", {"spec": {}})
+    tour("putDeviceTaintRule", "hot", {"spec": {"taint": {"key": "hot", "effect": "None"}}})
     tour("putResourceClaim", "c", {"spec": spec})
     tour("putResourceClaimTemplate", "t", {"spec": {"spec": spec}})
     tour("acquire", "w", {
@@ -175,7 +176,7 @@ def tour_workloads(tour, driver):
                 "containers": [{"name": "main", "claims": [{"name": "a"}]}]}})
     assert tour("getVolume", "db", usage=True)["usage"] and tour("listDevices")
     for look in ("Workload Workloads w", "DeviceClass DeviceClasses any", "Node Nodes n1",
-                 "ResourceClaim ResourceClaims c",
+                 "ResourceClaim ResourceClaims c", "DeviceTaintRule DeviceTaintRules hot",
                  "ResourceClaimTemplate ResourceClaimTemplates t"):
         tour.look_at(*look.split())
 
@@ -188,6 +189,7 @@ def tour_workloads(tour, driver):
     tour("deleteResourceClaim", "c")
     tour("deleteResourceClaimTemplate", "t")
     tour("deleteDeviceClass", "any")
+    tour("deleteDeviceTaintRule", "hot")
 
 
 def test_every_operation_answers_as_described(node, driver, tmp_path):

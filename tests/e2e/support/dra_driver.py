@@ -55,6 +55,7 @@ class DraDriver(Server):
         self.devices = devices if isinstance(devices, list) else [
             {"name": f"d{i}", "attributes": {"index": {"int": i}}} for i in range(devices)]
         self.edits, self.prepared, self.claims, self.in_flight = {}, {}, {}, {}
+        self.whole = {}
         self.writes_specs = True
         self.health = Announcer(health or {})
         self.health_timeout_s = 3600
@@ -130,7 +131,10 @@ class DraDriver(Server):
         names = {result["device"] for result in ours}
         if self.prepared.get(claim.uid, names) != names or not names:
             self.breach(f"{claim.name} now has other devices: {names}")
-        if any(names & taken for uid, taken in self.prepared.items() if uid != claim.uid):
+        whole = self.whole[claim.uid] = {result["device"] for result in ours if not (
+            result.get("shareID") or result.get("adminAccess"))}
+        if any(whole & self.whole.get(uid, taken) for uid, taken in self.prepared.items()
+               if uid != claim.uid):
             self.breach(f"{claim.name} has a device that is prepared for another claim")
         if claim.uid not in self.prepared and self.writes_specs:
             self.write_spec(claim.uid, sorted(names))

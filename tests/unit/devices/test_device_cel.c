@@ -101,7 +101,7 @@ static void quantities_compare_by_value(void **state)
 		    "!quantity('1500m').isInteger() && !quantity('8Ei').isInteger()",
 		    "quantity('2Ki').asInteger() == 2048 && quantity('250m').asApproximateFloat() "
 		    "== 0.25",
-		    "isQuantity('.5Gi') && ['', 'Gi', '1 Gi', '1K', '1GB', '1e', '1e99'].all(s, "
+		    "isQuantity('.5Gi') && ['', 'Ei', '1 Gi', '1K', '1GB', '1e', '1e99'].all(s, "
 		    "!isQuantity(s))");
 }
 

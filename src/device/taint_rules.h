@@ -1,0 +1,7 @@
+/* Keeps the inventory told of the DeviceTaintRules. */
+#pragma once
+
+#include "device/private.h"
+
+struct taint_rules *taint_rules_new(const struct device_manager *manager);
+void taint_rules_free(struct taint_rules *rules);
