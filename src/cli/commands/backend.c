@@ -1,4 +1,6 @@
 /* berth volume discover and capacity: what a driver says about its storage. */
+#include "cli/commands/backend.h"
+
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -47,8 +49,12 @@ static bool fetch_pages(struct cli *cli, const char *plugin_path, const struct l
 	return true;
 }
 
-static json_t *fetch_listing(struct cli *cli, const char *plugin_path, GError **error)
+json_t *backend_list_volumes(struct cli *cli, const char *plugin, GError **error)
 {
+	g_autofree char *plugin_path = client_global_path(cli, "plugins", plugin, error);
+	if (!plugin_path)
+		return NULL;
+
 	json_auto_t *volumes = json_object(), *tokens = json_object();
 	g_autoptr(GError) failure = NULL;
 	for (int restarts = 0;
@@ -75,8 +81,7 @@ static bool discover_volumes(struct cli *cli, GError **error)
 		{"KNOWN AS", "volume"}, {"CONDITION", "condition", cell_condition},
 		{"CONTEXT", "context"}, {0},
 	};
-	g_autofree char *path = client_global_path(cli, "plugins", cli_text(cli, "plugin"), error);
-	json_auto_t *volumes = path ? fetch_listing(cli, path, error) : NULL;
+	json_auto_t *volumes = backend_list_volumes(cli, cli_text(cli, "plugin"), error);
 	return volumes && output_list(cli, volumes, columns);
 }
 

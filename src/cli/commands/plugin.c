@@ -7,6 +7,7 @@
 #include "cli/client/body.h"
 #include "cli/client/client.h"
 #include "cli/framework/output.h"
+#include "cli/verify/verify.h"
 
 /* A device plugin is named after its resource, which has a slash. */
 static char *plugin_path(struct cli *cli, const char *suffix, GError **error)
@@ -411,6 +412,19 @@ static const struct command commands[] = {
 		.example = "berth plugin logs local --lines 20",
 		.flags = logs_flags,
 		.run = show_logs,
+	},
+	{
+		.name = "plugin verify",
+		.operands = "NAME",
+		.summary = "Try a CSI driver and its backend before you trust them with data",
+		.description =
+			"On scratch volumes it tries create, write, read-only, repeated calls, "
+			"snapshot and restore, clone, expand and delete, as far as the driver "
+			"offers them, and checks the bytes. The volumes go however it ends. "
+			"--timeout is for each step. The exit status is 1 if a check fails.",
+		.example = "berth plugin verify nfs.csi.k8s.io --class nas",
+		.flags = verify_flags,
+		.run = verify_plugin,
 	},
 	{
 		.name = "plugin configure",
