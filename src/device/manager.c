@@ -60,7 +60,7 @@ struct device_manager *device_manager_new(struct daemon_context *context, struct
 		.tables = tables,
 		.registry = registry,
 		.inventory = inventory_new(context->node),
-		.specs = specs_new(context->loop, cdi_dir),
+		.specs = specs_new(context->loop, cdi_dir, context->root),
 	};
 	if (open_parts(manager, objects, error))
 		return manager;

@@ -11,9 +11,12 @@
 #include "cdi/index.h"
 #include "os/file.h"
 
+#define KUBELET_PREFIX "/var/lib/kubelet/"
+
 struct specs {
 	struct loop *loop;
 	char *directory;
+	char *root;
 	GMutex lock;
 	struct cdi_index *index; /* under the lock; NULL until it is first needed */
 };
@@ -35,11 +38,12 @@ struct job {
 	void *data;
 };
 
-struct specs *specs_new(struct loop *loop, const char *directory)
+struct specs *specs_new(struct loop *loop, const char *directory, const char *root)
 {
 	struct specs *specs = g_new0(struct specs, 1);
 	specs->loop = loop;
 	specs->directory = g_canonicalize_filename(directory, NULL);
+	specs->root = g_strdup(root);
 	g_mutex_init(&specs->lock);
 	return specs;
 }
@@ -51,6 +55,7 @@ void specs_free(struct specs *specs)
 	cdi_index_free(specs->index);
 	g_mutex_clear(&specs->lock);
 	g_free(specs->directory);
+	g_free(specs->root);
 	g_free(specs);
 }
 
@@ -184,12 +189,29 @@ static void verify(void *data)
 	cdi_edits_free(edits);
 }
 
+/* A driver in a pod takes the path at which it wrote a file for the host's path of that file. */
+static void move_under_root(const struct specs *specs, char **path)
+{
+	if (!*path || !g_str_has_prefix(*path, KUBELET_PREFIX))
+		return;
+	g_autofree char *moved =
+		g_build_filename(specs->root, *path + strlen(KUBELET_PREFIX), NULL);
+	if (g_file_test(moved, G_FILE_TEST_EXISTS))
+		text_set(path, moved);
+}
+
 static void write_alias(void *data)
 {
 	struct job *job = data;
 	struct cdi_edits *edits = resolve(job);
 	if (!edits)
 		return;
+	ARRAY_FOR_EACH(struct cdi_hook, hook, edits->hooks)
+		move_under_root(job->specs, &hook->path);
+	ARRAY_FOR_EACH(struct cdi_mount, mount, edits->mounts)
+		move_under_root(job->specs, &mount->host_path);
+	ARRAY_FOR_EACH(struct cdi_device_node, node, edits->device_nodes)
+		move_under_root(job->specs, &node->host_path);
 	g_autofree char *list = job->names ? g_strjoinv(",", job->names) : NULL;
 	g_autofree char *variable = g_strconcat(DEVICES_VARIABLE "=", list, NULL);
 	strv_append(&edits->env, variable);

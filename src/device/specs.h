@@ -20,7 +20,8 @@ struct own_spec {
 
 typedef void specs_done_fn(const GError *error, void *data);
 
-struct specs *specs_new(struct loop *loop, const char *directory);
+/* `root` is berth's, which a driver in a pod knows as kubelet's directory. */
+struct specs *specs_new(struct loop *loop, const char *directory, const char *root);
 void specs_free(struct specs *specs);
 
 /* The one that stands for all the devices of a workload. The path depends on the UID alone. */
@@ -43,7 +44,8 @@ void specs_verify(struct specs *specs, char *const *names, GPtrArray *rivals, sp
 		  void *data);
 
 /* These take the spec. */
-/* With a copy of all that the names resolve to, and with the names in DEVICES_VARIABLE. */
+/* With a copy of all that the names resolve to, and with the names in DEVICES_VARIABLE. The host's
+ * paths in kubelet's directory become those under the root. */
 void specs_write_alias(struct specs *specs, struct own_spec *spec, char *const *names,
 		       specs_done_fn *done, void *data);
 void specs_write_edits(struct specs *specs, struct own_spec *spec, const json_t *edits,

@@ -128,6 +128,8 @@ bool container_invocation(const struct process_spec *spec, const struct containe
 	}
 
 	add_rights(arguments, spec->pod, container);
+	STRV_FOR_EACH(name, launch->cdi_devices)
+		arguments_add(arguments, "--device=%s", name);
 	arguments_add_mounts(arguments, around->extra_mounts);
 	if (container->working_directory)
 		arguments_add(arguments, "--workdir=%s", container->working_directory);

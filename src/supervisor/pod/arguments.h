@@ -13,6 +13,7 @@ struct container_launch {
 	const char *pid_file;
 	const char *empty_directory; /* the root of the one that holds the network */
 	const char *image_id;        /* runs in place of what the image's name now means; or NULL */
+	char *const *cdi_devices;
 };
 
 /* The caller clears the invocation, also after an error. */

@@ -23,6 +23,7 @@
 #include "os/process.h"
 #include "os/socket.h"
 #include "supervisor/pod/arguments.h"
+#include "supervisor/pod/gpus.h"
 #include "supervisor/pod/inputs.h"
 #include "supervisor/pod/links.h"
 #include "supervisor/pod/records.h"
@@ -194,9 +195,15 @@ bool container_prepare(struct process *process, const struct launch_env *around,
 	ARRAY_FOR_EACH(const struct image_mount, mount, around->extra_mounts)
 		schema_list_add(&whole.extra_mounts, schema_copy(&image_mount_schema, mount));
 	g_autofree char *image_id = container_image_id(process);
-	struct container_launch launch = {&whole,  &variables,     find_network(process),
-					  program, directory->pid, directory->files,
-					  image_id};
+	g_auto(GStrv) gpus = container_gpu_names(&variables);
+	struct container_launch launch = {&whole,
+					  &variables,
+					  find_network(process),
+					  program,
+					  directory->pid,
+					  directory->files,
+					  image_id,
+					  gpus};
 	pod_links_make(process, spec->pod);
 	bool prepared = (!spec->container ||
 			 volumes_prepare(&context, &variables, &whole.extra_mounts, error)) &&

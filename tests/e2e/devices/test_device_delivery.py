@@ -204,3 +204,13 @@ def test_a_plugin_may_name_a_link_or_a_directory_of_nodes(node, dra, tmp_path):
     assert {each["path"]: each["hostPath"] for each in nodes} == {
         "/dev/one": f"{tmp_path}/dev/acc0",
         **{f"/dev/all/{name}": f"{tmp_path}/dev/{name}" for name in os.listdir(tmp_path / "dev")}}
+
+
+def test_a_file_that_a_driver_wrote_in_kubelets_directory_is_found_under_the_root(node, dra):
+    (node.root / "plugins/acc.test/file").write_text("found")
+    theirs = "/var/lib/kubelet/plugins/acc.test/file"
+    dra.edits = {name: {"mounts": [bind(theirs, "/usr/berth-test")],
+                        "hooks": [hook("createContainer", theirs)]} for name in dra.edits}
+    assert run(node, "cat /usr/berth-test") == ["found"]
+    hooks = alias_edits(acquire(node, "w", "acc.test"))["hooks"]
+    assert hooks[0]["path"] == f"{node.root}/plugins/acc.test/file"

@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,8 @@ from support.device_plugin import DevicePlugin
 from support.devices import acquire, given, wait_waiting
 from support.dra_driver import DraDriver
 from support.needs import need_root
+from support.podman import Podman
+from support.wait import wait_until
 
 GPU = "nvidia.com/gpu"
 LIST = "/var/run/nvidia-container-devices"
@@ -94,3 +97,30 @@ def test_a_gpu_that_shows_as_the_same_only_by_its_node_is_refused(node, dev):
     assert "a.test/gpu offers the same GPU" in said and f"{dev}/nvidia0" in said
     other.answer = answer("nvidia1")
     acquire(node, "third", other.name)
+
+
+def test_a_plugins_container_gets_the_gpus_that_its_variable_asks_for(lab):
+    podman = Podman(lab)
+    podman.add_image("localhost/driver:1", "")
+    node, notes = lab.node(env=podman.env), lab.directory("notes")
+    lab.defer(node.api.request, "DELETE", "/v1/plugins/gpus")
+    Path("/run/cdi").mkdir(exist_ok=True)
+    lab.defer(os.unlink, "/run/cdi/nvidia.json")
+    Path("/run/cdi/nvidia.json").write_text(json.dumps({
+        "cdiVersion": "0.3.0", "kind": GPU,
+        "devices": [{"name": "all", "containerEdits": {"env": ["GIVEN=all"]}}]}))
+
+    def container(asked):
+        script = f"echo ${{GIVEN:-nothing}} >/notes/{asked}; exec sleep 600"
+        return {"name": asked, "image": "localhost/driver:1", "command": ["/bin/sh", "-c", script],
+                "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": asked}],
+                "mounts": [{"volume": name, "path": f"/{name}"} for name in ("usr", "notes")]}
+    expected = {"all": "all\n", "void": "nothing\n", "unknown": "nothing\n"}
+    first, *others = map(container, expected)
+    node.api.request("PUT", "/v1/plugins/gpus?wait=false", {"pods": [{
+        "name": "node", "hostNetwork": True, "terminationGracePeriod": "1ms",
+        "containers": [{**first, "serves": "device"}, *others],
+        "volumes": [{"name": "usr", "hostPath": "/usr"},
+                    {"name": "notes", "hostPath": str(notes)}]}]})
+    wait_until(lambda: {file.name: file.read_text() for file in notes.iterdir()} == expected,
+               "each container to say what it got")
