@@ -94,6 +94,130 @@ paths:
           content:
             application/json: {schema: {type: object}}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/custom-resources/check:
+    post:
+      operationId: checkCustomResource
+      summary: Check a CustomResourceDefinition, and an object against it, and store neither
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [definition]
+              properties:
+                definition: {type: object}
+                object: {type: object}
+      responses:
+        '200':
+          description: Both are sound.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/custom-resources/{resource}:
+    parameters:
+    - {$ref: '#/components/parameters/resource'}
+    get:
+      operationId: listCustomResources
+      summary: List the objects of a custom kind, in all namespaces
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/CustomResource'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/custom-resources/{resource}/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/resource'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getClusterCustomResource
+      summary: Show a definition, or a custom resource that has no namespace
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putClusterCustomResource
+      summary: Create or change a definition, or a custom resource that has no namespace
+      description: A server-side apply by the manager `berth`. Fields that others have set stay.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteClusterCustomResource
+      summary: Delete a definition, or a custom resource that has no namespace
+      description: It waits for the object's finalizers. A definition that has objects is refused.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/custom-resources/{resource}/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/resource'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getCustomResource
+      summary: Show a custom resource
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putCustomResource
+      summary: Create or change a custom resource
+      description: A server-side apply by the manager `berth`. Fields that others have set stay.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/CustomResource'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteCustomResource
+      summary: Delete a custom resource
+      description: It waits for the object's finalizers.
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/volumes:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
@@ -1250,6 +1374,12 @@ components:
       required: true
       description: A slash in the name of a device plugin is written %2F.
       schema: {type: string}
+    resource:
+      name: resource
+      in: path
+      required: true
+      description: The name of a definition; for the definitions themselves, customresourcedefinitions.apiextensions.k8s.io.
+      schema: {type: string}
     timeout:
       name: timeout
       in: query
@@ -1378,6 +1508,19 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Unsettled'}
           description: At most 200, stalls first.
+        refusedKubernetesRequests:
+          type: array
+          description: What the Kubernetes API stand-in did not serve or allow. At most 64, the latest last.
+          items:
+            type: object
+            required: [program, request, reason, count, lastAt]
+            properties:
+              driver: {type: string, description: The plugin whose credentials were used.}
+              program: {type: string, description: The start of the User-Agent.}
+              request: {type: string}
+              reason: {type: string}
+              count: {type: integer, format: int64}
+              lastAt: {type: string, format: date-time}
     Unsettled:
       type: object
       required: [kind, object, since, stalled]
@@ -2244,6 +2387,15 @@ components:
         allowMultipleAllocations: {type: boolean}
         consumedCapacity: {$ref: '#/components/schemas/Map'}
         taints: {type: array, items: {type: object}, description: Its own and those of rules.}
+    CustomResource:
+      description: In Kubernetes' JSON form.
+      type: object
+      required: [apiVersion, metadata]
+      additionalProperties: true
+      properties:
+        apiVersion: {type: string}
+        kind: {type: string}
+        metadata: {type: object}
     Resource:
       description: In the JSON form of resource.k8s.io/v1.
       type: object

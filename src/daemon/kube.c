@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "api/api.h"
+#include "api/custom.h"
 #include "base/strmap.h"
 #include "daemon/daemon.h"
 #include "plugin/supervised.h"
@@ -45,6 +46,7 @@ bool daemon_start_kube(struct daemon *daemon, GError **error)
 		return false;
 	daemon_own(daemon, kube, kube_stop, kube_free);
 	api_extend_status(daemon->api, kube_add_status, kube);
+	daemon_own(daemon, custom_routes_add(daemon->api, kube), NULL, g_free);
 	kube_routes_add(api_server(daemon->api), kube);
 	supervised_add_launch_hook(daemon->supervised, PLUGIN_ROLE_DRA, equip_driver, kube);
 	return true;

@@ -40,6 +40,20 @@ static void print_unsettled(const json_t *item)
 	print_detail("what to do:", json_get_string(item, "hint"));
 }
 
+static void print_refused(const json_t *item)
+{
+	g_autofree char *age = cell_age(json_object_get(item, "lastAt"));
+	g_autofree char *times =
+		g_strdup_printf("%lld, the last %s ago", count_of(item, "count"), age ?: "a while");
+	const char *driver = json_get_string(item, "driver");
+	output_line("%s", "");
+	output_line("%s %s: a request to the Kubernetes API was refused", driver ? "plugin" : "program",
+		    driver ?: json_get_string(item, "program") ?: "?");
+	print_detail("request:", json_get_string(item, "request"));
+	print_detail("reason:", json_get_string(item, "reason"));
+	print_detail("times:", times);
+}
+
 static void print_status(const json_t *status)
 {
 	output_line("berthd %s on node %s, root %s", json_get_string(status, "version") ?: "?",
@@ -59,6 +73,8 @@ static void print_status(const json_t *status)
 		print_unsettled(item);
 	if (unsettled > (json_int_t)index)
 		output_line("and %lld more", unsettled - (json_int_t)index);
+	json_array_foreach(json_object_get(status, "refusedKubernetesRequests"), index, item)
+		print_refused(item);
 }
 
 static bool show_status(struct cli *cli, GError **error)

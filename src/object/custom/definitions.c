@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "object/custom/definition.h"
+#include "object/served/change_plan.h"
+#include "object/served/metadata.h"
 
 #define WRITES (OBJECT_CREATE | OBJECT_REPLACE | OBJECT_DELETE)
 
@@ -94,6 +96,36 @@ static struct resource *define(struct stored_objects *stored, json_t *definition
 		    json_is_true(json_object_get(version, "served")))
 			add_version(resource, custom, version);
 	return resource;
+}
+
+static bool try_object(const struct resource *resource, const json_t *object, GError **error)
+{
+	const char *api_version = json_get_string(object, "apiVersion");
+	const struct endpoint *endpoint = resource_find_endpoint(resource, api_version);
+	if (!endpoint)
+		return error_set(error, ERROR_INVALID,
+				 "apiVersion: %s are not served in that version", resource->name);
+
+	const struct change change = {CHANGE_CREATE, object_namespace(object), .body = object,
+				      .is_strict = true};
+	struct change_plan plan = {0};
+	bool is_taken = change_plan(endpoint, &change, NULL,
+				    &(struct change_stamp){object_name(object) ?: "", "", ""},
+				    &plan, error);
+	change_plan_clear(&plan);
+	return is_taken;
+}
+
+bool definitions_try(struct stored_objects *stored, json_t *definition, const json_t *object,
+		     GError **error)
+{
+	json_auto_t *metadata = metadata_from_client(object_metadata(definition), NULL, error);
+	if (!metadata || !definition_check(definition, NULL, error))
+		return false;
+	struct resource *resource = define(stored, definition);
+	bool is_taken = !object || try_object(resource, object, error);
+	resource_unref(resource);
+	return is_taken;
 }
 
 static bool is_built_in(const struct definitions *definitions, const char *name)

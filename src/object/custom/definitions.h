@@ -13,3 +13,8 @@ struct definitions;
 
 struct definitions *definitions_new(struct resources *resources, struct stored_objects *stored);
 void definitions_free(struct definitions *definitions);
+
+/* Whether a definition, which need not be stored, is sound; and whether it would take this new
+ * object with every field, unless that is NULL. */
+bool definitions_try(struct stored_objects *stored, json_t *definition, const json_t *object,
+		     GError **error);

@@ -1,7 +1,17 @@
 #include "object/served/endpoint.h"
 
+#include "base/each.h"
 #include "base/text.h"
 #include "object/json.h"
+
+const struct endpoint *resource_find_endpoint(const struct resource *resource,
+					      const char *api_version)
+{
+	ARRAY_FOR_EACH(const struct endpoint, endpoint, resource->endpoints)
+		if (text_equal(endpoint->version.api_version, api_version))
+			return endpoint;
+	return NULL;
+}
 
 static json_t *convert(const json_t *object, const char *api_version, void (*change)(json_t *))
 {

@@ -36,6 +36,9 @@ struct resource {
 	struct broadcast *events;
 };
 
+const struct endpoint *resource_find_endpoint(const struct resource *resource,
+					      const char *api_version);
+
 /* An object of the resource in this endpoint's version, and back. Each gives a new reference. */
 json_t *endpoint_to_client(const struct endpoint *endpoint, const json_t *object);
 json_t *endpoint_from_client(const struct endpoint *endpoint, const json_t *object);

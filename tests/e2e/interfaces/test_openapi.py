@@ -5,6 +5,7 @@ import re
 import jsonschema
 import yaml
 
+from support.kube import widget, widget_definition
 from support.lab import REPOSITORY
 
 SPEC = yaml.load((REPOSITORY / "docs/openapi.yaml").read_text(), yaml.CSafeLoader)
@@ -32,7 +33,9 @@ def json_schema(message):
 
 
 def path_of(operation_id, name):
-    return OPERATIONS[operation_id][1].format(namespace="default", name=name)
+    resource = ("customresourcedefinitions.apiextensions.k8s.io" if "Cluster" in operation_id
+                else "widgets.example.test")
+    return OPERATIONS[operation_id][1].format(namespace="default", name=name, resource=resource)
 
 
 class Tour:
@@ -192,9 +195,21 @@ def tour_workloads(tour, driver):
     tour("deleteDeviceTaintRule", "hot")
 
 
+def tour_custom_resources(tour):
+    tour("checkCustomResource", body={"definition": widget_definition(), "object": widget("a")})
+    tour("putClusterCustomResource", "widgets.example.test", widget_definition())
+    tour("putCustomResource", "a", widget("a"))
+    tour.look_at("CustomResource", "CustomResources", "a")
+    tour("deleteClusterCustomResource", "widgets.example.test", fails=True)
+    tour("deleteCustomResource", "a")
+    tour("deleteClusterCustomResource", "widgets.example.test")
+    tour("getClusterCustomResource", "widgets.example.test", fails=True)
+
+
 def test_every_operation_answers_as_described(node, driver, tmp_path):
     tour = Tour(node)
     tour_storage(tour)
+    tour_custom_resources(tour)
     tour_plugins(tour, driver)
     tour_workloads(tour, driver)
     for operation_id in "listRoutes", "listEvents", "getMetrics":

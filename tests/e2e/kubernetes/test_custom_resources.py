@@ -206,6 +206,7 @@ def test_what_is_not_served_shows_in_the_status_until_it_is(node):
     (refused,) = node.status()["refusedKubernetesRequests"]
     assert (refused["program"], refused["request"], refused["count"]) == (
         "test-driver", "list widgets (example.test/v1)", 2)
+    assert "request:     list widgets (example.test/v1)" in node.cli("status").stdout
     assert node.log.count("request refused") == 1
     kube.call("POST", DEFINITIONS, widget_definition(), status=201)
     kube.call("GET", WIDGETS)
