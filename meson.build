@@ -35,7 +35,7 @@ list_sources = find_program('scripts/list-sources')
 
 # What a folder can use, by name: first the system's libraries, then our own folders.
 parts = {}
-foreach name : ['glib-2.0', 'jansson', 'libnghttp2', 'libprotobuf-c', 'openssl', 'smartcols',
+foreach name : ['glib-2.0', 'jansson', 'libarchive', 'libnghttp2', 'libprotobuf-c', 'openssl', 'smartcols',
                 'sqlite3', 'threads', 'yaml-0.1']
   parts += {name: dependency(name, include_type: 'system')}
 endforeach
@@ -55,6 +55,7 @@ helper_dir = 'libexec/berth'
 programs = {
   'berth': ['cli', 'src/cli', 'bin'],
   'berthd': ['daemon', 'src/daemon', 'bin'],
+  'berth-copy': ['copy', 'src/libexec/copy', helper_dir],
   'berth-expose': ['expose', 'src/libexec/expose', helper_dir],
   'berth-keeper': ['keeper', 'src/libexec/keeper', helper_dir],
   'berth-launch': ['launch', 'src/libexec/launch', helper_dir],

@@ -1,6 +1,7 @@
 /* The routes of workloads. A workload is this host's own, and neither its release nor the renewal
  * of its TTL may wait for etcd. */
 #include "api/route.h"
+#include "api/volumes/copies.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "engine/shares.h"
@@ -48,10 +49,14 @@ static bool put_workload(const struct api_call *call, GError **error)
 					  .deadline_ms = call->deadline_ms};
 	struct workload_spec *spec = NULL;
 	struct operation *operation = NULL;
-	if (api_read_flag(call->request, "wait", &acquire.wait, error) &&
-	    (acquire.spec = spec = api_read_body(call->request, &workload_spec_schema, error)) &&
+	json_auto_t *body = api_read_json(call->request, error);
+	json_auto_t *copies = api_take_copy_wants(body);
+	if (body && api_read_flag(call->request, "wait", &acquire.wait, error) &&
+	    (acquire.spec = spec = schema_decode(&workload_spec_schema, body, error)) &&
 	    check_holder(spec, error) && workload_spec_check(spec, error))
-		operation = workload_acquire_checked(call->sources->workloads, &acquire, error);
+		operation = copies ? api_acquire_copies(call, &acquire, copies, error)
+				   : workload_acquire_checked(call->sources->workloads, &acquire,
+							      error);
 	schema_free(&workload_spec_schema, spec);
 	return api_await(call, operation, api_render_object);
 }
@@ -82,6 +87,8 @@ static bool shut_down(const struct api_call *call, GError **error)
 
 static const struct api_route routes[] = {
 	{"PUT", WORKLOADS "/{name}" API_WAITS, put_workload, API_READS_CATALOG_IF_NEW},
+	{"POST", WORKLOADS "/{name}/commit?timeout&deregister", api_commit_workload,
+	 API_READS_CATALOG},
 	{"POST", "/v1/shutdown?timeout", shut_down},
 	{NULL},
 };

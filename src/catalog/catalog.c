@@ -287,7 +287,10 @@ void catalog_change_volume(struct catalog_change *change, const char *key,
 
 	const struct volume *before = catalog_volume(change->catalog, key);
 	bool had_handle = before && before->handle, has_handle = volume && volume->handle;
-	bool moves = had_handle && has_handle && !text_equal(before->host, volume->host);
+	bool moves = had_handle && has_handle &&
+		     (!text_equal(before->host, volume->host) ||
+		      !g_str_equal(before->handle, volume->handle) ||
+		      !g_str_equal(before->spec.plugin, volume->spec.plugin));
 	if (had_handle && (!has_handle || moves))
 		index_handle(change, before, NULL);
 	if (has_handle && (!had_handle || moves))

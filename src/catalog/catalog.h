@@ -114,7 +114,8 @@ void catalog_change_free(struct catalog_change *change);
  * ephemeral one that has no claim left. */
 void catalog_change_volume(struct catalog_change *change, const char *key,
 			   const struct volume *volume);
-/* Moves a volume that has a handle and no claims to a key that is free. */
+/* Moves a volume that has a handle and no claims to a key that is free, or whose volume the
+ * change then puts elsewhere. */
 void catalog_change_rename(struct catalog_change *change, const char *from, const char *to,
 			   const struct volume *volume);
 /* Frees a key for another disk, which a restored catalog has forgotten. The record that has it goes

@@ -3,6 +3,7 @@
 #include "base/each.h"
 #include "base/name.h"
 #include "base/strmap.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "catalog/snapshot.h"
 
@@ -69,6 +70,23 @@ static void tell_of_deletion(const struct catalog *catalog, const char *key,
 			    volume->spec.plugin);
 }
 
+/* False unless the volume that had this key goes on under another. */
+static bool tell_of_new_name(const struct catalog *catalog, const char *key,
+			     const struct volume *before, const struct volume *after)
+{
+	if (!before || !before->handle || (after && g_str_equal(before->uid, after->uid)))
+		return false;
+	g_autofree char *hash = text_sha256(before->handle);
+	const char *owner = catalog_handle_owner(catalog, before->spec.plugin, hash,
+						 before->host ?: catalog->context->node);
+	const struct volume *moved = owner ? catalog_volume(catalog, owner) : NULL;
+	if (!moved || !g_str_equal(moved->uid, before->uid))
+		return false;
+	events_note(catalog->context->events, "volume", key, after ? "replaced" : "renamed",
+		    "what had this name is now %s", moved->name);
+	return true;
+}
+
 static void on_volume(const char *key, const void *detail, void *data)
 {
 	const struct catalog *catalog = data;
@@ -79,6 +97,8 @@ static void on_volume(const char *key, const void *detail, void *data)
 	if ((after ?: before)->ephemeral || (!before && !catalog_is_current(catalog, NULL)))
 		return;
 
+	if (tell_of_new_name(catalog, key, before, after) || (!before && after->replaced))
+		return;
 	if (after)
 		tell_of_state(events, key, before, after);
 	if (after && before)

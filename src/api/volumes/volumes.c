@@ -1,5 +1,6 @@
 /* The routes of volumes. */
 #include "api/volumes/volumes.h"
+#include "api/volumes/copies.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
@@ -217,6 +218,8 @@ static const struct api_route routes[] = {
 	{"POST", API_VOLUMES "/{name}/expand" API_WAITS, expand, API_READS_CATALOG},
 	{"POST", API_VOLUMES "/{name}/modify" API_WAITS, modify, API_READS_CATALOG},
 	{"POST", API_VOLUMES "/{name}/settings" API_WAITS, change_settings, API_READS_CATALOG},
+	{"POST", API_VOLUMES "/{name}/rename?timeout", api_rename_volume, API_READS_CATALOG},
+	{"POST", API_VOLUMES "/{name}/revert?timeout", api_revert_volume, API_READS_CATALOG},
 	{"POST", API_VOLUMES "/{name}/write-off" API_WAITS, write_off, API_READS_CATALOG},
 	{NULL},
 };

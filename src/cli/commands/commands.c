@@ -6,6 +6,7 @@ extern const struct command_group run_commands;
 extern const struct command_group workload_commands;
 extern const struct command_group volume_commands;
 extern const struct command_group volume_change_commands;
+extern const struct command_group copy_commands;
 extern const struct command_group export_commands;
 extern const struct command_group backend_commands;
 extern const struct command_group snapshot_commands;
@@ -28,6 +29,7 @@ const struct command_group *const command_groups[] = {
 	&workload_commands,
 	&volume_commands,
 	&volume_change_commands,
+	&copy_commands,
 	&export_commands,
 	&backend_commands,
 	&snapshot_commands,

@@ -3,6 +3,7 @@
 #include "cli/client/body.h"
 #include "cli/client/client.h"
 #include "cli/commands/volume_flags.h"
+#include "cli/copies/fill.h"
 #include "cli/framework/output.h"
 
 static bool put_volume(struct cli *cli, GError **error)
@@ -12,6 +13,8 @@ static bool put_volume(struct cli *cli, GError **error)
 	json_auto_t *body = path ? volume_flags_read(cli, error) : NULL;
 	if (!body)
 		return false;
+	if (fill_is_asked_for(cli))
+		return fill_from_flags(cli, name, body, error);
 
 	bool changed;
 	json_auto_t *volume =
@@ -94,6 +97,8 @@ static bool write_off(struct cli *cli, GError **error)
 
 static const struct flag create_flags[] = {
 	{"plugin", "PLUGIN", "the CSI driver (default: the default class's, else local)"},
+	{"from-archive", "FILE", "start with the contents of a tar archive; - is standard input"},
+	{"from-dir", "DIR", "start with a copy of a directory"},
 	{0},
 };
 
@@ -114,7 +119,8 @@ static const struct command commands[] = {
 		.name = "volume create",
 		.operands = "NAME",
 		.summary = "Have a driver make a new volume",
-		.description = "Repeating it with the same settings changes nothing.",
+		.description = "Repeating it with the same settings changes nothing. A volume that "
+			       "is to be filled from outside berth must not exist yet.",
 		.example = "berth volume create scratch\n"
 			   "berth volume create pgdata --plugin ebs.csi.aws.com --size 20Gi",
 		.flags = create_flags,

@@ -50,6 +50,19 @@ static bool parse_volume_use(struct volume_use *use, const char *text, GError **
 	       error_set(error, ERROR_INVALID, "the path cannot be /");
 }
 
+static bool parse_copy_use(struct volume_use *use, const char *text, GError **error)
+{
+	if (!parse_volume_use(use, text + (*text == '@'), error))
+		return false;
+	if (!use->path || g_str_has_suffix(text, ":rw"))
+		return error_set(error, ERROR_INVALID,
+				 "a copy is read-only and needs a path, as in %s:/data",
+				 use->volume);
+	use->copy_of = *text == '@' ? "snapshot" : "volume";
+	use->read_only = true;
+	return true;
+}
+
 static bool check_path_is_free(const GPtrArray *uses, const struct volume_use *use, GError **error)
 {
 	ARRAY_FOR_EACH(const struct volume_use, other, uses)
@@ -70,6 +83,14 @@ GPtrArray *wants_parse_volumes(struct cli *cli, GError **error)
 			return error_prefix(error, "-v %s", text);
 		}
 	}
+	STRV_FOR_EACH(text, cli_texts(cli, "snapshot")) {
+		struct volume_use *use = g_new0(struct volume_use, 1);
+		g_ptr_array_add(uses, use);
+		if (!parse_copy_use(use, text, error) || !check_path_is_free(uses, use, error)) {
+			cli->exit_status = EXIT_USAGE;
+			return error_prefix(error, "--snapshot %s", text);
+		}
+	}
 	return g_steal_pointer(&uses);
 }
 
@@ -78,6 +99,8 @@ static json_t *describe_volumes(const GPtrArray *uses, const char *fs_group)
 	json_t *volumes = json_array();
 	json_auto_t *by_name = json_object();
 	ARRAY_FOR_EACH(const struct volume_use, use, uses) {
+		if (use->copy_of)
+			continue;
 		json_t *volume = json_object_get(by_name, use->volume);
 		if (!volume) {
 			volume = json_pack("{ss sb ss* ss*}", "name", use->volume, "readOnly", true,
@@ -89,6 +112,38 @@ static json_t *describe_volumes(const GPtrArray *uses, const char *fs_group)
 			json_object_set_new(volume, "readOnly", json_false());
 	}
 	return volumes;
+}
+
+/* The size of the list if it has none. */
+static size_t find_index(const json_t *list, const char *member, const char *name)
+{
+	size_t index = 0;
+	while (index < json_array_size(list) &&
+	       !text_equal(json_get_string(json_array_get(list, index), member), name))
+		index++;
+	return index;
+}
+
+static json_t *describe_copies(const GPtrArray *uses)
+{
+	json_t *copies = json_array();
+	ARRAY_FOR_EACH(const struct volume_use, use, uses)
+		if (use->copy_of &&
+		    find_index(copies, use->copy_of, use->volume) == json_array_size(copies))
+			json_array_append_new(copies,
+					      json_pack("{ss ss}", use->copy_of, use->volume,
+							"mountPath", use->path));
+	return copies;
+}
+
+const json_t *wants_find(const json_t *body, const json_t *workload, const struct volume_use *use)
+{
+	const json_t *given = json_object_get(workload, "volumes");
+	if (!use->copy_of)
+		return json_array_get(given, find_index(given, "name", use->volume));
+	return json_array_get(given, json_array_size(json_object_get(body, "volumes")) +
+					     find_index(json_object_get(body, "copies"),
+							use->copy_of, use->volume));
 }
 
 static json_t *describe_devices(struct cli *cli, GError **error)
@@ -122,6 +177,8 @@ json_t *wants_describe(struct cli *cli, const GPtrArray *uses, GError **error)
 		return NULL;
 
 	json_t *body = json_pack("{so}", "volumes", describe_volumes(uses, fs_group));
+	if (cli_has(cli, "snapshot"))
+		json_object_set_new(body, "copies", describe_copies(uses));
 	if (json_array_size(devices) > 0)
 		json_object_set(body, "devices", devices);
 	if (cli_has(cli, "resource-claim"))

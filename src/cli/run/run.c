@@ -64,22 +64,13 @@ static json_t *queue_for_workload(struct cli *cli, const char *path, const json_
 	return workload;
 }
 
-static const json_t *find_volume(const json_t *workload, const char *name)
-{
-	size_t index;
-	json_t *volume;
-	json_array_foreach(json_object_get(workload, "volumes"), index, volume)
-		if (text_equal(json_get_string(volume, "name"), name))
-			return volume;
-	return NULL;
-}
-
 static bool bind_volumes(const struct run_namespace *namespace, const GPtrArray *uses,
-			 const json_t *workload, struct identity *identity, GError **error)
+			 const json_t *body, const json_t *workload, struct identity *identity,
+			 GError **error)
 {
 	g_autoptr(GArray) volumes = g_array_new(false, false, sizeof(struct run_namespace_volume));
 	ARRAY_FOR_EACH(const struct volume_use, use, uses) {
-		const json_t *given = find_volume(workload, use->volume);
+		const json_t *given = wants_find(body, workload, use);
 		struct run_namespace_volume volume = {
 			.source = json_get_string(given, "path"),
 			.target = use->path,
@@ -119,7 +110,7 @@ static bool prepare(struct cli *cli, struct run_namespace *namespace, struct ide
 	json_auto_t *workload = queue_for_workload(cli, path, body, error);
 	return workload &&
 	       run_devices_apply(workload, cli_has(cli, "skip-edits"), identity, error) &&
-	       bind_volumes(namespace, uses, workload, identity, error) &&
+	       bind_volumes(namespace, uses, body, workload, identity, error) &&
 	       identity_assume(identity, error);
 }
 
@@ -142,6 +133,8 @@ static bool run(struct cli *cli, GError **error)
 static const struct flag flags[] = {
 	{"volume", "VOLUME:PATH[:ro]", "a volume, and where the command sees it", 'v',
 	 .repeats = true},
+	{"snapshot", "VOLUME:PATH",
+	 "a read-only copy of a volume as it is now, or with @NAME of a snapshot", .repeats = true},
 	{"name", "NAME", "the workload's name (default: a random one)"},
 	{"user", "USER[:GROUP]", "run the command as this user, by name or number", 'u'},
 	{"skip-edits", NULL,
@@ -163,6 +156,7 @@ static const struct command commands[] = {
 			"run "
 			"and 127 if it was not found.",
 		.example = "berth run -v pgdata:/var/lib/postgresql --user postgres -- postgres\n"
+			   "berth run --snapshot pgdata:/data -- restic backup /data\n"
 			   "berth run --device gpu.nvidia.com:2 -- python train.py",
 		.flags = flags,
 		.shared_flags = wants_flags,

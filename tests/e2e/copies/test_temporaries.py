@@ -2,11 +2,8 @@
 
 import pytest
 
+from support.copies import names
 from support.wait import wait_until
-
-
-def names(node, kind):
-    return [each["name"] for each in node.api.get(kind)]
 
 
 def make_chain(node):
