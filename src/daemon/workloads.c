@@ -3,6 +3,7 @@
 #include "volume/ephemeral.h"
 #include "volume/service.h"
 #include "volume/temporary/holders.h"
+#include "workload/eviction.h"
 #include "workload/workloads.h"
 
 static bool workload_exists(const char *key, void *workloads)
@@ -26,6 +27,8 @@ bool daemon_start_workloads(struct daemon *daemon, GError **error)
 	if (!daemon->workloads)
 		return false;
 	daemon_own(daemon, daemon->workloads, workloads_stop, workloads_free);
+	struct evictions *evictions = evictions_new(daemon->workloads);
+	daemon_own(daemon, evictions, evictions_stop, evictions_free);
 
 	struct ephemeral_volumes *ephemeral =
 		ephemeral_volumes_new(daemon->catalog, workload_exists, daemon->workloads);

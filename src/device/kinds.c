@@ -6,6 +6,7 @@
 #include "device/binding.h"
 #include "device/inventory/pool.h"
 #include "device/inventory/validate.h"
+#include "device/versions.h"
 #include "os/clock.h"
 
 #define RESOURCE_API "resource.k8s.io/v1"
@@ -110,28 +111,30 @@ const struct object_kind device_kinds[DEVICE_KINDS] = {
 	[KIND_DEVICE_CLASS] = {
 		"DeviceClass", RESOURCE_API, "deviceclasses",
 		.table = "device-classes", .since = 1, .type = &class_type,
+		.versions = class_versions,
 	},
 	[KIND_RESOURCE_CLAIM_TEMPLATE] = {
 		"ResourceClaimTemplate", RESOURCE_API, "resourceclaimtemplates", .namespaced = true,
 		.table = "resource-claim-templates", .since = 1, .type = &template_type,
+		.versions = resource_claim_versions,
 	},
 	/* daemon/local_store.c names this table too. */
 	[KIND_RESOURCE_CLAIM] = {
 		"ResourceClaim", RESOURCE_API, "resourceclaims", .namespaced = true,
 		.table = "resource-claims", .since = 1, .type = &resource_claim_type,
-		.verbs = OBJECT_REPLACE | OBJECT_SET_STATUS,
+		.verbs = OBJECT_REPLACE | OBJECT_SET_STATUS, .versions = resource_claim_versions,
 	},
 	[KIND_RESOURCE_SLICE] = {
 		"ResourceSlice", RESOURCE_API, "resourceslices",
 		.table = "resource-slices", .since = 1, .max_objects = SLICES_MAX,
 		.verbs = OBJECT_CREATE | OBJECT_REPLACE | OBJECT_DELETE,
-		.fields = slice_fields, .check = check_slice,
+		.fields = slice_fields, .check = check_slice, .versions = slice_versions,
 	},
 	[KIND_DEVICE_TAINT_RULE] = {
 		"DeviceTaintRule", RESOURCE_API, "devicetaintrules",
 		.table = "device-taint-rules", .since = 2, .max_objects = TAINT_RULES_MAX,
 		.verbs = OBJECT_CREATE | OBJECT_REPLACE | OBJECT_DELETE,
-		.type = &taint_rule_type,
+		.type = &taint_rule_type, .versions = taint_rule_versions,
 	},
 };
 /* clang-format on */

@@ -76,6 +76,19 @@ void device_manager_describe(struct device_manager *manager, const char *uid, js
 struct subscription *device_manager_subscribe(struct device_manager *manager, broadcast_fn *fn,
 					      void *data);
 
+/* Borrowed until the loop turns. */
+struct device_eviction {
+	const char *rule; /* NULL if none evicts the workload */
+	const char *device;
+	int64_t due_ms; /* wall time */
+};
+
+/* Whether any DeviceTaintRule has the effect NoExecute. */
+bool device_manager_may_evict(const struct device_manager *manager);
+/* The earliest such rule on a device of the workload that it does not tolerate for ever. */
+struct device_eviction device_manager_eviction(const struct device_manager *manager,
+					       const char *uid);
+
 /* Why a plugin cannot be removed, or NULL if no allocation needs it. The caller frees it. */
 char *device_manager_plugin_use(struct device_manager *manager, const char *plugin);
 

@@ -1,4 +1,4 @@
-/* Keeps the inventory told of the DeviceTaintRules. */
+/* Keeps the inventory told of the DeviceTaintRules, and works out whom they evict. */
 #pragma once
 
 #include "device/private.h"

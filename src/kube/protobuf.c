@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "object/json.h"
 #include "proto/kubernetes_core.pb-c.h"
+#include "proto/kubernetes_v1beta1.pb-c.h"
 #include "rpc/message.h"
 
 #define MAGIC "k8s"
@@ -21,7 +22,10 @@ static const struct {
 	const ProtobufCMessageDescriptor *message;
 } kinds[] = {
 	{"DeleteOptions", NULL, &kubernetes__delete_options__descriptor},
-	{"ResourceSlice", "resource.k8s.io/v1", &kubernetes__resource_slice__descriptor},
+	{"ResourceSlice", "resource.k8s.io/v1beta1",
+	 &kubernetes__v1beta1__resource_slice__descriptor},
+	{"ResourceSlice", NULL, &kubernetes__resource_slice__descriptor},
+	{"DeviceTaintRule", NULL, &kubernetes__device_taint_rule__descriptor},
 	{"ResourceClaim", NULL, &kubernetes__resource_claim__descriptor},
 	{"Lease", "coordination.k8s.io/v1", &kubernetes__core__lease__descriptor},
 	{"Event", "v1", &kubernetes__core__event__descriptor},

@@ -54,7 +54,7 @@ static void describe_choice(GString *text, const struct request_set *request_set
 	if (choice->match_count == 0 && away)
 		g_string_append_printf(text, "plugin %s is away", away);
 	else if (choice->match_count == 0 && is_unpublished(request_set, choice))
-		g_string_append(text, "none has been published; see berthd's log for a driver's "
+		g_string_append(text, "none has been published; see `berth status` for a driver's "
 				      "refused requests");
 	else if (choice->match_count == 0)
 		g_string_append(text, "no device matches");

@@ -17,12 +17,26 @@ bool taint_rule_selects(const struct taint_rule *rule, const char *driver, const
 	       is_empty_or(selector->pool, pool) && is_empty_or(selector->driver, driver);
 }
 
-bool toleration_covers(const struct toleration *toleration, const struct taint *taint)
+static bool toleration_covers(const struct toleration *toleration, const struct taint *taint)
 {
 	return is_empty_or(toleration->effect, taint->effect) &&
 	       is_empty_or(toleration->key, taint->key) &&
 	       (toleration->comparison == TOLERATE_EXISTS ||
 		text_equal(toleration->value, taint->value));
+}
+
+int64_t taint_tolerated_ms(const struct taint *taint, const GPtrArray *tolerations)
+{
+	int64_t shortest_s = -1;
+	ARRAY_FOR_EACH(struct toleration, toleration, tolerations) {
+		if (!toleration_covers(toleration, taint))
+			continue;
+		if (!toleration->seconds)
+			return INT64_MAX;
+		int64_t seconds = CLAMP(json_integer_value(toleration->seconds), 0, INT32_MAX);
+		shortest_s = shortest_s < 0 ? seconds : MIN(shortest_s, seconds);
+	}
+	return MAX(shortest_s, 0) * 1000;
 }
 
 static bool is_barrier(const struct taint *taint, const GPtrArray *tolerations)

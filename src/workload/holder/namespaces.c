@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/each.h"
@@ -292,6 +294,17 @@ enum namespace_state namespaces_state(const struct namespaces *namespaces, const
 	if (!follower->watch)
 		return follower->state;
 	return find_watch(namespaces, follower->watch) ? NAMESPACE_ALIVE : NAMESPACE_ENDED;
+}
+
+void namespaces_terminate(const struct namespaces *namespaces, const struct namespace_id *id,
+			  pid_t pid)
+{
+	/* The pidfd comes first, so that the PID cannot pass to another process after the check. */
+	g_autofd int pidfd = syscall(SYS_pidfd_open, pid, 0);
+	g_autofree char *entry = g_strdup_printf("%d", pid);
+	g_autofd int marker = pidfd >= 0 ? open_if_member(namespaces, entry, id) : -1;
+	if (marker >= 0)
+		syscall(SYS_pidfd_send_signal, pidfd, SIGTERM, NULL, 0);
 }
 
 char *namespaces_describe_processes(const struct namespaces *namespaces,

@@ -64,6 +64,10 @@ enum namespace_state namespaces_state(const struct namespaces *namespaces, const
  * callbacks. For a request that may come straight after a run, such as a delete or a release. */
 void namespaces_catch_up(struct namespaces *namespaces);
 
+/* Sends SIGTERM to a process, if it is in the namespace. */
+void namespaces_terminate(const struct namespaces *namespaces, const struct namespace_id *id,
+			  pid_t pid);
+
 /* For messages, the first few processes that a scan finds in the namespace, as in
  * "412 (postgres), 415 (postgres)". NULL if it finds none, which proves nothing. */
 char *namespaces_describe_processes(const struct namespaces *namespaces,

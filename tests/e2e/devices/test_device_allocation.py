@@ -142,12 +142,10 @@ def test_an_unhealthy_report_that_is_not_repeated_expires(node):
     assert devices(node)["d0"]["health"] == "unknown"
 
 
-def test_a_driver_that_wants_an_older_api_is_named_in_the_wait_and_the_log(node):
-    dra = DraDriver(node, devices=0, versions=["v1beta1.DRAPlugin"]).install()
-    dra.kube.call("GET", "/apis/resource.k8s.io/v1beta1/resourceslices", status=404)
+def test_a_driver_that_publishes_nothing_is_named_in_the_wait(node):
+    DraDriver(node, devices=0).install()
     acquire(node, "a", "acc.test", wait=False)
-    wait_waiting(node, "a", "none has been published; see berthd's log")
-    assert "Kubernetes 1.34" in node.log
+    wait_waiting(node, "a", "none has been published; see `berth status`")
 
 
 def test_an_allocation_outlives_its_slice(node):
