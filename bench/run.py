@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rig import compare, growth, report
+from rig import compare, copies, growth, report
 from rig.berth import Berth
 from rig.chart import chart
 from rig.host import Host
@@ -29,9 +29,9 @@ from rig.tools import Json, Samples
 REPOSITORY = Path(__file__).resolve().parents[1]
 PEERS: dict[str, type[Host]] = {"nomad": Nomad, "kubelet": Kubelet}
 GROWTH = {"claims": growth.claims, "churn": growth.churn, "devices": growth.devices,
-          "status": growth.status_under_load, "mounts": growth.real_mounts}
+          "status": growth.status_under_load, "mounts": growth.real_mounts, "dump": copies.dump}
 PARTS = ["floor", "berth", *PEERS, *GROWTH]
-NEED_ROOT = [*PEERS, "devices"]
+NEED_ROOT = [*PEERS, "devices", "dump"]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -320,6 +320,42 @@ paths:
                 properties:
                   changed: {type: boolean}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}/rename:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: renameVolume
+      summary: Give a volume another name, once it is free
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/RenameRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/volumes/{name}/revert:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: revertVolume
+      summary: Put a restored snapshot in a volume's place, once it is free
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/RevertRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/volumes/{name}/expand:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
@@ -859,6 +895,25 @@ paths:
           description: Done.
           content:
             application/json: {schema: {$ref: '#/components/schemas/Release'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/workloads/{name}/commit:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: commitWorkload
+      summary: Release a workload, and make the volume that it has filled ready
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - name: deregister
+        in: query
+        description: Forget that volume instead, and leave its data. The reply may then be empty.
+        schema: {type: boolean}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Volume'}}
         default: {$ref: '#/components/responses/Failure'}
   /v1/plugins:
     get:
@@ -1599,6 +1654,7 @@ components:
         fromSnapshot: {type: string}
         fromVolume: {type: string}
         reclaimPolicy: {type: string, enum: [delete, retain]}
+        holder: {type: string, description: A workload of this node. It is deleted when that has ended.}
         readOnly: {type: boolean, description: Of a registered volume. Every attach and mount is read-only.}
         labels: {$ref: '#/components/schemas/Map'}
         protected: {type: boolean, description: Every deletion and deregistration is refused.}
@@ -1618,7 +1674,11 @@ components:
         plugin: {type: string}
         handle: {type: string, description: Empty until the plugin has said.}
         capacityBytes: {type: integer, format: int64, description: 0 if the plugin did not say.}
-        state: {type: string, enum: [ready, creating, validating, failed, deleting]}
+        state: {type: string, enum: [ready, creating, filling, validating, failed, deleting]}
+        holder: {allOf: [{$ref: '#/components/schemas/HolderReference'}], description: It is temporary or being filled.}
+        reservedBy: {allOf: [{$ref: '#/components/schemas/HolderReference'}], description: It admits no new writer.}
+        replaced: {type: boolean, description: A revert or a move gave its name to another volume.}
+        previous: {type: string, description: In the reply to a revert or a commit. The volume that was replaced.}
         registered: {type: boolean, description: berth did not create it.}
         host: {type: string, description: The only node that has it.}
         createdAt: {type: string, format: date-time}
@@ -1713,6 +1773,24 @@ components:
       type: object
       properties:
         hint: {type: string}
+    RenameRequest:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        force: {type: boolean, description: Even if stopped containers refer to the old name.}
+    RevertRequest:
+      type: object
+      required: [snapshot]
+      properties:
+        snapshot: {type: string}
+    HolderReference:
+      type: object
+      required: [workload, uid, node]
+      properties:
+        workload: {type: string}
+        uid: {type: string}
+        node: {type: string}
     ExpandRequest:
       type: object
       required: [size]
@@ -1856,6 +1934,7 @@ components:
         parameters: {$ref: '#/components/schemas/Map'}
         plugin: {type: string}
         handle: {type: string}
+        holder: {type: string, description: A workload of this node. It is deleted when that has ended.}
         size: {type: integer, format: int64, description: With handle. The least that a restored volume needs.}
         block: {type: boolean, description: With handle. It is of a block volume.}
         secret: {type: string, description: With handle. For deleting it.}
@@ -1881,6 +1960,7 @@ components:
         deletionPolicy: {type: string, enum: [delete, retain]}
         createdAt: {type: string, format: date-time}
         takenAt: {type: string, format: date-time}
+        holder: {$ref: '#/components/schemas/HolderReference'}
         hint: {type: string}
         lastError: {type: string}
         waitingFor: {type: string}
@@ -1969,6 +2049,23 @@ components:
       properties:
         holder: {$ref: '#/components/schemas/Holder'}
         volumes: {type: array, items: {$ref: '#/components/schemas/VolumeWant'}}
+        copies:
+          description: Read-only copies of one instant. In the workload they follow its volumes, in this order.
+          type: array
+          items:
+            description: Give volume or snapshot.
+            type: object
+            properties:
+              volume: {type: string}
+              snapshot: {type: string}
+              mountPath: {type: string}
+        fill:
+          description: A new volume, which comes last and is deleted with the workload unless that is committed.
+          type: object
+          properties:
+            name: {type: string}
+            replaces: {type: string, description: Instead of name. This volume comes before it and is read-only.}
+            spec: {type: object, description: A VolumeRequest with no source and no holder.}
         devices: {type: array, items: {$ref: '#/components/schemas/DeviceWant'}}
         resourceClaims: {type: array, items: {type: string}}
         pod: {$ref: '#/components/schemas/Pod'}

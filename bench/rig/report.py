@@ -41,6 +41,12 @@ ALONE = [
     *[(f"mounts_{work}_{label}", f"{title} with {{claims[{i}]:,}} real mounts", "s")
       for work, title in [("cycle", "Acquire and release on `local`"), ("run", "`berth run`")]
       for i, label in enumerate(["few", "some", "all"])],
+    *[(work + suffix, title + what, "s")
+      for work, title in [("tar", "tar of {dump_mib:,} MiB and {dump_files:,} small files"),
+                          ("dump_idle", "`berth volume dump` of them, idle"),
+                          ("dump_busy", "`berth volume dump` of them, in use"),
+                          ("snapshot", "`berth snapshot create` of them")]
+      for suffix, what in [("", ""), ("_cpu", ": CPU")]],
 ]
 
 # Title, berth's figure, the figures whose least it is divided by (none: absolute), and the limit.
@@ -69,6 +75,8 @@ TARGETS: list[tuple[str, str, list[str], float]] = [
      ["berth.device_few"], 2),
     ("p99 of a busy `berth status`, over its idle median", "status_busy:p99",
      ["berth.status_idle"], 10),
+    ("A dump of an idle volume, over tar", "dump_idle", ["berth.tar"], 1.2),
+    ("A dump of a volume in use, less its snapshot, over tar", "dump_net", ["berth.tar"], 1.2),
 ]
 
 

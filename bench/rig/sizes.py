@@ -15,6 +15,8 @@ class Sizes:
     settle_s: float = 3
     idle_s: float = 30  # two of berth's probe intervals
     peer_idle_s: float = 5
+    dump_mib: int = 512
+    dump_files: int = 5000
 
 
-QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1)
+QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1, 16, 10)

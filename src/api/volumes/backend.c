@@ -80,7 +80,10 @@ static bool list_volumes(const struct api_call *call, GError **error)
 
 static bool get_capacity(const struct api_call *call, GError **error)
 {
-	struct volume_spec *spec = api_read_volume_spec(call, error);
+	/* It takes the body that would create the volume, whose holder makes no difference here. */
+	json_auto_t *body = api_read_json(call->request, error);
+	json_object_del(body, "holder");
+	struct volume_spec *spec = body ? volume_spec_read(body, call->namespace, error) : NULL;
 	g_autoptr(volume_record) example =
 		spec ? request_example_volume(call->sources->volumes, call->namespace, spec, error)
 		     : NULL;

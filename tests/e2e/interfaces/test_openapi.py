@@ -153,6 +153,19 @@ def tour_storage(tour):
     tour("deleteConfigMap", "m")
 
 
+def tour_copies(tour):
+    tour("acquire", "filler", {"fill": {"name": "filled", "spec": {"plugin": "strict"}}})
+    assert tour("getVolume", "filled")["state"] == "filling"
+    tour("commitWorkload", "filler")
+    tour("acquire", "reader", {"copies": [{"volume": "filled"}]})
+    assert tour("getVolume", "filled")["reservedBy"]
+    tour("putSnapshot", "held", {"volume": "filled", "holder": "reader"})
+    tour("putSnapshot", "kept", {"volume": "filled"})
+    tour("release", "reader")
+    assert tour("revertVolume", "filled", {"snapshot": "kept"})["previous"]
+    tour("renameVolume", "filled", {"name": "renamed"})
+
+
 def tour_plugins(tour, driver):
     process = {"type": "dra", "command": ["berth-dra-host", "/dev/zero", "/dev/full"]}
     tour("runPlugin", "host", {"processes": [process]})
@@ -210,6 +223,7 @@ def test_every_operation_answers_as_described(node, driver, tmp_path):
     tour = Tour(node)
     tour_storage(tour)
     tour_custom_resources(tour)
+    tour_copies(tour)
     tour_plugins(tour, driver)
     tour_workloads(tour, driver)
     for operation_id in "listRoutes", "listEvents", "getMetrics":
