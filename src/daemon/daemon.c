@@ -14,12 +14,12 @@ struct part {
 };
 
 static bool (*const features[])(struct daemon *daemon, GError **error) = {
-	daemon_start_notify,     daemon_start_events,     daemon_check_local_pool,
-	daemon_start_stores,     daemon_start_freshness,  daemon_start_catalog,
-	daemon_keep_node_name,   daemon_start_plugins,    daemon_start_nodes,
-	daemon_start_devices,    daemon_start_kube,       daemon_start_volumes,
-	daemon_start_local_pool, daemon_start_workloads,  daemon_start_engine,
-	daemon_start_routes,     daemon_start_monitoring,
+	daemon_start_notify,     daemon_start_events,    daemon_check_local_pool,
+	daemon_start_stores,     daemon_start_freshness, daemon_start_catalog,
+	daemon_keep_node_name,   daemon_start_plugins,   daemon_start_nodes,
+	daemon_start_devices,    daemon_start_kube,      daemon_start_volumes,
+	daemon_start_local_pool, daemon_start_workloads, daemon_start_kubeview,
+	daemon_start_engine,     daemon_start_routes,    daemon_start_monitoring,
 };
 
 void daemon_add_part(struct daemon *daemon, void *object, GDestroyNotify stop,

@@ -31,6 +31,9 @@ struct daemon {
 	struct objects *objects;
 	struct device_manager *devices;
 
+	/* daemon_start_kube */
+	struct kube *kube;
+
 	/* daemon_start_volumes */
 	struct controllers *controllers;
 	struct volume_service *service;
@@ -80,6 +83,7 @@ bool daemon_start_kube(struct daemon *daemon, GError **error);
 bool daemon_start_volumes(struct daemon *daemon, GError **error);
 bool daemon_start_local_pool(struct daemon *daemon, GError **error);
 bool daemon_start_workloads(struct daemon *daemon, GError **error);
+bool daemon_start_kubeview(struct daemon *daemon, GError **error);
 bool daemon_start_engine(struct daemon *daemon, GError **error);
 bool daemon_start_routes(struct daemon *daemon, GError **error);
 bool daemon_start_monitoring(struct daemon *daemon, GError **error);

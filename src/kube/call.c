@@ -113,7 +113,7 @@ bool kube_call_is_allowed(const struct kube_call *call, const char *verb)
 					   call->subresource,
 					   call->namespace,
 					   call->name ?: selected};
-	return !call->client || guard->allows(call->client, &access, guard->data);
+	return !guard->allows || guard->allows(call->client, &access, guard->data);
 }
 
 /* Without the object's name, so that one cause makes one entry. */

@@ -1,5 +1,5 @@
 /* Who a request is from, and whether it may be made. The identity's own token, which `berth
- * kubeconfig` prints, may do anything; the guard is not asked about it. */
+ * kubeconfig` prints, is the client NULL. */
 #pragma once
 
 #include <stdbool.h>

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/name.h"
 #include "http/server.h"
 #include "kube/kinds/builtin.h"
 #include "kube/server.h"
@@ -28,7 +27,7 @@ struct kube {
 	char *directory;
 	char *identity_path;
 	char *socket_directory;
-	char *credentials_directory;
+	struct broadcast *subscribers;
 	struct workqueue *queue;
 	bool stopped;
 
@@ -92,29 +91,6 @@ static int listen_first(struct kube *kube, GError **error)
 	return g_steal_fd(&fd);
 }
 
-/* Readable by all, for an image that does not run as root. The directory above keeps the host's
- * users out. */
-static bool write_credentials(const struct kube *kube, GError **error)
-{
-	const char *directory = kube->credentials_directory;
-	const char *const files[][2] = {
-		{"token", kube->identity->token},
-		{"ca.crt", kube->identity->authority},
-		{"namespace", DEFAULT_NAMESPACE},
-	};
-	if (!directory_make(directory, 0755, error))
-		return false;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
-		g_autofree char *path = g_build_filename(directory, files[i][0], NULL);
-		if (!file_write(path, files[i][1], 0644, FILE_VOLATILE, error))
-			return false;
-	}
-	g_autofree char *path = g_build_filename(directory, KUBE_CONFIG_FILE, NULL);
-	return write_json(path, kube_identity_kubeconfig(kube->identity), 0644, FILE_VOLATILE,
-			  error);
-}
-
 /* The directory is never removed, since pods have it mounted. */
 static int listen_on_socket(const struct kube *kube, GError **error)
 {
@@ -130,12 +106,14 @@ static bool start_serving(struct kube *kube, GError **error)
 		has_identity(kube) ? listen_again(kube, error) : listen_first(kube, error);
 	kube->backend.identity = kube->identity;
 	g_autofd int socket_fd = fd >= 0 ? listen_on_socket(kube, error) : -1;
-	if (socket_fd >= 0 && write_credentials(kube, error))
+	if (socket_fd >= 0)
 		kube->server = kube_server_new(&kube->backend, g_steal_fd(&fd),
 					       g_steal_fd(&socket_fd), error);
 	if (!kube->server)
 		schema_free(&kube_identity_schema, g_steal_pointer(&kube->identity));
 	kube->backend.identity = kube->identity;
+	if (kube->server)
+		broadcast_send(kube->subscribers, "", NULL);
 	return kube->server != NULL;
 }
 
@@ -158,7 +136,7 @@ static void run(struct work *work, void *data)
 		.name = "listen",
 		.hint = "fix the cause; or remove <root>/kube/identity.json, run `berth "
 			"kubeconfig` "
-			"and restart the DRA drivers",
+			"and restart the drivers that use it",
 	};
 	struct kube *kube = data;
 	g_autoptr(GError) error = NULL;
@@ -187,7 +165,7 @@ struct kube *kube_new(struct daemon_context *context, struct objects *objects,
 	kube->collector = collector_new(resources, stored);
 	kube->directory = g_build_filename(context->root, "kube", NULL);
 	kube->identity_path = g_build_filename(kube->directory, "identity.json", NULL);
-	kube->credentials_directory = g_build_filename(kube->directory, "credentials", NULL);
+	kube->subscribers = broadcast_new();
 	kube->socket_directory = g_build_filename(kube->directory, "socket", NULL);
 	kube->queue = workqueue_new(context->board, "kubernetes-api", run, kube);
 	workqueue_add(kube->queue, KUBE_HOST);
@@ -215,16 +193,21 @@ void kube_free(struct kube *kube)
 	stored_objects_free(kube->backend.stored);
 	refusals_free(kube->backend.refusals);
 	schema_free(&kube_identity_schema, kube->identity);
-	g_free(kube->credentials_directory);
+	broadcast_free(kube->subscribers);
 	g_free(kube->socket_directory);
 	g_free(kube->identity_path);
 	g_free(kube->directory);
 	g_free(kube);
 }
 
-const char *kube_credentials_directory(const struct kube *kube)
+const struct kube_identity *kube_get_identity(const struct kube *kube)
 {
-	return kube->credentials_directory;
+	return kube->identity;
+}
+
+struct subscription *kube_subscribe(struct kube *kube, broadcast_fn *fn, void *data)
+{
+	return broadcast_subscribe(kube->subscribers, fn, data);
 }
 
 const char *kube_socket_directory(const struct kube *kube)

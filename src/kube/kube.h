@@ -9,9 +9,6 @@
 #include "kube/identity.h"
 #include "object/served/stored.h"
 
-/* Where a pod finds its credentials. */
-#define KUBE_IN_CLUSTER_DIRECTORY "/var/run/secrets/kubernetes.io/serviceaccount"
-#define KUBE_CONFIG_FILE "kubeconfig"
 #define KUBE_SOCKET_FILE "api.sock"
 
 struct kube;
@@ -25,9 +22,10 @@ void kube_free(struct kube *kube);
 
 /* Makes sure that it listens. The identity is borrowed. */
 const struct kube_identity *kube_turn_on(struct kube *kube, GError **error);
+/* NULL while it is off. Subscribers hear when it comes on. */
+const struct kube_identity *kube_get_identity(const struct kube *kube);
+struct subscription *kube_subscribe(struct kube *kube, broadcast_fn *fn, void *data);
 
-/* Once it is on, this holds KUBE_CONFIG_FILE and the files of KUBE_IN_CLUSTER_DIRECTORY. */
-const char *kube_credentials_directory(const struct kube *kube);
 /* Once it is on, this holds KUBE_SOCKET_FILE, which answers as the port does. It is for pods that
  * have a network of their own. */
 const char *kube_socket_directory(const struct kube *kube);

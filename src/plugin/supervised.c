@@ -34,7 +34,7 @@ struct supervised {
 	struct subscription *instances;
 	struct subscription *secrets;
 	GHashTable *processes; /* of struct plugin_process, by ID */
-	GPtrArray *hooks;      /* of struct launch_hook */
+	struct launch_hooks hooks;
 };
 
 struct plugin_process {
@@ -49,12 +49,6 @@ struct plugin_process {
 	/* The name and socket with which a DRA or device plugin registered itself. */
 	char *serves_as;
 	char *serves_at;
-};
-
-struct launch_hook {
-	enum plugin_role role;
-	launch_hook_fn *fn;
-	void *data;
 };
 
 static bool check(const char *name, GPtrArray *candidates, bool builtin, void *data, GError **error)
@@ -202,12 +196,15 @@ static bool equip(void *state, const struct process_spec *spec, struct launch_ex
 		strmap_set(&extras->env, "CSI_ENDPOINT", endpoint);
 		strmap_set(&extras->env, "CSI_SOCKET", socket);
 	}
-	ARRAY_FOR_EACH(const struct launch_hook, hook, self->supervised->hooks) {
-		if (plugin_role_types(hook->role) == plugin_spec_types(spec) &&
-		    !hook->fn(spec, extras, hook->data, error))
-			return false;
-	}
-	return true;
+	const struct launch_hooks *hooks = &self->supervised->hooks;
+	return !hooks->equip || hooks->equip(self->process, spec, extras, hooks->data, error);
+}
+
+static bool equip_more(void *state, const struct process_spec *spec)
+{
+	const struct plugin_process *self = state;
+	const struct launch_hooks *hooks = &self->supervised->hooks;
+	return hooks->equip_more && hooks->equip_more(self->process, spec, hooks->data);
 }
 
 static void on_ended(void *state)
@@ -291,6 +288,7 @@ static const struct supervisor_owner owner = {
 	.unready = find_own_instance,
 	.equip = equip,
 	.ended = on_ended,
+	.equip_more = equip_more,
 	.probe = probe_driver,
 	.enter = enter_registry,
 	.leave = leave_registry,
@@ -322,7 +320,6 @@ struct supervised *supervised_new(struct daemon_context *context, struct tables 
 		.registry = registry,
 		.children = children_new(context->loop),
 		.processes = g_hash_table_new(g_str_hash, g_str_equal),
-		.hooks = g_ptr_array_new_with_free_func(g_free),
 	};
 	supervised->supervisor =
 		supervisor_new(context, tables, &owner, supervised, cdi_directory, error);
@@ -355,7 +352,6 @@ void supervised_free(struct supervised *supervised)
 	supervisor_free(supervised->supervisor);
 	children_free(supervised->children);
 	g_hash_table_unref(supervised->processes);
-	g_ptr_array_unref(supervised->hooks);
 	g_free(supervised);
 }
 
@@ -392,9 +388,7 @@ void supervised_run_builtin(struct supervised *supervised, const char *name,
 			 on_builtin_stored, g_memdup2(&builtin, sizeof(builtin)));
 }
 
-void supervised_add_launch_hook(struct supervised *supervised, enum plugin_role role,
-				launch_hook_fn *fn, void *data)
+void supervised_set_launch_hooks(struct supervised *supervised, const struct launch_hooks *hooks)
 {
-	struct launch_hook hook = {role, fn, data};
-	g_ptr_array_add(supervised->hooks, g_memdup2(&hook, sizeof(hook)));
+	supervised->hooks = *hooks;
 }

@@ -22,9 +22,13 @@ struct supervisor *supervised_supervisor(const struct supervised *supervised);
 void supervised_run_builtin(struct supervised *supervised, const char *name,
 			    const struct process_spec *spec);
 
-/* Called before each start. After an error the start is tried again. */
-typedef bool launch_hook_fn(const struct process_spec *spec, struct launch_extras *extras,
-			    void *data, GError **error);
-/* A role may have several hooks, which run in the order of adding. */
-void supervised_add_launch_hook(struct supervised *supervised, enum plugin_role role,
-				launch_hook_fn *fn, void *data);
+/* As the hooks of these names in supervisor/owner.h. */
+struct launch_hooks {
+	bool (*equip)(const struct process *process, const struct process_spec *spec,
+		      struct launch_extras *extras, void *data, GError **error);
+	bool (*equip_more)(const struct process *process, const struct process_spec *spec,
+			   void *data);
+	void *data;
+};
+
+void supervised_set_launch_hooks(struct supervised *supervised, const struct launch_hooks *hooks);

@@ -140,9 +140,9 @@ static const char *put_object(struct cli *cli, struct manifest_object *object, G
 	/* That is the variable which Kubernetes' client library says it misses. */
 	if (!reply && object->kind == KIND_DRIVER &&
 	    strstr((*error)->message, "KUBERNETES_SERVICE_HOST"))
-		output_warning("%s seems to need the Kubernetes API, which berth gives only to DRA "
-			       "drivers",
-			       object->name);
+		output_warning("%s seems to need the Kubernetes API; give its RBAC objects too, or "
+			       "`berth plugin configure %s --set kubernetesApi=always`",
+			       object->name, object->name);
 	if (!reply)
 		return NULL;
 	warn_of_reset_settings(object, plugin, reply);

@@ -73,9 +73,9 @@ static bool label_node(struct cli *cli, GError **error)
 	json_auto_t *body = json_pack("{s:o}", "labels", labels);
 	body_set_text(body, "providerID", cli, "provider-id");
 	body_set_texts(body, "addresses", cli, "address");
-	if (text_equal(cli_text(cli, "provider-id"), ""))
+	if (cli_has(cli, "provider-id") && !*cli_text(cli, "provider-id"))
 		json_object_set_new(body, "providerID", json_null());
-	if (text_equal(cli_text(cli, "address"), ""))
+	if (cli_has(cli, "address") && !*cli_text(cli, "address"))
 		json_object_set_new(body, "addresses", json_null());
 	const char *name = cli->operands[0];
 	json_auto_t *node = body_send(cli, "POST", client_global_path(cli, "nodes", name, error),

@@ -11,7 +11,6 @@
 #define ADMISSION "admissionregistration.k8s.io/v1"
 #define NETWORKING "networking.k8s.io/v1"
 #define RBAC "rbac.authorization.k8s.io/v1"
-#define SNAPSHOT "snapshot.storage.k8s.io/v1"
 #define STORAGE "storage.k8s.io/v1"
 
 struct builtins {
@@ -19,16 +18,11 @@ struct builtins {
 };
 
 static const struct object_kind empty_kinds[] = {
-	{"ConfigMap", "v1", "configmaps", true, .short_name = "cm"},
 	{"Endpoints", "v1", "endpoints", true, .short_name = "ep"},
 	{"LimitRange", "v1", "limitranges", true},
-	{"PersistentVolume", "v1", "persistentvolumes", .short_name = "pv"},
-	{"PersistentVolumeClaim", "v1", "persistentvolumeclaims", true, .short_name = "pvc"},
-	{"Pod", "v1", "pods", true, .short_name = "po"},
 	{"PodTemplate", "v1", "podtemplates", true},
 	{"ReplicationController", "v1", "replicationcontrollers", true},
 	{"ResourceQuota", "v1", "resourcequotas", true},
-	{"Secret", "v1", "secrets", true},
 	{"Service", "v1", "services", true, .short_name = "svc"},
 	{"ServiceAccount", "v1", "serviceaccounts", true, .short_name = "sa"},
 	{"ControllerRevision", APPS, "controllerrevisions", true},
@@ -61,20 +55,11 @@ static const struct object_kind empty_kinds[] = {
 	{"Role", RBAC, "roles", true},
 	{"RoleBinding", RBAC, "rolebindings", true},
 	{"PriorityClass", "scheduling.k8s.io/v1", "priorityclasses"},
-	{"CSIDriver", STORAGE, "csidrivers"},
-	{"CSINode", STORAGE, "csinodes"},
 	{"CSIStorageCapacity", STORAGE, "csistoragecapacities", true},
-	{"StorageClass", STORAGE, "storageclasses", .short_name = "sc"},
-	{"VolumeAttachment", STORAGE, "volumeattachments"},
-	{"VolumeAttributesClass", STORAGE, "volumeattributesclasses", .short_name = "vac"},
-	{"VolumeSnapshot", SNAPSHOT, "volumesnapshots", true, .short_name = "vs"},
-	{"VolumeSnapshotClass", SNAPSHOT, "volumesnapshotclasses"},
-	{"VolumeSnapshotContent", SNAPSHOT, "volumesnapshotcontents"},
 };
 
 static const struct object_kind namespace_kind = {"Namespace", "v1", "namespaces",
 						  .short_name = "ns"};
-static const struct object_kind node_kind = {"Node", "v1", "nodes", .short_name = "no"};
 static const struct object_kind lease_kind = {"Lease", "coordination.k8s.io/v1", "leases", true,
 					      .verbs = OBJECT_CREATE | OBJECT_REPLACE |
 						       OBJECT_DELETE};
@@ -107,33 +92,15 @@ static json_t *list_namespaces(void *data)
 			 get_namespace(NULL, "kube-system", data));
 }
 
-static json_t *get_node(const char *namespace, const char *name, void *data)
-{
-	const struct kube_backend *backend = data;
-	if (!g_str_equal(name, backend->context->node))
-		return NULL;
-	return json_pack("{s{ssss*s{ssss}}}", "metadata", "name", name, "uid",
-			 backend->identity ? backend->identity->node_uid : NULL, "labels",
-			 "kubernetes.io/hostname", name, "kubernetes.io/os", "linux");
-}
-
-static json_t *list_nodes(void *data)
-{
-	const struct kube_backend *backend = data;
-	return json_pack("[o]", get_node(NULL, backend->context->node, data));
-}
-
 struct builtins *builtins_new(const struct kube_backend *backend, struct objects *objects)
 {
 	static const struct object_provider empty = {0};
 	static const struct object_provider namespaces = {get_namespace, list_namespaces,
 							  .is_constant = true};
-	static const struct object_provider nodes = {get_node, list_nodes, .is_constant = true};
 	struct resources *resources = backend->resources;
 	for (size_t i = 0; i < G_N_ELEMENTS(empty_kinds); i++)
 		resources_add(resources, &empty_kinds[i], &empty, NULL);
 	resources_add(resources, &namespace_kind, &namespaces, NULL);
-	resources_add(resources, &node_kind, &nodes, (void *)backend);
 	kube_events_serve(resources);
 	ARRAY_FOR_EACH(struct collection, collection, objects_collections(objects))
 		collection_serve(collection, resources);

@@ -32,7 +32,8 @@ static GPtrArray *bindings_of(const GPtrArray *objects, const struct value *spec
 
 static const char *namespace_of(const struct manifest_object *object)
 {
-	return value_get_text(object->source, "metadata.namespace");
+	const char *namespace = value_get_text(object->source, "metadata.namespace");
+	return text_is_empty(namespace) ? NULL : namespace;
 }
 
 /* Two namespaces may each have a Role of one name. */

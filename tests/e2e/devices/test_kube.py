@@ -319,10 +319,13 @@ def test_an_image_gets_what_a_pod_would(lab, node, tmp_path):
     wait_until((tmp_path / "argv").exists)
 
     kube = Kube(node.json("kubeconfig"))
-    source, target = node.root / "kube/credentials", "/var/run/secrets/kubernetes.io/serviceaccount"
+    [source] = node.root.glob("supervised/*/credentials")
+    target = "/var/run/secrets/kubernetes.io/serviceaccount"
     assert set((tmp_path / "argv").read_text().splitlines()) >= {
         f"--volume={source}:{target}:ro", f"--env=KUBECONFIG={target}/kubeconfig",
         "--env=KUBERNETES_SERVICE_HOST=127.0.0.1",
         f"--env=KUBERNETES_SERVICE_PORT={kube.address.port}"}
-    assert (source / "token").read_text() == kube.token
+    kube.token = (source / "token").read_text()
+    kube.call("GET", SLICES)
+    kube.call("POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"name": "a"}}, 403)
     assert (source / "ca.crt").read_text().startswith("-----BEGIN CERTIFICATE-----")

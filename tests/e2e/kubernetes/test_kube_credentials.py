@@ -1,0 +1,129 @@
+"""Which of a driver's pods get the Kubernetes API, and what they may do with it."""
+
+import base64
+import json
+
+import pytest
+
+from support.kube import Kube
+from support.plugins import BOTH_HALVES, processes, wait_health
+from support.podman import Podman
+
+DRIVER = "disk.example.com"
+SECRETS = "/api/v1/namespaces/{}/secrets"
+# As client-go does it. The driver starts only if it has read its Node.
+NEEDS_NODE = """#!/usr/bin/python3
+import os, ssl, sys, urllib.request
+files = "/var/run/secrets/kubernetes.io/serviceaccount"
+address = "https://{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}".format(**os.environ)
+request = urllib.request.Request(f"{address}/api/v1/nodes/n1", headers={
+    "Authorization": "Bearer " + open(f"{files}/token").read()})
+urllib.request.urlopen(request, context=ssl.create_default_context(cafile=f"{files}/ca.crt")).read()
+os.execv("/programs/berth-csi-local", sys.argv)
+"""
+NEEDS_NOTHING = '#!/bin/sh\necho "API at [$KUBERNETES_SERVICE_HOST]"\n' \
+                'exec /programs/berth-csi-local "$@"\n'
+
+
+def rbac(kind, rules, **metadata):
+    version, name = "rbac.authorization.k8s.io/v1", {"name": "disk", **metadata}
+    return [{"apiVersion": version, "kind": kind, "metadata": name, "rules": rules},
+            {"apiVersion": version, "kind": f"{kind}Binding", "metadata": name,
+             "roleRef": {"kind": kind, "name": "disk"},
+             "subjects": [{"kind": "ServiceAccount", "name": "disk", "namespace": "storage"}]}]
+
+
+def rule(resource, *verbs, **more):
+    return {"apiGroups": [""], "resources": [resource], "verbs": verbs, **more}
+
+
+def manifest(node, image, rights, **spec):
+    paths = {"usr": "/usr", "programs": str(node.programs), "data": str(node.lab.path / "disks"),
+             "csi": "/var/lib/kubelet/plugins/disk"}
+    mounts = [{"name": name, "mountPath": f"/{name}"} for name in paths]
+    sidecars = [{"name": name, "image": f"sidecars.invalid/{name}", "volumeMounts": mounts,
+                 "args": ["--csi-address=/csi/csi.sock"]}
+                for name in ("csi-node-driver-registrar", "csi-provisioner")]
+    pod = {"serviceAccountName": "disk", **spec, "containers": [*sidecars, {
+        "name": "driver", "image": image, "volumeMounts": mounts,
+        "args": ["--endpoint=unix:///csi/csi.sock", "--node=n1", "--data-dir=/data"]}],
+        "volumes": [{"name": name, "hostPath": {"path": path, "type": "DirectoryOrCreate"}}
+                    for name, path in paths.items()]}
+    return "\n---\n".join(map(json.dumps, [
+        {"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": DRIVER}},
+        {"apiVersion": "apps/v1", "kind": "DaemonSet",
+         "metadata": {"name": "disk", "namespace": "storage"}, "spec": {"template": {"spec": pod}}},
+        *rights]))
+
+
+@pytest.fixture
+def node(lab):
+    podman = Podman(lab)
+    podman.add_image("localhost/needy:1", NEEDS_NODE)
+    podman.add_image("localhost/plain:1", NEEDS_NOTHING)
+    node = lab.node(env=podman.env)
+    lab.defer(node.api.request, "DELETE", f"/v1/plugins/{DRIVER}")
+    return node
+
+
+def as_driver(node):
+    [process] = processes(node, DRIVER)
+    return Kube(json.loads(
+        (node.root / "supervised" / process["id"] / "credentials/kubeconfig").read_text()))
+
+
+def test_a_driver_that_starts_without_the_api_gets_none_unless_the_user_says_so(node):
+    text = manifest(node, "localhost/plain:1", rbac("ClusterRole", [rule("secrets", "get")]),
+                    hostNetwork=True)
+    node.cli("apply", "-f", "-", input=text)
+    assert "API at []" in node.cli("plugin", "logs", DRIVER).stdout
+    assert not (node.root / "kube").exists()
+
+    node.cli("plugin", "configure", DRIVER, "--set", "kubernetesApi=always")
+    node.cli("plugin", "restart", DRIVER)
+    assert "API at [127.0.0.1]" in node.cli("plugin", "logs", DRIVER).stdout
+    kube = as_driver(node)
+    kube.call("GET", "/version")
+    node.cli("plugin", "configure", DRIVER, "--set", "kubernetesApi=never")
+    kube.call("GET", "/version", status=401)
+
+
+def test_a_driver_that_ends_without_the_api_gets_it_in_its_own_network_and_keeps_it(node):
+    text = manifest(node, "localhost/needy:1", rbac("ClusterRole", [rule("nodes", "get")]))
+    node.cli("apply", "-f", "-", input=text)
+    [process] = processes(node, DRIVER)
+    assert process["restarts"] == 0
+    assert "applied" not in node.cli("apply", "-f", "-", input=text).stdout
+
+    node.reboot()
+    wait_health(node, BOTH_HALVES, DRIVER)
+    assert node.cli("plugin", "logs", DRIVER).stdout.count("KeyError") == 1
+
+
+def test_a_driver_may_do_what_its_manifest_allows_and_no_more(node):
+    for namespace, name in ("storage", "login"), ("storage", "other"), ("default", "login"):
+        node.api.put(f"/v1/namespaces/{namespace}/secrets/{name}", {"data": {"key": "hunter2"}})
+    rights = [*rbac("ClusterRole", [rule("nodes", "get")]),
+              *rbac("Role", [rule("secrets", "get", "update", resourceNames=["login", "made"]),
+                             rule("secrets", "create")], namespace="storage")]
+    node.cli("apply", "-f", "-", input=manifest(node, "localhost/needy:1", rights,
+                                                hostNetwork=True))
+    kube, own = as_driver(node), SECRETS.format("storage")
+    login = kube.call("GET", f"{own}/login")
+    assert base64.b64decode(login["data"]["key"]) == b"hunter2"
+    for path in f"{own}/other", own, f"{SECRETS.format('default')}/login", "/api/v1/nodes":
+        kube.call("GET", path, status=403)
+    assert f"{DRIVER}, pod disk" in node.cli("status", status=None).stdout
+
+    kube.call("PUT", f"{own}/login", login | {"data": {}}, status=403)
+    kube.call("POST", own, {"metadata": {"name": "made"}, "stringData": {"key": "x"}}, status=201)
+    assert kube.call("GET", f"{own}/made")["data"] == {"key": "eA=="}
+    assert len(node.json("secret", "list", "-n", "storage")) == 2
+
+    forged = kube.token
+    kube.token = forged[:-1] + ("0" if forged[-1] != "0" else "1")
+    kube.call("GET", "/version", status=401)
+    kube.token = forged
+    node.cli("plugin", "remove", DRIVER)
+    kube.call("GET", "/version", status=401)
+    assert "refusedKubernetesRequests" not in node.status()
