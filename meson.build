@@ -56,6 +56,7 @@ programs = {
   'berth': ['cli', 'src/cli', 'bin'],
   'berthd': ['daemon', 'src/daemon', 'bin'],
   'berth-copy': ['copy', 'src/libexec/copy', helper_dir],
+  'berth-backup': ['backup', 'src/libexec/backup', helper_dir],
   'berth-expose': ['expose', 'src/libexec/expose', helper_dir],
   'berth-keeper': ['keeper', 'src/libexec/keeper', helper_dir],
   'berth-launch': ['launch', 'src/libexec/launch', helper_dir],

@@ -20,6 +20,7 @@ struct api_sources {
 	struct device_manager *devices;
 	struct workloads *workloads;
 	struct shares *shares;
+	struct scheduler *scheduler;
 	secret_user_fn *find_secret_user;
 	secret_user_fn *find_config_map_user;
 	void *data; /* for those */
@@ -117,11 +118,12 @@ bool api_await(const struct api_call *call, struct operation *operation, api_ren
 /* Replies 200 with the body, which it takes. Likewise returns whether there is one. */
 bool api_reply(const struct api_call *call, json_t *body);
 
-extern const struct api_kind api_volume_kind, api_snapshot_kind, api_secret_kind,
+extern const struct api_kind api_volume_kind, api_snapshot_kind, api_schedule_kind, api_secret_kind,
 	api_config_map_kind, api_storage_class_kind, api_snapshot_class_kind,
 	api_attributes_class_kind, api_workload_kind, api_node_kind, api_plugin_kind,
 	api_device_class_kind, api_device_taint_rule_kind, api_claim_template_kind,
 	api_resource_claim_kind;
 /* Those that are not listed with a kind. */
 extern const struct api_route api_status_routes[], api_event_routes[], api_backup_routes[],
-	api_device_routes[], api_backend_routes[], api_persistent_volume_routes[];
+	api_restic_routes[], api_device_routes[], api_backend_routes[],
+	api_persistent_volume_routes[];

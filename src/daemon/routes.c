@@ -3,6 +3,7 @@
 #include "daemon/daemon.h"
 #include "mount/mounter.h"
 #include "plugin/request/request.h"
+#include "schedule/scheduler.h"
 #include "store/backup.h"
 
 static char *find_secret_user(const char *key, void *data)
@@ -33,6 +34,10 @@ bool daemon_start_routes(struct daemon *daemon, GError **error)
 	daemon_own(daemon, plugins, NULL, g_free);
 	supervisor_set_volume_lookup(daemon->supervisor, volume_at, daemon);
 
+	struct scheduler *scheduler =
+		scheduler_new((struct copies_service){daemon->service, daemon->workloads});
+	daemon_own(daemon, scheduler, scheduler_stop, scheduler_free);
+
 	const struct api_sources sources = {
 		.context = daemon->context,
 		.catalog = daemon->catalog,
@@ -43,6 +48,7 @@ bool daemon_start_routes(struct daemon *daemon, GError **error)
 		.devices = daemon->devices,
 		.workloads = daemon->workloads,
 		.shares = daemon->shares,
+		.scheduler = scheduler,
 		.find_secret_user = find_secret_user,
 		.find_config_map_user = find_config_map_user,
 		.data = daemon,

@@ -64,3 +64,8 @@ struct operation *workloads_shut_down(struct workloads *workloads, int64_t deadl
 	return catalog_operation(workloads->catalog, SHUTDOWN_KIND, "", deadline_ms, &type,
 				 workloads);
 }
+
+bool workloads_are_closing(const struct workloads *workloads)
+{
+	return workloads->closing;
+}

@@ -60,6 +60,8 @@ struct operation *workload_release(struct workloads *workloads,
  * held until released or by a TTL are kept for the next daemon. It waits for live holders to end.
  */
 struct operation *workloads_shut_down(struct workloads *workloads, int64_t deadline_ms);
+/* Whether that has begun. */
+bool workloads_are_closing(const struct workloads *workloads);
 
 enum workload_state {
 	WORKLOAD_PENDING,

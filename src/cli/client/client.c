@@ -104,6 +104,7 @@ static json_t *read_reply(struct connection *connection, int status, GError **er
 struct watched_object {
 	struct cli *cli;
 	const char *path;
+	const struct request *request;
 	bool shown;
 };
 
@@ -115,6 +116,9 @@ static void show_progress(void *data)
 
 	struct request request = {"GET", watched->path, .timeout_ms = REPLY_LEAST_MS};
 	json_auto_t *object = client_call(watched->cli, &request, NULL);
+	const struct request *awaited = watched->request;
+	if (awaited->show_progress && awaited->show_progress(object, awaited->progress_data))
+		return;
 	const char *reason = json_get_string(object, "waitingFor");
 	if (reason)
 		progress_show(reason);
@@ -146,7 +150,7 @@ static json_t *exchange(struct cli *cli, struct request *request, int cancel_fd,
 			clock_now_ms() + (request->waits ? timeout_ms + REPLY_GRACE_MS
 							 : MAX(timeout_ms, REPLY_LEAST_MS));
 	connection.cancel_fd = cancel_fd;
-	struct watched_object watched = {cli, request->progress_path};
+	struct watched_object watched = {cli, request->progress_path, request};
 	if (watched.path && progress_is_visible()) {
 		connection.tick = show_progress;
 		connection.tick_data = &watched;

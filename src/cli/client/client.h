@@ -17,6 +17,9 @@ struct request {
 	bool waits;
 	const char *progress_path; /* an object whose "waitingFor" is shown on a terminal */
 	int64_t timeout_ms;        /* 0 means that of --timeout */
+	/* Or NULL. Gets that object first, and returns whether it has shown something instead. */
+	bool (*show_progress)(const json_t *object, void *data);
+	void *progress_data;
 	/* What may be left if no reply comes, such as "the volume may have been created". */
 	const char *aftermath;
 	/* SIGINT, SIGTERM and SIGHUP make the call hang up and fail, and are noted in cli->signal,

@@ -10,6 +10,8 @@ extern const struct command_group copy_commands;
 extern const struct command_group export_commands;
 extern const struct command_group backend_commands;
 extern const struct command_group snapshot_commands;
+extern const struct command_group schedule_commands;
+extern const struct command_group restic_commands;
 extern const struct command_group class_commands;
 extern const struct command_group secret_commands;
 extern const struct command_group config_map_commands;
@@ -33,6 +35,8 @@ const struct command_group *const command_groups[] = {
 	&export_commands,
 	&backend_commands,
 	&snapshot_commands,
+	&schedule_commands,
+	&restic_commands,
 	&class_commands,
 	&secret_commands,
 	&config_map_commands,

@@ -5,6 +5,7 @@
 #include "cli/commands/volume_flags.h"
 #include "cli/copies/fill.h"
 #include "cli/framework/output.h"
+#include "cli/schedule/restic.h"
 
 static bool put_volume(struct cli *cli, GError **error)
 {
@@ -13,6 +14,8 @@ static bool put_volume(struct cli *cli, GError **error)
 	json_auto_t *body = path ? volume_flags_read(cli, error) : NULL;
 	if (!body)
 		return false;
+	if (cli_has(cli, "from-restic") || cli_has(cli, "backup"))
+		return restic_create_volume(cli, name, body, error);
 	if (fill_is_asked_for(cli))
 		return fill_from_flags(cli, name, body, error);
 
@@ -99,6 +102,8 @@ static const struct flag create_flags[] = {
 	{"plugin", "PLUGIN", "the CSI driver (default: the default class's, else local)"},
 	{"from-archive", "FILE", "start with the contents of a tar archive; - is standard input"},
 	{"from-dir", "DIR", "start with a copy of a directory"},
+	{"from-restic", "SECRET", "restore a backup from the repository that this secret names"},
+	{"backup", "ID", "which backup, or the newest of which volume (default: of this one)"},
 	{0},
 };
 

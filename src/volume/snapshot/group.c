@@ -22,13 +22,6 @@ bool group_is_offered(const struct registry *registry, const char *plugin)
 	       csi_plugin_has(csi_client_info(client), CSI_PLUGIN_GROUP_CONTROLLER_SERVICE);
 }
 
-bool group_can_hold(const struct volume *a, const struct volume *b)
-{
-	return g_str_equal(a->spec.plugin, b->spec.plugin) && text_equal(a->host, b->host) &&
-	       text_equal(volume_spec_secret(&a->spec, SECRET_PROVISION),
-			  volume_spec_secret(&b->spec, SECRET_PROVISION));
-}
-
 const struct snapshot *group_of(const struct catalog *catalog, const struct snapshot *member)
 {
 	g_autofree char *key = member->group ? name_join(member->namespace, member->group) : NULL;

@@ -14,11 +14,9 @@
 
 /* Whether volumes of this plugin can be cut together, as far as this node can tell. */
 bool group_is_offered(const struct registry *registry, const char *plugin);
-/* Whether one call can cut both. */
-bool group_can_hold(const struct volume *a, const struct volume *b);
 
-/* As snapshot_put_new, for an array of struct snapshot. After a failure the members stay, as
- * failed. */
+/* As snapshot_put_new, for an array of struct snapshot whose volumes have one plugin, host and
+ * secret. After a failure the members stay, as failed. */
 struct operation *group_put(const struct volume_service *service, const GPtrArray *wanted,
 			    int64_t deadline_ms);
 

@@ -1,0 +1,362 @@
+/* A backup holds one directory, `data`, which is the volume with the owner and mode of its top; or
+ * one file, `image`. For the first, the volume is bound at that name in a mount namespace of our
+ * own. So restic can never read or fill the bare directory that an unmount leaves. */
+#include "libexec/backup/repository.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/each.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "libexec/backup/restic.h"
+#include "libexec/backup/retention.h"
+#include "libexec/backup/tags.h"
+#include "libexec/expose/bind_mount.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "os/mountpoint.h"
+
+#define DATA_NAME "data"
+#define IMAGE_NAME "image"
+#define SHORT_ID_LENGTH 8
+/* Keeps a command line within the kernel's limit. The rest go in later runs. */
+#define MAX_FORGOTTEN 10000
+#define REPORT_EVERY_MS 200
+
+static GPtrArray *list_backups(const struct order *order, GError **error)
+{
+	json_auto_t *snapshots = restic_ask(
+		order, (const char *[]){"snapshots", "--json", "--no-lock", "--tag=berth", NULL},
+		error);
+	return snapshots ? backups_read(snapshots) : NULL;
+}
+
+/* Two at once would each write a key, and only one of those would fit. */
+static GPtrArray *list_or_init(const struct order *order, bool *created, GError **error)
+{
+	g_autofree char *folder = g_build_filename(order->root, SCHEDULES_FOLDER, NULL);
+	g_autoptr(GError) absence = NULL;
+	GPtrArray *backups = list_backups(order, &absence);
+	if (backups || !error_is(absence, ERROR_NOT_FOUND))
+		return backups ?: error_set(error, absence->code, "%s", absence->message);
+	if (!order->may_init)
+		return error_set(error, ERROR_FAILED,
+				 "the repository is not there; if a new one is wanted, repeat "
+				 "`berth schedule create`: %s",
+				 absence->message);
+
+	g_autofd int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (lock < 0 || flock(lock, LOCK_EX) < 0)
+		return error_from_errno(error, "lock %s", folder);
+	/* restic refuses if there is one after all. */
+	g_autoptr(GError) failure = NULL;
+	*created = restic_run(
+		order, &(struct restic_call){(const char *[]){"init", NULL}, RESTIC_BRIEF_MS},
+		&failure);
+	if (*created)
+		return g_ptr_array_new();
+	return list_backups(order, NULL) ?: error_set(error, ERROR_FAILED, "%s", failure->message);
+}
+
+json_t *repository_init(const struct order *order, GError **error)
+{
+	bool created = false;
+	g_autoptr(GPtrArray) backups = list_or_init(order, &created, error);
+	return backups ? json_pack("{s:b}", "created", created) : NULL;
+}
+
+json_t *repository_list(const struct order *order, GError **error)
+{
+	g_autoptr(GPtrArray) backups = list_backups(order, error);
+	json_t *list = backups ? json_array() : NULL;
+	ARRAY_FOR_EACH(const struct backup, backup, backups)
+		json_array_append_new(list, schema_encode(&backup_schema, backup));
+	return list;
+}
+
+static bool forget(const struct order *order, const GPtrArray *ids, int64_t lock_wait_ms,
+		   GError **error)
+{
+	g_autoptr(GPtrArray) arguments = g_ptr_array_new();
+	g_ptr_array_add(arguments, "forget");
+	g_ptr_array_add(arguments, "--prune");
+	g_ptr_array_add(arguments, "--cleanup-cache");
+	for (guint i = 0; i < MIN(ids->len, MAX_FORGOTTEN); i++)
+		g_ptr_array_add(arguments, ids->pdata[i]);
+	g_ptr_array_add(arguments, NULL);
+	return restic_run(order,
+			  &(struct restic_call){(const char **)arguments->pdata, RESTIC_PRUNE_MS,
+						lock_wait_ms},
+			  error);
+}
+
+json_t *repository_prune(const struct order *order, GError **error)
+{
+	g_autoptr(GPtrArray) backups = list_backups(order, error);
+	if (!backups)
+		return NULL;
+	g_autoptr(GHashTable) volumes = g_hash_table_new(g_str_hash, g_str_equal);
+	STRV_FOR_EACH(volume, order->volumes)
+		g_hash_table_add(volumes, (char *)volume);
+
+	g_autoptr(GPtrArray) ids = g_ptr_array_new();
+	g_autoptr(GArray) copies = g_array_new(false, false, sizeof(struct kept_copy));
+	ARRAY_FOR_EACH_AT(const struct backup, backup, i, backups) {
+		struct kept_copy copy = {backup->id, backup->volume_uid, backup->run, i};
+		if (g_str_equal(backup->schedule_uid, order->backup.schedule_uid) &&
+		    g_hash_table_contains(volumes, backup->volume))
+			g_array_append_val(copies, copy);
+		const struct backup *next = array_item_or_null(backups, i + 1);
+		if (!next || !g_str_equal(next->volume, backup->volume)) {
+			retention_plan(copies, order->keep, ids);
+			g_array_set_size(copies, 0);
+		}
+	}
+	g_autoptr(GError) failure = NULL;
+	if (ids->len > 0 && !forget(order, ids, RESTIC_PRUNE_LOCK_WAIT_MS, &failure) &&
+	    !error_is(failure, ERROR_BUSY))
+		return error_set(error, failure->code, "%s", failure->message);
+	return json_pack("{s:b}", "locked", failure != NULL);
+}
+
+/*
+ * Moving data
+ */
+
+struct transfer {
+	int device_fd;   /* of a block volume, or -1 */
+	char *directory; /* which holds DATA_NAME, for any other */
+	int64_t done_bytes;
+	int64_t total_bytes;
+	int64_t reported_ms;
+	GString *line; /* of restic's, not yet whole */
+	char *id;      /* of the backup that it has made */
+};
+
+static void transfer_clear(struct transfer *transfer)
+{
+	fd_clear(&transfer->device_fd);
+	g_string_free(transfer->line, true);
+	g_free(transfer->directory);
+	g_free(transfer->id);
+}
+
+typedef struct transfer transfer_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(transfer_t, transfer_clear)
+
+static bool bind_volume(const struct order *order, const char *directory, GError **error)
+{
+	if (!directory_make(directory, 0700, error))
+		return false;
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+		return error_from_errno(error, "make a mount namespace");
+	bind_mount_drop_private_copies(order->root);
+
+	struct mountpoint point;
+	if (!mountpoint_look(order->path, &point, error))
+		return false;
+	if (!point.mounted)
+		return error_set(error, ERROR_FAILED, "the volume is no longer mounted");
+	g_autofree char *data = g_build_filename(directory, DATA_NAME, NULL);
+	return (mount("berth", directory, "tmpfs", 0, "mode=700") == 0 && mkdir(data, 0700) == 0 &&
+		mount(order->path, data, NULL, MS_BIND, NULL) == 0) ||
+	       error_from_errno(error, "bind the volume at %s", data);
+}
+
+static bool transfer_init(struct transfer *transfer, const struct order *order, int access,
+			  GError **error)
+{
+	*transfer = (struct transfer){-1, .line = g_string_new(NULL)};
+	if (!order->block) {
+		transfer->directory =
+			g_build_filename(order->root, SCHEDULES_FOLDER, "volume", NULL);
+		return bind_volume(order, transfer->directory, error);
+	}
+	struct stat status;
+	transfer->device_fd = open(order->path, access | O_CLOEXEC);
+	if (transfer->device_fd < 0 || fstat(transfer->device_fd, &status) < 0)
+		return error_from_errno(error, "open %s", order->path);
+	transfer->total_bytes = lseek(transfer->device_fd, 0, SEEK_END);
+	lseek(transfer->device_fd, 0, SEEK_SET);
+	return S_ISBLK(status.st_mode) ||
+	       error_set(error, ERROR_FAILED, "the volume is no longer mounted");
+}
+
+static void note_progress(struct child *child, int64_t done_bytes, bool advanced)
+{
+	struct transfer *transfer = child->data;
+	int64_t now_ms = clock_now_ms();
+	if (advanced || done_bytes != transfer->done_bytes)
+		child->deadline_ms = now_ms + RESTIC_STALL_MS;
+	transfer->done_bytes = done_bytes;
+	if (now_ms - transfer->reported_ms < REPORT_EVERY_MS)
+		return;
+	transfer->reported_ms = now_ms;
+	answer(json_pack("{s:I,s:I}", "doneBytes",
+			 (json_int_t)MIN(done_bytes, transfer->total_bytes), "totalBytes",
+			 (json_int_t)transfer->total_bytes));
+}
+
+static bool read_status(struct child *child, const char *bytes, size_t size_bytes, GError **error)
+{
+	struct transfer *transfer = child->data;
+	GString *line = g_string_append_len(transfer->line, bytes, (gssize)size_bytes);
+	for (const char *end; (end = memchr(line->str, '\n', line->len));) {
+		json_auto_t *status = json_parse(line->str, end - line->str, NULL);
+		g_string_erase(line, 0, end + 1 - line->str);
+		if (json_get_string(status, "snapshot_id"))
+			text_set(&transfer->id, json_get_string(status, "snapshot_id"));
+		if (!text_equal(json_get_string(status, "message_type"), "status"))
+			continue;
+		int64_t total_bytes = json_integer_value(json_object_get(status, "total_bytes"));
+		bool found_more = total_bytes > transfer->total_bytes;
+		transfer->total_bytes = MAX(transfer->total_bytes, total_bytes);
+		note_progress(child, json_integer_value(json_object_get(status, "bytes_done")),
+			      found_more);
+	}
+	return true;
+}
+
+static void add_option(char ***arguments, const char *name, const char *value)
+{
+	g_autofree char *option = g_strconcat("--", name, "=", value, NULL);
+	strv_append(arguments, option);
+}
+
+static char **backup_arguments(const struct order *order, const GPtrArray *backups)
+{
+	struct backup backup = order->backup;
+	const char *parent = NULL;
+	backup.serial = 1;
+	ARRAY_FOR_EACH(const struct backup, earlier, backups) {
+		if (g_str_equal(earlier->volume, backup.volume))
+			backup.serial = earlier->serial + 1;
+		if (g_str_equal(earlier->volume_uid, backup.volume_uid))
+			parent = earlier->id;
+	}
+
+	char **arguments = g_strsplit("backup --json", " ", -1);
+	add_option(&arguments, "host", backup.node);
+	g_autofree char *time =
+		g_strdelimit(g_strndup(backup.time, strlen("YYYY-MM-DDTHH:MM:SS")), "T", ' ');
+	add_option(&arguments, "time", time);
+	/* All volumes have one path, so restic's own choice could be a backup of another. */
+	add_option(&arguments, parent ? "parent" : "force", parent ?: "true");
+	g_auto(GStrv) tags = backup_to_tags(&backup);
+	STRV_FOR_EACH(tag, tags)
+		add_option(&arguments, "tag", tag);
+	if (order->block)
+		add_option(&arguments, "stdin-filename", IMAGE_NAME);
+	strv_append(&arguments, order->block ? "--stdin" : DATA_NAME);
+	return arguments;
+}
+
+json_t *repository_back_up(const struct order *order, GError **error)
+{
+	bool created;
+	g_auto(transfer_t) transfer;
+	if (!transfer_init(&transfer, order, O_RDONLY, error))
+		return NULL;
+	g_autoptr(GPtrArray) backups = list_or_init(order, &created, error);
+	if (!backups)
+		return NULL;
+
+	g_auto(GStrv) arguments = backup_arguments(order, backups);
+	struct restic_call call = {(const char **)arguments,
+				   RESTIC_STALL_MS,
+				   RESTIC_LOCK_WAIT_MS,
+				   transfer.directory,
+				   MAX(transfer.device_fd, 0),
+				   read_status,
+				   &transfer};
+	if (restic_run(order, &call, error))
+		return transfer.id ? json_pack("{s:s#}", "id", transfer.id,
+					       (int)strnlen(transfer.id, SHORT_ID_LENGTH))
+				   : error_set(error, ERROR_FAILED,
+					       "restic has not said what it stored");
+
+	/* restic keeps a backup that lacks the files which it could not read. */
+	g_autoptr(GPtrArray) ids = g_ptr_array_new();
+	g_ptr_array_add(ids, transfer.id);
+	if (transfer.id && !forget(order, ids, RESTIC_LOCK_WAIT_MS, NULL))
+		g_prefix_error(error,
+			       "backup %s is incomplete, and could not be removed: ", transfer.id);
+	return NULL;
+}
+
+static bool is_zero(const char *bytes, size_t size_bytes)
+{
+	return size_bytes == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size_bytes - 1) == 0);
+}
+
+/* Zeros that are there already are not written, so that a thin volume stays thin. */
+static bool write_image(struct child *child, const char *bytes, size_t size_bytes, GError **error)
+{
+	struct transfer *transfer = child->data;
+	int fd = transfer->device_fd;
+	if (transfer->done_bytes + (int64_t)size_bytes > transfer->total_bytes)
+		return error_set(error, ERROR_TOO_LARGE, "the image is larger than the volume");
+
+	g_autofree char *present = is_zero(bytes, size_bytes) ? g_malloc(size_bytes + 1) : NULL;
+	bool same = present &&
+		    pread(fd, present, size_bytes, transfer->done_bytes) == (ssize_t)size_bytes &&
+		    is_zero(present, size_bytes);
+	if (!same &&
+	    (lseek(fd, transfer->done_bytes, SEEK_SET) < 0 || !fd_write_all(fd, bytes, size_bytes)))
+		return error_from_errno(error, "write to the volume");
+	note_progress(child, transfer->done_bytes + (int64_t)size_bytes, false);
+	return true;
+}
+
+/* restic says nothing while it restores, so the kernel's count of what it has written must do. */
+static bool watch_writes(struct child *child, const char *bytes, size_t size_bytes, GError **error)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/io", child->pid);
+	g_autofree char *counts = file_read(path, 4096, NULL, NULL);
+	const char *written = counts ? strstr(counts, "wchar:") : NULL;
+	if (written)
+		note_progress(child, g_ascii_strtoll(written + strlen("wchar:"), NULL, 10), false);
+	return true;
+}
+
+json_t *repository_restore(const struct order *order, GError **error)
+{
+	const char *id = order->backup.id;
+	g_auto(transfer_t) transfer;
+	if (!transfer_init(&transfer, order, O_RDWR, error))
+		return NULL;
+	json_auto_t *stats = restic_ask(
+		order, (const char *[]){"stats", "--json", "--no-lock", id, NULL}, error);
+	if (!stats)
+		return NULL;
+	if (json_integer_value(json_object_get(stats, "total_file_count")) == 0)
+		return error_set(error, ERROR_NOT_FOUND, "the repository has no backup %s", id);
+
+	const char *const dump[] = {"dump", id, "/" IMAGE_NAME, NULL};
+	const char *const restore[] = {"restore", id, "--target=.", NULL};
+	struct restic_call call = {order->block ? dump : restore,
+				   RESTIC_STALL_MS,
+				   RESTIC_LOCK_WAIT_MS,
+				   transfer.directory,
+				   .on_output = order->block ? write_image : watch_writes,
+				   .data = &transfer};
+	if (!order->block)
+		transfer.total_bytes = json_integer_value(json_object_get(stats, "total_size"));
+	if (!restic_run(order, &call, error))
+		return NULL;
+	if (order->block && fsync(transfer.device_fd) < 0)
+		return error_from_errno(error, "flush the volume");
+
+	g_auto(GStrv) names = order->block ? NULL : directory_list(transfer.directory, NULL);
+	if (strv_length(names) > 1)
+		return error_set(error, ERROR_INVALID,
+				 "backup %s is not that of a filesystem volume", id);
+	return json_object();
+}
