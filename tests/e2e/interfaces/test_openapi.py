@@ -228,6 +228,8 @@ def test_every_operation_answers_as_described(node, driver, tmp_path):
     tour_workloads(tour, driver)
     for operation_id in "listRoutes", "listEvents", "getMetrics":
         assert tour(operation_id)
+    assert tour("labelNode", "n1", body={"labels": {"zone": "a"}, "providerID": "pve://lab/1",
+                                         "addresses": ["192.0.2.7"]})
     # A lone host has no other node. Their replies are those of getNode, or empty.
     for operation_id in "fenceNode", "unfenceNode", "removeNode":
         tour(operation_id, "n2", fails=True)
