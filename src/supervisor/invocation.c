@@ -96,7 +96,8 @@ void arguments_add_mounts(char ***arguments, const GPtrArray *mounts)
 	};
 	ARRAY_FOR_EACH(const struct image_mount, mount, mounts)
 		arguments_add(arguments, "--volume=%s:%s:%s%s", mount->source, mount->target,
-			      mount->read_only ? "ro" : "rw", propagations[mount->propagation]);
+			      mount->read_only ? "ro" : "rw",
+			      mount->hides_mounts ? ",bind" : propagations[mount->propagation]);
 }
 
 static void add_at_both(char ***arguments, const char *path, const char *alias, const char *options)

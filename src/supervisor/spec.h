@@ -25,6 +25,7 @@ struct image_mount {
 	char *target;
 	bool read_only;
 	enum propagation propagation;
+	bool hides_mounts; /* it shows nothing that is mounted under the source; never stored */
 };
 
 struct secret_files {

@@ -1,6 +1,7 @@
 /* A manifest speaks of kubelet's directory, which here is berth's root. Moving the host's side of a
  * mount is not enough, since calls name paths under the root: so a mount through which a driver
- * reaches those paths is made a second time, at its path on the host.
+ * reaches those paths is made a second time, at its path on the host. Only that one then shows the
+ * volumes' mounts: some drivers count them, and will not unstage a disk that they see twice.
  *
  * What is mounted inside a Bidirectional mount also appears on the host, and stays there when the
  * container ends. So a mount is left out if one around it already shows the same directory, and
@@ -21,6 +22,9 @@
 
 /* The engine mounts things of the container's own in these, such as /dev/shm and /etc/hosts. */
 static char *const engines_own[] = {"/dev", "/etc", "/proc", "/sys", NULL};
+
+/* Under the root, the paths that calls name are in these. */
+static char *const volume_directories[] = {"/pods", "/plugins/kubernetes.io", NULL};
 
 /* What follows the directory in a path at or under it, or else NULL. */
 static const char *path_after(const char *path, const char *directory)
@@ -206,10 +210,22 @@ static bool is_redundant(const GPtrArray *mounts, const struct image_mount *moun
 		if (other != mount && path_after(mount->target, other->target) &&
 		    (!outer || strlen(other->target) > strlen(outer->target)))
 			outer = other;
-	return outer && outer->propagation == PROPAGATION_BIDIRECTIONAL &&
+	return outer && outer->propagation == PROPAGATION_BIDIRECTIONAL && !outer->hides_mounts &&
 	       outer->read_only == mount->read_only &&
 	       !g_strcmp0(path_after(mount->source, outer->source),
 			  path_after(mount->target, outer->target));
+}
+
+static bool shows_volumes_twice(const struct image_mount *mount, const char *root)
+{
+	const char *rest = path_after(mount->source, root);
+	if (!rest || mount->propagation != PROPAGATION_BIDIRECTIONAL ||
+	    g_str_equal(mount->source, mount->target))
+		return false;
+	STRV_FOR_EACH(directory, volume_directories)
+		if (path_after(directory, rest) || path_after(rest, directory))
+			return true;
+	return false;
 }
 
 static bool prepare_mount(const struct volume_context *context, const struct pod_mount *mount,
@@ -253,6 +269,8 @@ bool volumes_prepare(const struct volume_context *context, const struct pod_vari
 		schema_free(&image_mount_schema, alias);
 	}
 	g_clear_pointer(&aliases, g_ptr_array_unref);
+	ARRAY_FOR_EACH(struct image_mount, mount, *mounts)
+		mount->hides_mounts = shows_volumes_twice(mount, context->around->root);
 
 	for (guint i = schema_list_length(*mounts); i-- > 0;)
 		if (is_redundant(*mounts, (*mounts)->pdata[i]))

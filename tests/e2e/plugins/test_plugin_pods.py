@@ -494,6 +494,26 @@ def test_bidirectional_mounts_of_the_hosts_own_directories_leave_its_mounts_alon
     assert hosts_mounts() == before
 
 
+@pytest.mark.parametrize("parts", [[""], ["/pods", "/plugins"]], ids=["whole", "parts"])
+def test_a_driver_sees_each_mount_of_a_volume_once(node, parts):
+    """Some refuse to unstage a disk that their mount table has twice."""
+    program = driver(f"ls {KUBELET}/plugins >/notes/plugins")
+    program["mounts"] = [each for each in program["mounts"] if each["volume"] != "kubelet"] + [
+        mount(f"part{i}", KUBELET + part, propagation="Bidirectional")
+        for i, part in enumerate(parts)]
+    installed(node, pod(node, program, volumes=[
+        {"name": f"part{i}", "hostPath": KUBELET + part} for i, part in enumerate(parts)]))
+    assert NAME in notes(node, "plugins")
+    node.create("db", plugin=NAME)
+    node.acquire("w", "db")
+
+    pid = (node.root / "supervised" / containers(node)["driver"]["id"] / "pid").read_text()
+    table = Path(f"/proc/{pid.strip()}/mountinfo").read_text()
+    seen = [line.split()[4] for line in table.splitlines() if "kubernetes.io" in line]
+    assert str(node.path("w")) in seen
+    assert sorted(seen) == sorted(path for path in kernel.mounts() if "kubernetes.io" in path)
+
+
 def test_a_device_plugin_registers_from_its_pod(node):
     server = DevicePlugin(node, socket="behind.sock")
     server.restart()
