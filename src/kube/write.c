@@ -188,7 +188,8 @@ void kube_call_write(struct kube_call *call)
 		return kube_call_fail(call, error);
 
 	change.body = body;
-	change.must_exist = change.verb == CHANGE_APPLY && !kube_call_is_allowed(call, "create");
+	change.must_exist = (change.verb == CHANGE_APPLY || change.verb == CHANGE_REPLACE) &&
+			    !kube_call_is_allowed(call, "create");
 	if (g_str_equal(call->verb, "deletecollection"))
 		delete_collection(call, &change);
 	else

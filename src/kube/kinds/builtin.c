@@ -112,7 +112,7 @@ struct builtins *builtins_new(const struct kube_backend *backend, struct objects
 	struct endpoint *endpoint =
 		resource_add_endpoint(leases, &(struct object_version){lease_kind.api_version});
 	endpoint->schema = builtins->lease_schema;
-	endpoint->requires_version = true;
+	endpoint->requires_version = endpoint->creates_on_update = true;
 	resources_serve(resources, leases);
 	return builtins;
 }

@@ -67,6 +67,14 @@ static char *generate_name(const char *stem)
 	return g_utf8_make_valid(cut, -1);
 }
 
+static bool may_create(const struct endpoint *endpoint, const struct change *change)
+{
+	if (change->must_exist || change->is_status || !(endpoint->verbs & OBJECT_CREATE))
+		return false;
+	return change->verb == CHANGE_CREATE || change->verb == CHANGE_APPLY ||
+	       (change->verb == CHANGE_REPLACE && endpoint->creates_on_update);
+}
+
 /* Finds the object's name, and the object if there is one. */
 static bool look_up(struct changing *changing, GError **error)
 {
@@ -84,10 +92,8 @@ static bool look_up(struct changing *changing, GError **error)
 		changing->old = resource_get(changing->endpoint->resource, change->namespace,
 					     changing->name, &absence);
 	}
-	bool may_create = change->verb == CHANGE_CREATE ||
-			  (change->verb == CHANGE_APPLY && !change->is_status &&
-			   !change->must_exist && (changing->endpoint->verbs & OBJECT_CREATE));
-	if (changing->old || (may_create && error_is(absence, ERROR_NOT_FOUND)))
+	if (changing->old ||
+	    (may_create(changing->endpoint, change) && error_is(absence, ERROR_NOT_FOUND)))
 		return true;
 	g_propagate_error(error, g_steal_pointer(&absence));
 	return false;

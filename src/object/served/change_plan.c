@@ -152,6 +152,8 @@ static bool check_against_old(const struct endpoint *endpoint, const struct chan
 		!text_is_empty(json_get_string(object_metadata(given), "resourceVersion"));
 	if (!old && has_version && endpoint->requires_version && change->verb == CHANGE_CREATE)
 		return error_malformed(error, "a new object must not have a resourceVersion");
+	if (!old && change->verb != CHANGE_CREATE && !text_is_empty(object_uid(given)))
+		return error_set(error, ERROR_CONFLICT, "the object with that UID is gone");
 	if (!old)
 		return true;
 	if (!has_version && endpoint->requires_version && change->verb == CHANGE_REPLACE)

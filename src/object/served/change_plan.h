@@ -24,7 +24,7 @@ struct change {
 	patch_fn *patch;     /* for CHANGE_PATCH */
 	const char *manager; /* for CHANGE_APPLY, like `force` */
 	bool force;
-	bool must_exist; /* for CHANGE_APPLY too: the client may not create */
+	bool must_exist; /* the client may not create */
 	bool is_status;
 	bool is_partial; /* the body's metadata is all that is known of it */
 	bool is_strict;  /* a field that the schema lacks is an error, and not just dropped */
@@ -45,7 +45,7 @@ struct change_plan {
 	char **dropped; /* paths of fields that the schema lacks */
 };
 
-/* `old` is NULL if there is no such object, which only a creation or an apply allows. Clear the
+/* `old` is NULL if there is no such object, and the change may create one. Clear the
  * plan also after a failure. */
 bool change_plan(const struct endpoint *endpoint, const struct change *change, const json_t *old,
 		 const struct change_stamp *stamp, struct change_plan *plan, GError **error);

@@ -9,9 +9,10 @@ struct endpoint {
 	struct resource *resource;
 	struct object_version version;
 	unsigned int verbs;
-	bool requires_version; /* an update must say which resourceVersion it replaces */
-	const json_t *schema;  /* see object/custom/structure.h; or NULL */
-	const json_t *columns; /* a definition's additionalPrinterColumns, or NULL */
+	bool requires_version;  /* an update must say which resourceVersion it replaces */
+	bool creates_on_update; /* an update of an object that is not there makes it */
+	const json_t *schema;   /* see object/custom/structure.h; or NULL */
+	const json_t *columns;  /* a definition's additionalPrinterColumns, or NULL */
 };
 
 struct resource {

@@ -35,6 +35,7 @@ def start_apiserver(lab):
     (folder / "tokens").write_text("secret,tester,1,system:masters\n")
     lab.spawn([f"{FOLDER}/bin/kube-apiserver", f"--etcd-servers={etcd}",
                "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+               "--watch-cache=false",
                "--endpoint-reconciler-type=none", f"--token-auth-file={folder}/tokens",
                f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}",
                f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}",
@@ -59,6 +60,7 @@ class Side:
 
     def __init__(self, kube):
         self.kube = kube
+        self.connection = None
         self.seen = {}
         self.aliases = {}
 
@@ -85,9 +87,8 @@ class Side:
         return thing
 
     def ask(self, method, path, body, headers):
-        response = self.kube.open(method, path, body, headers)
-        reply = json.load(response)
-        response.connection.close()
+        response = self.kube.open(method, path, body, headers, self.connection)
+        reply, self.connection = json.load(response), response.connection
         if reply["kind"] in ("Widget", "Lease") and "dryRun" not in path:
             self.seen.setdefault((reply["kind"], reply["metadata"]["name"]), []).append(reply)
         return response.status, reply
@@ -142,8 +143,12 @@ class Requests:
             if self.kind == "Widget" else {}
 
     def target(self):
-        status = self.pick("", "", "/status") if self.kind == "Widget" else ""
-        return self.path + status + self.pick(*[""] * 9, "?dryRun=All")
+        """With the metadata and the spec to send there. If a write to the status has others,
+        Kubernetes drops them but still makes a new version, for its managedFields."""
+        query = self.pick(*[""] * 9, "?dryRun=All")
+        if self.kind == "Widget" and self.random.random() < 0.3:
+            return f"{self.path}/status{query}", {}, {}
+        return self.path + query, self.metadata(), self.spec()
 
     def whole(self, name, spec, metadata):
         if self.kind == "Widget":
@@ -159,7 +164,7 @@ class Requests:
 
     def replace(self):
         key, age = (self.kind, self.name), self.pick(1, 1, 1, 3)
-        metadata, spec, status = self.metadata(), self.spec(), self.status()
+        (path, metadata, spec), status = self.target(), self.status()
         unseen = self.whole(self.name, {}, {"resourceVersion": "1", "uid": "gone"})
 
         def body(side):
@@ -167,15 +172,17 @@ class Requests:
             return {**old, "metadata": {**old["metadata"], **metadata},
                     "spec": {**old["spec"], **spec}, **status}
 
-        return "PUT", self.target(), body, {}
+        return "PUT", path, body, {}
 
     def merge(self):
-        metadata = self.pick(self.metadata(), {"labels": {"tier": None}}, {"finalizers": None}, {})
+        path, metadata, spec = self.target()
+        if metadata:
+            metadata = self.pick(metadata, {"labels": {"tier": None}}, {"finalizers": None})
         style = self.pick("merge", "strategic-merge") if self.kind == "Lease" else "merge"
         if style == "strategic-merge" and self.random.random() < 0.3:
             metadata = {"$deleteFromPrimitiveList/finalizers": ["example.test/a"]}
-        body = {"metadata": metadata, "spec": self.spec(), **self.status()}
-        return "PATCH", self.target(), body, {"Content-Type": f"application/{style}-patch+json"}
+        body = {"metadata": metadata, "spec": spec, **self.status()}
+        return "PATCH", path, body, {"Content-Type": f"application/{style}-patch+json"}
 
     def edit(self):
         operations = [
@@ -213,9 +220,10 @@ class Requests:
 
         def body(side):
             old = side.seen.get(key, [None])[-2:][0]
-            return {"preconditions": {field: old["metadata"][field]}} if old and field else {}
+            return {"preconditions": {field: old["metadata"][field]}} if old and field else None
 
-        return "DELETE", self.path + self.pick(*[""] * 9, "?dryRun=All"), body, {}
+        query = "" if field else self.pick("", "", "", "?dryRun=All")
+        return "DELETE", self.path + query, body, {}
 
     def read(self):
         labels = self.pick("", "tier=1", "tier!=1", "tier in (1, 2),!x", "tier notin (2)", "x",
@@ -235,11 +243,12 @@ def compare_one_seed(kubes, seed):
                       for kube in kubes] for kind in ("Widget", "Lease")}
     for number in range(REQUESTS):
         method, path, body, headers = requests.next()
-        replies = [side.ask(method, path, body(side) if callable(body) else body, headers)
-                   for side in sides]
+        bodies = [body(side) if callable(body) else body for side in sides]
+        replies = [side.ask(method, path, body, headers) for side, body in zip(sides, bodies)]
         ours, theirs = ((status, side.plain(reply))
                         for side, (status, reply) in zip(sides, replies))
-        assert ours == theirs, (seed, number, method, path, headers, body, replies)
+        assert ours == theirs, (f"request {number}: {method} {path} {headers} {bodies[0]}\n"
+                                f"berth: {replies[0]}\nKubernetes: {replies[1]}")
 
     for requests.kind, streams in watches.items():
         histories = []
@@ -248,7 +257,7 @@ def compare_one_seed(kubes, seed):
             histories.append([])
             while (event := next(events))["object"]["metadata"]["name"] != "end":
                 histories[-1].append((event["type"], side.plain(event["object"])))
-        assert histories[0] == histories[1] and histories[0], seed
+        assert histories[0] == histories[1] and histories[0], f"the watch of {requests.kind}s"
 
 
 def test_random_requests_get_the_replies_of_a_real_server(lab, node):
@@ -256,8 +265,14 @@ def test_random_requests_get_the_replies_of_a_real_server(lab, node):
     for kube in kubes:
         kube.call("POST", DEFINITIONS, widget_definition(), status=201)
         wait_until(lambda: kube.open("GET", "/apis/example.test/v1/widgets").status == 200)
+    differences = []
     for seed in SEEDS:
-        compare_one_seed(kubes, seed)
+        try:
+            compare_one_seed(kubes, seed)
+        except AssertionError as difference:
+            differences.append(f"seed {seed}, {difference}")
+    if differences:
+        pytest.fail("\n\n".join(differences), pytrace=False)
 
 
 def test_kubectl_gets_describes_applies_and_deletes(lab, node, tmp_path):
