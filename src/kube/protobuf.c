@@ -5,13 +5,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "kube/protobuf_schema.h"
 #include "object/json.h"
 #include "proto/kubernetes_core.pb-c.h"
 #include "proto/kubernetes_v1beta1.pb-c.h"
 #include "rpc/message.h"
 
 #define MAGIC "k8s"
-#define MAX_DECODED_BYTES (8 << 20)
 /* The last second that RFC 3339 can write. */
 #define LATEST_SECOND INT64_C(253402300799)
 
@@ -27,6 +27,8 @@ static const struct {
 	{"ResourceSlice", NULL, &kubernetes__resource_slice__descriptor},
 	{"DeviceTaintRule", NULL, &kubernetes__device_taint_rule__descriptor},
 	{"ResourceClaim", NULL, &kubernetes__resource_claim__descriptor},
+	{"CustomResourceDefinition", "apiextensions.k8s.io/v1",
+	 &kubernetes__core__custom_resource_definition__descriptor},
 	{"Lease", "coordination.k8s.io/v1", &kubernetes__core__lease__descriptor},
 	{"Event", "v1", &kubernetes__core__event__descriptor},
 	{"Event", "events.k8s.io/v1", &kubernetes__core__group_event__descriptor},
@@ -277,11 +279,14 @@ static json_t *convert_envelope(const Kubernetes__Unknown *envelope, GError **er
 		return NULL;
 
 	g_autoptr(ProtobufCMessage) message = rpc_message_decode(
-		kind, envelope->raw.data, envelope->raw.len, MAX_DECODED_BYTES, error);
+		kind, envelope->raw.data, envelope->raw.len, KUBE_MAX_DECODED_BYTES, error);
 	json_t *fields = message ? kube_message_to_json(message, error) : NULL;
 	if (!fields)
 		return NULL;
 	json_object_update_new(object, fields);
+	if (kind == &kubernetes__core__custom_resource_definition__descriptor &&
+	    !kube_protobuf_open_schemas(object, error))
+		return NULL;
 	return json_incref(object);
 }
 
@@ -293,6 +298,6 @@ json_t *kube_protobuf_decode(const void *body, size_t size_bytes, GError **error
 
 	g_autoptr(ProtobufCMessage) envelope = rpc_message_decode(
 		&kubernetes__unknown__descriptor, (const uint8_t *)body + sizeof(MAGIC),
-		size_bytes - sizeof(MAGIC), MAX_DECODED_BYTES, error);
+		size_bytes - sizeof(MAGIC), KUBE_MAX_DECODED_BYTES, error);
 	return envelope ? convert_envelope((const void *)envelope, error) : NULL;
 }

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #define KUBE_PROTOBUF_TYPE "application/vnd.kubernetes.protobuf"
+#define KUBE_MAX_DECODED_BYTES (8 << 20)
 
 /* Any message, with fields of any type. Bytes become base64, as in Kubernetes' JSON. */
 json_t *kube_message_to_json(const ProtobufCMessage *message, GError **error);

@@ -11,14 +11,11 @@
 #include "base/schema.h"
 
 enum object_verb {
-	OBJECT_GET = 1 << 0,
-	OBJECT_LIST = 1 << 1,
-	OBJECT_WATCH = 1 << 2,
-	OBJECT_CREATE = 1 << 3,
-	OBJECT_REPLACE = 1 << 4, /* and patch */
-	OBJECT_APPLY = 1 << 5,   /* creates or replaces, whatever the version */
-	OBJECT_SET_STATUS = 1 << 6,
-	OBJECT_DELETE = 1 << 7,
+	OBJECT_CREATE = 1 << 0,
+	OBJECT_REPLACE = 1 << 1, /* and patch */
+	OBJECT_APPLY = 1 << 2,   /* creates or replaces, whatever the version */
+	OBJECT_SET_STATUS = 1 << 3,
+	OBJECT_DELETE = 1 << 4,
 };
 
 /* For a kind that berth itself acts on. Its record is a struct that starts with a struct
@@ -55,7 +52,7 @@ struct object_kind {
 	unsigned int since;       /* the format of the store that added the kind */
 	unsigned int max_objects; /* 0 means no limit */
 
-	unsigned int verbs; /* of enum object_verb: what clients of the Kubernetes API may do */
+	unsigned int verbs; /* of enum object_verb: how clients of the Kubernetes API may write */
 	/* What a fieldSelector may name besides the name and the namespace; or NULL. */
 	const char *const *fields;
 	const char *short_name;                /* for kubectl; or NULL */

@@ -206,7 +206,8 @@ static bool check_number(const json_t *schema, double number, const struct path 
 		return refuse(path, "must be more than ", least, error);
 	if (most && has_flag(schema, "exclusiveMaximum") && number == json_number_value(most))
 		return refuse(path, "must be less than ", most, error);
-	if (json_integer_value(step) > 0 && !is_whole(number / json_number_value(step)))
+	if (json_number_value(step) >= 1 && is_whole(json_number_value(step)) &&
+	    !is_whole(number / json_number_value(step)))
 		return refuse(path, "must be a multiple of ", step, error);
 	return check_bounds(schema, number, &bounds, path, error);
 }

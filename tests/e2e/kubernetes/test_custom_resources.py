@@ -176,6 +176,23 @@ def test_leases_and_events_in_protobuf(kube):
     assert (event["message"], event["count"]) == ("hello", 2) and "reason" not in event
 
 
+def test_a_definition_in_protobuf_keeps_its_schema(kube):
+    def define(schema, status):
+        spec = {1: "example.test", 3: {1: "things", 4: "Thing"}, 4: "Cluster",
+                7: {1: "v1", 2: True, 3: True, 4: {1: schema}}}
+        return kube.call("POST", DEFINITIONS, status=status, body=protobuf(
+            "CustomResourceDefinition", {1: {1: "things.example.test"}, 2: spec},
+            "apiextensions.k8s.io/v1"))
+
+    endless = {}
+    for _ in range(40):
+        endless = {28: endless}
+    assert "levels deep" in define(endless, 413)["message"]
+    define({29: {1: "spec", 2: {8: {1: '{"size": 3}'}, 38: True}}}, 201)
+    thing = kube.call("POST", "/apis/example.test/v1/things", {"metadata": {"name": "a"}}, 201)
+    assert thing["spec"] == {"size": 3}
+
+
 def test_limits_on_events_sizes_and_watches(node, kube):
     connection = kube.open("GET", "/version")
     connection.read()

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import pytest
 import yaml
 
-from support.kube import DEFINITIONS, Kube, widget, widget_definition
+from support.kube import DEFINITIONS, LEASES, PROTOBUF, Kube, widget, widget_definition
 from support.wait import wait_until
 
 FOLDER = os.environ.get("BERTH_KUBERNETES")
@@ -273,6 +273,36 @@ def test_random_requests_get_the_replies_of_a_real_server(lab, node):
             differences.append(f"seed {seed}, {difference}")
     if differences:
         pytest.fail("\n\n".join(differences), pytrace=False)
+
+
+def test_what_a_real_server_encodes_in_protobuf_is_read_as_its_json(lab, node):
+    kube, real = Kube(node.json("kubeconfig")), start_apiserver(lab)
+    moment, about = "2020-01-01T00:00:00.000001Z", {"kind": "Pod", "namespace": "default"}
+    definition = widget_definition()
+    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"]["more"] = {"type": "object", "nullable": True, "additionalProperties": {
+        "x-kubernetes-int-or-string": True, "anyOf": [{"type": "integer"}, {"type": "string"}]}}
+    for version in definition["spec"]["versions"]:
+        version["additionalPrinterColumns"] = [
+            {**column, "priority": 1} for column in version["additionalPrinterColumns"]]
+
+    for path, body in [
+        (DEFINITIONS, definition),
+        (LEASES, {"metadata": {"name": "l"}, "spec": {"holderIdentity": "", "renewTime": moment}}),
+        ("/api/v1/namespaces/default/events", {
+            "metadata": {"name": "e"}, "involvedObject": about, "reason": "R", "message": "m",
+            "count": 2, "source": {"host": "h"}, "lastTimestamp": "2020-01-01T00:00:00Z"}),
+        ("/apis/events.k8s.io/v1/namespaces/default/events", {
+            "metadata": {"name": "f"}, "regarding": about, "eventTime": moment, "note": "n",
+            "type": "Normal", "action": "A", "reason": "R", "reportingController": "a.b/c",
+            "reportingInstance": "i", "series": {"count": 2, "lastObservedTime": moment}}),
+    ]:
+        response = real.open("POST", f"{path}?dryRun=All", body, {"Accept": PROTOBUF})
+        assert response.headers["Content-Type"] == PROTOBUF
+        ours = kube.call("POST", path, response.read(), status=201)
+        theirs = real.call("POST", path, body, status=201)
+        for key in set(body) - {"metadata"}:
+            assert ours[key] == theirs[key]
 
 
 def test_kubectl_gets_describes_applies_and_deletes(lab, node, tmp_path):
