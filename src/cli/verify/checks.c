@@ -210,6 +210,26 @@ static bool check_repeat(struct trial *trial, GError **error)
 	       judge_repeats(trial, json_integer_value(json_object_get(latest, "sequence")), error);
 }
 
+/* A class may name one directory of a server for all its volumes. */
+static bool check_separate(struct trial *trial, GError **error)
+{
+	struct scratch *scratch = &trial->scratch;
+	if (obstacle(trial, NULL))
+		return skip(trial, obstacle(trial, NULL));
+
+	size_t kept = json_array_size(scratch->made);
+	struct contents contents = {.seed = trial->seed};
+	json_auto_t *volume = scratch_create(scratch, "second", NULL, error);
+	if (!volume || !scratch_mount(scratch, "second", 0, &contents, error))
+		return false;
+	if (contents_check(&contents, NULL))
+		return error_set(error, ERROR_FAILED,
+				 "a new volume has the data of the first, so volumes that are made "
+				 "with these parameters would overwrite each other's");
+	trial->found = g_strdup("a second volume does not have the data of the first");
+	return scratch_unmount_all(scratch, error) && scratch_delete(scratch, kept, error);
+}
+
 /* As a backup does, it takes the snapshot while the volume is in use. */
 static bool check_snapshot(struct trial *trial, GError **error)
 {
@@ -320,15 +340,20 @@ static bool check_unlisted(struct trial *trial, GError **error)
 	return listing || error_prefix(error, "list the backend's volumes");
 }
 
+static bool remove_files(struct trial *trial, GError **error)
+{
+	struct contents contents;
+	return !trial->seed || (scratch_mount(&trial->scratch, SOURCE, 0, &contents, error) &&
+				(contents.block || contents_remove(&contents, error)));
+}
+
 static bool check_delete(struct trial *trial, GError **error)
 {
 	struct scratch *scratch = &trial->scratch;
-	struct contents contents;
-	if (scratch->given && trial->seed &&
-	    (!scratch_mount(scratch, SOURCE, 0, &contents, error) ||
-	     !contents_remove(&contents, error)))
+	/* Some drivers delete a volume and leave its files. */
+	if (!remove_files(trial, scratch->given ? error : NULL) && scratch->given)
 		return false;
-	if (!scratch_delete(scratch, 0, error))
+	if (!scratch_unmount_all(scratch, error) || !scratch_delete(scratch, 0, error))
 		return false;
 	if (json_array_size(scratch->handles) == 0)
 		return skip(trial, "no volume was made");
@@ -346,7 +371,9 @@ static bool check_delete(struct trial *trial, GError **error)
 }
 
 const struct check checks[] = {
-	{"create", check_create}, {"write", check_write},       {"read-only", check_read_only},
-	{"repeat", check_repeat}, {"snapshot", check_snapshot}, {"clone", check_clone},
-	{"expand", check_expand}, {"delete", check_delete},     {0},
+	{"create", check_create},       {"write", check_write},
+	{"read-only", check_read_only}, {"repeat", check_repeat},
+	{"separate", check_separate},   {"snapshot", check_snapshot},
+	{"clone", check_clone},         {"expand", check_expand},
+	{"delete", check_delete},       {0},
 };

@@ -11,7 +11,8 @@ from support.script import Status
 from support.steps import ATTACH, CREATE, DETACH, PUBLISH, STAGE, UNPUBLISH, UNSTAGE
 from support.wait import wait_until
 
-CHECKS = ["create", "write", "read-only", "repeat", "snapshot", "clone", "expand", "delete"]
+CHECKS = ["create", "write", "read-only", "repeat", "separate", "snapshot", "clone", "expand",
+          "delete"]
 DELETE = "DeleteVolume"
 
 
@@ -107,6 +108,19 @@ def test_clone_that_is_its_source_is_found(node, driver):
         return perform()
     driver.intercept(STAGE, mount_the_source, when=is_for(node, "clone"))
     assert "after a write to its clone" in failures(node)["clone"]
+
+
+def test_volumes_that_are_one_directory_are_found_and_it_is_left_empty(lab, node, driver):
+    share = lab.directory("share")
+
+    def mount_the_share(rule, call, perform):
+        if not kernel.is_mounted(call.request.staging_target_path):
+            kernel.bind(share, call.request.staging_target_path)
+        return perform()
+    driver.intercept(STAGE, mount_the_share, times=100)
+    found = failures(node)
+    assert list(share.iterdir()) == []
+    assert "has the data of the first" in found["separate"]
 
 
 def test_create_that_is_not_idempotent_is_found_and_its_twin_deleted(node, driver):
