@@ -48,3 +48,14 @@ struct request_set {
 	GPtrArray *claims;
 	GPtrArray *needs;
 };
+
+static inline bool choice_is_possible(const struct choice *choice)
+{
+	return !choice->unsettled && choice->option.count <= REQUEST_MAX_DEVICES;
+}
+
+static inline bool choice_has_enough(const struct choice *choice)
+{
+	return choice_is_possible(choice) &&
+	       choice->matches[AVAILABILITY_FREE]->len >= choice->option.count;
+}

@@ -80,8 +80,7 @@ static void describe_choice(GString *text, const struct request_set *request_set
 static bool is_short(const struct need *need)
 {
 	ARRAY_FOR_EACH(struct choice, choice, need->options)
-		if (choice->matches[AVAILABILITY_FREE]->len >= choice->option.count &&
-		    !choice->unsettled)
+		if (choice_has_enough(choice))
 			return false;
 	return true;
 }

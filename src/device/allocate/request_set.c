@@ -215,13 +215,20 @@ static bool add_choice(struct request_set *request_set, struct requested_resourc
 	/* As in Kubernetes, All passes over a shared device that has no room left. */
 	guint count = alternative->mode == ALLOCATE_ALL
 			      ? choice->match_count - choice->matches[AVAILABILITY_FULL]->len
-			      : (guint)alternative->count;
+			      : (guint)MIN(alternative->count, G_MAXINT);
 	choice->option.count = MAX(count, 1);
-	if (count > REQUEST_MAX_DEVICES)
-		return error_set(error, ERROR_TOO_LARGE,
-				 "request %s matches %u devices, and one request can have %d",
-				 choice->name, count, REQUEST_MAX_DEVICES);
 	return true;
+}
+
+static bool check_counts(const struct need *need, GError **error)
+{
+	ARRAY_FOR_EACH(struct choice, choice, need->options)
+		if (choice->option.count <= REQUEST_MAX_DEVICES)
+			return true;
+	const struct choice *first = need->options->pdata[0];
+	return error_set(error, ERROR_TOO_LARGE,
+			 "request %s matches %u devices, and one request can have %d", first->name,
+			 first->option.count, REQUEST_MAX_DEVICES);
 }
 
 /* The alternatives after one that has enough devices are not looked at. */
@@ -232,8 +239,7 @@ static bool check_selectors(const struct need *need, GError **error)
 			device_explain_failure(choice->failed_on, choice->expressions, error);
 			return error_prefix(error, "request %s", choice->name);
 		}
-		if (choice->matches[AVAILABILITY_FREE]->len >= choice->option.count ||
-		    has_found_enough(choice))
+		if (choice_has_enough(choice) || has_found_enough(choice))
 			break;
 	}
 	return true;
@@ -277,7 +283,7 @@ bool request_set_add(struct request_set *request_set, const struct resource_clai
 		ARRAY_FOR_EACH(struct alternative, alternative, request->first_available)
 			if (!add_choice(request_set, claim, need, request, alternative, error))
 				return false;
-		if (!check_selectors(need, error))
+		if (!check_selectors(need, error) || !check_counts(need, error))
 			return false;
 	}
 	return true;
@@ -310,7 +316,7 @@ static enum verdict solve_up_to(struct request_set *request_set, enum availabili
 			GPtrArray *candidates = choice->option.candidates;
 			g_ptr_array_set_size(candidates, 0);
 			for (enum availability availability = AVAILABILITY_FREE;
-			     availability <= worst && !choice->unsettled; availability++)
+			     availability <= worst && choice_is_possible(choice); availability++)
 				g_ptr_array_extend(candidates, choice->matches[availability], NULL,
 						   NULL);
 			move_preferred_first(candidates, preferred);

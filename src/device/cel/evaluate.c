@@ -103,10 +103,12 @@ static const struct cel_value *evaluate_index(struct machine *machine, const str
 				    cel_type_name(base->type));
 
 	const struct cel_value *item = base ? find_item(machine, base, key) : NULL;
+	/* Kubernetes' has(a.b) is true for any domain. It has no has(a[b]), whose node has no name.
+	 */
+	if (!item && base && (node->kind != NODE_HAS || node->name))
+		item = base->fallback;
 	if (node->kind == NODE_HAS)
 		return cel_bool(item);
-	if (!item && base)
-		item = base->fallback;
 	if (optional)
 		return cel_optional(machine->arena, item);
 	return item ?: fail_missing(machine, node, key);

@@ -29,7 +29,7 @@ char *double_format(double value)
 		if (precision < DOUBLE_MAX_DIGITS && g_ascii_strtod(text, NULL) != value)
 			continue;
 		int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
-		if (exponent < -4 || exponent >= 21)
+		if (exponent < -4 || exponent >= DEFAULT_PRECISION)
 			return g_steal_pointer(&text);
 		return print_double(value, MAX(precision - exponent, 0), 'f');
 	}
@@ -37,7 +37,7 @@ char *double_format(double value)
 
 static void append_fixed(GString *text, double value, int precision)
 {
-	g_autofree char *number = print_double(value, precision, 'f');
+	g_autofree char *number = print_double(value == 0 ? 0 : value, precision, 'f');
 	size_t whole = strcspn(number, ".");
 	for (size_t i = 0; number[i]; i++) {
 		if (i > 0 && i < whole && (whole - i) % 3 == 0 && number[i - 1] != '-')
@@ -54,8 +54,7 @@ static void append_scientific(GString *text, double value, int width)
 	g_autofree char *number = print_double(value, DEFAULT_PRECISION, 'e');
 	const char *exponent = strchr(number, 'e');
 	g_autoptr(GString) written = g_string_new_len(number, exponent - number);
-	g_string_append(written,
-			exponent[1] == '-' ? "\u202f\u00d7\u202f10\u207b" : "\u202f\u00d7\u202f10");
+	g_string_append(written, exponent[1] == '-' ? "\u00d710\u207b" : "\u00d710");
 	for (const char *digit = exponent + 2; *digit; digit++)
 		g_string_append(written, raised[*digit - '0']);
 	for (glong length = g_utf8_strlen(written->str, -1); length < width; length++)

@@ -104,7 +104,9 @@ static bool check_alternative(const struct alternative *alternative, GError **er
 		return error_set(error, ERROR_INVALID, ".deviceClassName: it is empty");
 	if (alternative->mode == ALLOCATE_ALL && alternative->count != 0)
 		return error_set(error, ERROR_INVALID, ".count: allocationMode All takes none");
-	if (alternative->count < 0 || alternative->count > REQUEST_MAX_DEVICES)
+	/* One of several that asks for too many is passed over. */
+	if (alternative->count < 0 ||
+	    (alternative->count > REQUEST_MAX_DEVICES && !alternative->name))
 		return error_set(error, ERROR_INVALID, ".count: it must be from 1 to %d",
 				 REQUEST_MAX_DEVICES);
 	return check_list(".selectors", alternative->selectors, RESOURCE_CLAIM_MAX_ITEMS,
@@ -136,6 +138,15 @@ static bool check_unique(const char *field, const GPtrArray *list, GError **erro
 	return true;
 }
 
+static bool check_smallest(const GPtrArray *alternatives, GError **error)
+{
+	ARRAY_FOR_EACH(struct alternative, alternative, alternatives)
+		if (alternative->count <= REQUEST_MAX_DEVICES)
+			return true;
+	return error_set(error, ERROR_INVALID, ".firstAvailable: some count must be from 1 to %d",
+			 REQUEST_MAX_DEVICES);
+}
+
 static bool check_request(const void *item, const struct resource_claim_spec *claim, GError **error)
 {
 	const struct resource_claim_request *request = item;
@@ -149,7 +160,8 @@ static bool check_request(const void *item, const struct resource_claim_spec *cl
 		return check_alternative(request->exactly, error) || under(".exactly", error);
 	return check_list(".firstAvailable", request->first_available,
 			  RESOURCE_CLAIM_MAX_ALTERNATIVES, check_named_alternative, claim, error) &&
-	       check_unique(".firstAvailable", request->first_available, error);
+	       check_unique(".firstAvailable", request->first_available, error) &&
+	       check_smallest(request->first_available, error);
 }
 
 bool resource_claim_spec_has_request(const struct resource_claim_spec *spec, const char *name)

@@ -199,6 +199,20 @@ static void a_selector_error_counts_only_on_a_device_that_is_reached(void **stat
 	expect(*state, ASK(FAILS_ON_X1), "got x2.");
 }
 
+static void an_alternative_that_asks_for_too_many_is_passed_over(void **state)
+{
+	publish_many(*state, 140, 1);
+	expect(*state, ASK("'allocationMode': 'All'"), "one request can have 128");
+	expect(*state,
+	       "'requests': [{'name': 'r', 'firstAvailable': [" ALTERNATIVE("a",
+									    "'count': 130") "]}]",
+	       "some count must be from 1 to 128");
+	expect(*state,
+	       "'requests': [{'name': 'r', 'firstAvailable': [" ALTERNATIVE("a", "'count': 130") "," ALTERNATIVE(
+		       "b", "'allocationMode': 'All'") "," ALTERNATIVE("c", "'count': 1") "]}]",
+	       "got x0.");
+}
+
 static void an_invalid_pool_gives_nothing(void **state)
 {
 #define SET "{'name': 'gpu', 'counters': {'c': {'value': '2'}}}"
@@ -397,6 +411,7 @@ int main(void)
 		TEST(partitions_cannot_starve_a_request_for_the_whole),
 		TEST(large_requests_are_decided_within_the_bound),
 		TEST(a_selector_error_counts_only_on_a_device_that_is_reached),
+		TEST(an_alternative_that_asks_for_too_many_is_passed_over),
 		TEST(an_invalid_pool_gives_nothing),
 		TEST(all_waits_for_a_pool_that_shows_no_device_yet),
 		TEST(shares_are_handed_out_until_the_capacity_is_spent),
