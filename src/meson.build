@@ -54,19 +54,33 @@ folders = {
                       'libevent_openssl', 'openssl'],
 }
 
+# Meson follows every path through dependencies that nest, which takes minutes for this table. So
+# each folder gets a flat list of all that it reaches, with each name once.
+includes = include_directories('.', '..')
+reached = {}
+archives = {}
 foreach folder, uses : folders
-  dependencies = []
+  names = []
   foreach use : uses
-    dependencies += parts[fs.name(use)]
+    foreach each : [fs.name(use)] + reached.get(fs.name(use), [])
+      names += each in names ? [] : [each]
+    endforeach
   endforeach
+  lower = []
+  outside = []
+  foreach each : names
+    lower += archives.get(each, [])
+    outside += each in archives ? [] : [parts[each]]
+  endforeach
+
   name = fs.name(folder)
-  includes = include_directories('.', '..')
   sources = run_command(list_sources, folder, '*.c', check: true).stdout().split()
-  libraries = []
+  own = []
   if sources.length() > 0
-    libraries += static_library(name, sources,
-      include_directories: includes, dependencies: dependencies)
+    own += static_library(name, sources, include_directories: includes, dependencies: outside)
   endif
+  reached += {name: names}
+  archives += {name: own}
   parts += {name: declare_dependency(
-    link_with: libraries, include_directories: includes, dependencies: dependencies)}
+    link_with: own + lower, include_directories: includes, dependencies: outside)}
 endforeach
