@@ -1,6 +1,7 @@
 #include "metrics/schedules.h"
 
 #include "base/each.h"
+#include "catalog/schedule.h"
 #include "metrics/exposition.h"
 #include "os/clock.h"
 #include "schedule/survey.h"

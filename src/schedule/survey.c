@@ -10,6 +10,7 @@
 #include "base/labels.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "catalog/schedule.h"
 #include "cluster/nodes.h"
 #include "os/clock.h"
 #include "volume/origin.h"
