@@ -12,9 +12,14 @@
 #define NAME_MAX_SHOWN_BYTES 128
 
 static const struct kind foreign_kind;
+static const struct kind cluster_custom_kind = {.sends_spec = true};
+static const struct kind custom_kind = {.namespaced = true, .sends_spec = true};
 
 const struct kind *const kinds[KIND_COUNT] = {
 	[KIND_FOREIGN] = &foreign_kind,
+	[KIND_DEFINITION] = &cluster_custom_kind,
+	[KIND_CLUSTER_CUSTOM] = &cluster_custom_kind,
+	[KIND_CUSTOM] = &custom_kind,
 	[KIND_SECRET] = &secret_kind,
 	[KIND_CONFIG_MAP] = &config_map_kind,
 	[KIND_CSI_DRIVER] = &csi_driver_kind,

@@ -10,6 +10,10 @@
 /* In the order of applying, where no object says that it needs a later one. */
 enum manifest_kind {
 	KIND_FOREIGN, /* not berth's */
+	/* These three start as foreign, until cli/apply/custom.c finds what they are. */
+	KIND_DEFINITION,
+	KIND_CLUSTER_CUSTOM,
+	KIND_CUSTOM,
 	KIND_SECRET,
 	KIND_CONFIG_MAP,
 	KIND_CSI_DRIVER,

@@ -8,6 +8,7 @@
 #include "base/each.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/apply/custom.h"
 #include "cli/apply/delete_guard.h"
 #include "cli/apply/driver.h"
 #include "cli/apply/files.h"
@@ -312,14 +313,16 @@ static void skip_kind(struct manifest *manifest, enum manifest_kind kind, const 
 static bool prepare_to_apply(struct cli *cli, struct manifest *manifest, void *data, GError **error)
 {
 	manifest_find_drivers(manifest);
-	return templates_add_claims(manifest, false, error);
+	return custom_objects_find(cli, manifest, false, error) &&
+	       templates_add_claims(manifest, false, error);
 }
 
 static bool prepare_to_delete(struct cli *cli, struct manifest *manifest, void *data,
 			      GError **error)
 {
 	manifest_find_drivers(manifest);
-	return templates_add_claims(manifest, true, error);
+	return custom_objects_find(cli, manifest, true, error) &&
+	       templates_add_claims(manifest, true, error);
 }
 
 static bool apply(struct cli *cli, GError **error)
@@ -385,7 +388,8 @@ static bool delete_objects(struct cli *cli, GError **error)
 					    json_integer(object->expand_to_bytes));
 	}
 	skip_kind(manifest, KIND_POD, "\"berth release\" ends a Pod's workload");
-	return delete_guard_refuse(cli, manifest, error) &&
+	return custom_objects_spare_definitions(cli, manifest, error) &&
+	       delete_guard_refuse(cli, manifest, error) &&
 	       act(cli, manifest, cli_has(cli, "dry-run") ? foretell_removal : delete_object, true,
 		   error);
 }
@@ -443,7 +447,8 @@ static const struct command commands[] = {
 			"It takes berth's Plugin, Kubernetes' storage and device objects in YAML "
 			"or JSON, and Nomad volume specifications. The manifest of a CSI driver, a "
 			"DRA driver or a device plugin installs it, and --dry-run shows what that "
-			"would run. Other kinds are named and "
+			"would run. It takes CustomResourceDefinitions and their objects too. "
+			"Other kinds are named and "
 			"skipped. All the files are checked before anything is applied, and "
 			"applying them again changes nothing.",
 		.example = "berth apply -f storageclass.yaml -f claim.yaml\n"

@@ -122,7 +122,8 @@ bool drivers_compare(struct cli *cli, struct manifest *manifest, bool deleting, 
 
 static bool is_shared(enum manifest_kind kind)
 {
-	return kind == KIND_SECRET || kind == KIND_CONFIG_MAP || kind == KIND_STORAGE_CLASS ||
+	return kind == KIND_DEFINITION || kind == KIND_CLUSTER_CUSTOM || kind == KIND_CUSTOM ||
+	       kind == KIND_SECRET || kind == KIND_CONFIG_MAP || kind == KIND_STORAGE_CLASS ||
 	       kind == KIND_SNAPSHOT_CLASS || kind == KIND_ATTRIBUTES_CLASS;
 }
 

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from support.kube import (DEFINITIONS, LEASES, WIDGETS, Kube, protobuf, reference_to, widget,
                           widget_definition)
@@ -228,6 +229,35 @@ def test_what_is_not_served_shows_in_the_status_until_it_is(node):
     kube.call("POST", DEFINITIONS, widget_definition(), status=201)
     kube.call("GET", WIDGETS)
     assert "refusedKubernetesRequests" not in node.status()
+
+
+def test_berth_applies_and_deletes_definitions_and_their_objects(node):
+    def run(command, *documents, status=0):
+        done = node.cli(command, "-f", "-", input=yaml.safe_dump_all(documents), status=status)
+        return done.stderr if status else done.stdout.splitlines()
+
+    definition, label = widget_definition(), "CustomResourceDefinition widgets.example.test"
+    first = widget("a", {"note": "old"}, namespace="team", uid="of-another-cluster")
+    assert "spec.size: must be at least 0" in run(
+        "apply", definition, widget("a", {"size": -1}), status=1)
+    assert 'unknown field "spec.sise"' in run(
+        "apply", definition, widget("a", {"sise": 1}), status=1)
+    assert run("apply", first) == ["Widget a skipped: not a kind that berth uses"]
+    assert run("apply", first, definition) == [f"{label} applied", "Widget team/a applied"]
+    assert run("apply", first, definition) == [f"{label} unchanged", "Widget team/a unchanged"]
+    assert not (node.root / "kube").exists()
+
+    kube, path = Kube(node.json("kubeconfig")), WIDGETS.replace("default", "team") + "/a"
+    kube.patch(path, {"spec": {"tags": ["by-a-driver"]}})
+    assert run("apply", widget("a", namespace="team")) == ["Widget team/a applied"]
+    assert kube.call("GET", path)["spec"] == {"size": 1, "colour": "red", "tags": ["by-a-driver"]}
+
+    create(kube, "b")
+    assert run("delete", definition, first) == [
+        "Widget team/a deleted", f"{label} skipped: it has 1 object that the files do not"]
+    assert run("delete", definition, widget("b")) == ["Widget b deleted", f"{label} deleted"]
+    assert names(kube, DEFINITIONS) == []
+    assert run("delete", definition, first) == ["Widget team/a absent", f"{label} absent"]
 
 
 def test_a_cluster_shares_definitions_objects_and_leases(cluster):
