@@ -1,4 +1,5 @@
 #include "metrics/schedules.h"
+#include "catalog/schedule.h"
 
 #include "base/each.h"
 #include "catalog/schedule.h"
