@@ -1,5 +1,4 @@
 #include "metrics/schedules.h"
-#include "catalog/schedule.h"
 
 #include "base/each.h"
 #include "catalog/schedule.h"
