@@ -127,7 +127,7 @@ static void add_gid(json_t **gids, json_t *gid)
 	json_array_append(*gids, gid);
 }
 
-static void merge_edits(struct cdi_edits *to, const struct cdi_edits *from)
+void cdi_edits_merge(struct cdi_edits *to, const struct cdi_edits *from)
 {
 	STRV_FOR_EACH(assignment, from->env)
 		set_variable(&to->env, assignment);
@@ -173,9 +173,9 @@ struct cdi_edits *cdi_index_resolve(const struct cdi_index *index, char *const *
 	STRV_FOR_EACH(name, names) {
 		const struct cdi_definition *entry = find(index, name, 0);
 		if (g_hash_table_add(merged, (void *)entry->spec))
-			merge_edits(edits, &entry->spec->edits);
+			cdi_edits_merge(edits, &entry->spec->edits);
 		if (g_hash_table_add(merged, (void *)entry->device))
-			merge_edits(edits, &entry->device->edits);
+			cdi_edits_merge(edits, &entry->device->edits);
 	}
 	if (edits->mounts)
 		g_ptr_array_sort(edits->mounts, compare_mounts);

@@ -27,3 +27,5 @@ void cdi_index_free(struct cdi_index *index);
  * If any name does not resolve, the error is an ERROR_NOT_FOUND that lists each such name. */
 struct cdi_edits *cdi_index_resolve(const struct cdi_index *index, char *const *names,
 				    GError **error);
+/* Adds copies of `from`, by the same rules but without sorting the mounts. */
+void cdi_edits_merge(struct cdi_edits *to, const struct cdi_edits *from);

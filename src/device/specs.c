@@ -131,10 +131,9 @@ void rivals_add(GPtrArray *rivals, const char *driver, const char *resource_clai
  * On a worker
  */
 
-static struct cdi_edits *resolve(struct job *job)
+static struct cdi_edits *resolve(struct specs *specs, char *const *names, GError **error)
 {
-	struct specs *specs = job->specs;
-	if (strv_length(job->names) == 0)
+	if (strv_length(names) == 0)
 		return g_new0(struct cdi_edits, 1);
 
 	const char *directories[] = {CDI_STATIC_DIRECTORY, CDI_DYNAMIC_DIRECTORY, NULL, NULL};
@@ -145,7 +144,7 @@ static struct cdi_edits *resolve(struct job *job)
 		cdi_index_refresh(specs->index);
 	else
 		specs->index = cdi_index_load(directories);
-	struct cdi_edits *edits = cdi_index_resolve(specs->index, job->names, &job->error);
+	struct cdi_edits *edits = cdi_index_resolve(specs->index, names, error);
 	g_mutex_unlock(&specs->lock);
 	return edits;
 }
@@ -181,7 +180,7 @@ static void refuse_common_gpu(struct job *job, const struct cdi_edits *edits,
 static void verify(void *data)
 {
 	struct job *job = data;
-	struct cdi_edits *edits = resolve(job);
+	struct cdi_edits *edits = resolve(job->specs, job->names, &job->error);
 	bool has_gpu = edits && gpu_is_among(edits);
 	ARRAY_FOR_EACH(const struct rival, rival, has_gpu ? job->rivals : NULL)
 		if (!job->error)
@@ -203,7 +202,7 @@ static void move_under_root(const struct specs *specs, char **path)
 static void write_alias(void *data)
 {
 	struct job *job = data;
-	struct cdi_edits *edits = resolve(job);
+	struct cdi_edits *edits = resolve(job->specs, job->names, &job->error);
 	if (!edits)
 		return;
 	ARRAY_FOR_EACH(struct cdi_hook, hook, edits->hooks)
@@ -218,12 +217,31 @@ static void write_alias(void *data)
 	write_spec(job, edits);
 }
 
+/* An answer may give a GPU's nodes and still leave its libraries to the vendor's runtime. The nodes
+ * are enough on the host, so the vendor's spec need not exist. Takes the edits. */
+static struct cdi_edits *add_libraries(struct specs *specs, struct cdi_edits *edits)
+{
+	if (schema_list_length(edits->device_nodes) == 0)
+		return edits;
+	struct cdi_edits *whole = schema_copy(&cdi_edits_schema, edits);
+	g_auto(GStrv) names = gpu_take_runtime_request(whole);
+	struct cdi_edits *vendors = names ? resolve(specs, names, NULL) : NULL;
+	if (!vendors) {
+		cdi_edits_free(whole);
+		return edits;
+	}
+	cdi_edits_merge(whole, vendors);
+	cdi_edits_free(vendors);
+	cdi_edits_free(edits);
+	return whole;
+}
+
 static void write_edits(void *data)
 {
 	struct job *job = data;
 	struct cdi_edits *edits = schema_decode(&cdi_edits_schema, job->edits, &job->error);
 	if (edits && cdi_resolve_host_nodes(edits, &job->error))
-		write_spec(job, edits);
+		write_spec(job, add_libraries(job->specs, edits));
 	else
 		cdi_edits_free(edits);
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.device_plugin import DevicePlugin
-from support.devices import acquire, given, wait_waiting
+from support.devices import acquire, alias_edits, given, wait_waiting
 from support.dra_driver import DraDriver
 from support.needs import need_root
 from support.podman import Podman
@@ -56,6 +56,16 @@ def test_each_way_of_naming_a_gpu_gives_it_and_no_sibling(node, dev):
         seen = node.cli("run", "--device", GPU, "--", "ls", dev).stdout.split()
         assert seen == ["nvidia1", "nvidiactl"], plugin.answer
     assert not os.path.exists(LIST)
+
+
+def test_an_answer_with_a_gpus_node_also_gets_what_the_vendors_spec_has(node, dev):
+    write_vendors_spec(node, dev)
+    plugin_of(node, "GPU-b").answer = {
+        "envs": {"NVIDIA_VISIBLE_DEVICES": LIST}, "devices": [{"host_path": f"{dev}/nvidia1"}],
+        "mounts": [{"host_path": "/dev/null", "container_path": f"{LIST}/GPU-b"}]}
+    edits = alias_edits(acquire(node, "w", GPU))
+    assert {each["path"] for each in edits["deviceNodes"]} == {f"{dev}/nvidia1", f"{dev}/nvidiactl"}
+    assert "mounts" not in edits
 
 
 def test_a_gpu_that_no_spec_has_fails_the_acquire_with_the_cure(node):
