@@ -7,13 +7,17 @@
 #include "base/text.h"
 #include "os/file.h"
 
-/* The paths ALIAS/plugins/NAME that the pod mounts, whole or in part. */
-static char **own_directories(const char *alias, const struct pod_spec *pod)
+/* The paths ALIAS/plugins/NAME that the pod mounts, whole or in part. A driver that mounts only all
+ * of `plugins` makes a directory of its own name there. */
+static char **own_directories(const char *alias, const char *group, const struct pod_spec *pod)
 {
 	char **paths = NULL;
+	bool mounts_all = false;
 	g_autofree char *plugins = g_strconcat(alias, "/plugins/", NULL);
 	ARRAY_FOR_EACH(const struct pod_volume, volume, alias && pod ? pod->volumes : NULL) {
 		g_autofree char *path = g_canonicalize_filename(volume->host_path ?: "/", "/");
+		g_autofree char *with_slash = g_strconcat(path, "/", NULL);
+		mounts_all |= g_str_equal(with_slash, plugins);
 		if (!g_str_has_prefix(path, plugins))
 			continue;
 		char *name = path + strlen(plugins);
@@ -22,6 +26,9 @@ static char **own_directories(const char *alias, const struct pod_spec *pod)
 		if (!g_str_equal(name, "kubernetes.io"))
 			strv_append(&paths, path);
 	}
+	g_autofree char *named = g_strconcat(plugins, group, NULL);
+	if (!paths && mounts_all && !strchr(group, '/') && !g_str_equal(group, "kubernetes.io"))
+		strv_append(&paths, named);
 	return paths;
 }
 
@@ -43,7 +50,7 @@ static bool make_link(const char *path, const char *target, GError **error)
 void pod_links_make(const struct process *process, const struct pod_spec *pod)
 {
 	const struct supervisor *supervisor = process->supervisor;
-	g_auto(GStrv) paths = own_directories(supervisor->owner->root_alias, pod);
+	g_auto(GStrv) paths = own_directories(supervisor->owner->root_alias, process->group, pod);
 	g_autofree char *pods = g_strconcat(supervisor->owner->root_alias, "/pods", NULL);
 	/* A kubelet of this host may come to run the same driver, and would share its socket. */
 	if (!paths || g_file_test(pods, G_FILE_TEST_EXISTS))
@@ -63,8 +70,8 @@ static bool is_needed(const struct supervisor *supervisor, const char *path)
 	STRV_FOR_EACH(name, names) {
 		ARRAY_FOR_EACH(const struct process_record, record,
 			       supervisor_deployment(supervisor, name)->processes) {
-			g_auto(GStrv) paths =
-				own_directories(supervisor->owner->root_alias, record->spec.pod);
+			g_auto(GStrv) paths = own_directories(supervisor->owner->root_alias, name,
+							      record->spec.pod);
 			if (record->stage != STAGE_RETIRED && strv_contains(paths, path))
 				return true;
 		}
@@ -75,7 +82,7 @@ static bool is_needed(const struct supervisor *supervisor, const char *path)
 void pod_links_remove(const struct process *process, const struct pod_spec *pod)
 {
 	const struct supervisor *supervisor = process->supervisor;
-	g_auto(GStrv) paths = own_directories(supervisor->owner->root_alias, pod);
+	g_auto(GStrv) paths = own_directories(supervisor->owner->root_alias, process->group, pod);
 	STRV_FOR_EACH(path, paths) {
 		g_autofree char *ours = target_of(supervisor, path);
 		g_autofree char *found = g_file_read_link(path, NULL);

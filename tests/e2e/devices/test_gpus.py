@@ -109,7 +109,7 @@ def test_a_gpu_that_shows_as_the_same_only_by_its_node_is_refused(node, dev):
     acquire(node, "third", other.name)
 
 
-def test_a_plugins_container_gets_the_gpus_that_its_variable_asks_for(lab):
+def test_a_plugins_pod_gets_the_gpus_that_it_asks_for_and_its_path_on_the_host(lab):
     podman = Podman(lab)
     podman.add_image("localhost/driver:1", "")
     node, notes = lab.node(env=podman.env), lab.directory("notes")
@@ -131,6 +131,8 @@ def test_a_plugins_container_gets_the_gpus_that_its_variable_asks_for(lab):
         "name": "node", "hostNetwork": True, "terminationGracePeriod": "1ms",
         "containers": [{**first, "serves": "device"}, *others],
         "volumes": [{"name": "usr", "hostPath": "/usr"},
+                    {"name": "plugins", "hostPath": "/var/lib/kubelet/plugins"},
                     {"name": "notes", "hostPath": str(notes)}]}]})
     wait_until(lambda: {file.name: file.read_text() for file in notes.iterdir()} == expected,
                "each container to say what it got")
+    assert os.readlink("/var/lib/kubelet/plugins/gpus") == f"{node.root}/plugins/gpus"
