@@ -218,6 +218,18 @@ paths:
           content:
             application/json: {schema: {$ref: '#/components/schemas/Empty'}}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/volumes:
+    get:
+      operationId: listAllVolumes
+      summary: List the volumes of every namespace
+      parameters:
+      - {$ref: '#/components/parameters/usage'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Volume'}}}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/volumes:
     parameters:
     - {$ref: '#/components/parameters/namespace'}
@@ -487,6 +499,16 @@ paths:
           description: Done.
           content:
             application/json: {schema: {$ref: '#/components/schemas/Capacity'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/snapshots:
+    get:
+      operationId: listAllSnapshots
+      summary: List the snapshots of every namespace
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Snapshot'}}}
         default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/snapshots:
     parameters:
@@ -838,6 +860,16 @@ paths:
           description: Done.
           content:
             application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/workloads:
+    get:
+      operationId: listAllWorkloads
+      summary: List the workloads of every namespace
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Workload'}}}
         default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/workloads:
     parameters:
@@ -1721,10 +1753,42 @@ components:
         repeatCalls: {type: boolean}
         expansion: {$ref: '#/components/schemas/Expansion'}
         usage: {$ref: '#/components/schemas/Usage'}
+        health:
+          description: This and the next four are only in the reply to a GET.
+          type: object
+          required: [state]
+          properties:
+            state: {type: string, enum: [ok, idle, unknown, full, abnormal, stalled, unreachable, failed]}
+            message: {type: string, description: 'What is wrong, if anything is.'}
+        space: {$ref: '#/components/schemas/Space'}
+        usedBy: {type: array, items: {type: string}, description: Its holders as people know them.}
+        lastUse:
+          type: object
+          required: [endedAt]
+          properties:
+            endedAt: {type: string, format: date-time}
+            holder: {type: string}
+        lastCopyAt: {type: string, format: date-time, description: Of its newest snapshot or backup.}
         condition: {$ref: '#/components/schemas/Condition'}
         lastError: {type: string}
         waitingFor: {type: string}
         hint: {type: string}
+    Space:
+      description: How full a volume is, or was when it was last measured.
+      type: object
+      required: [scope, totalBytes, usedBytes, availableBytes, usedPercent, measuredAt, current]
+      properties:
+        scope:
+          type: string
+          enum: [volume, disk, share]
+          description: With disk, only usedBytes is the volume's own. With share, nothing is.
+        totalBytes: {type: integer, format: int64}
+        usedBytes: {type: integer, format: int64}
+        availableBytes: {type: integer, format: int64}
+        usedPercent: {type: integer, description: As df counts.}
+        inodesPercent: {type: integer}
+        measuredAt: {type: string, format: date-time}
+        current: {type: boolean, description: False if it is from an earlier use.}
     Claim:
       description: A claim that is not taken is a past one, and keeps its slot until it is gone.
       type: object
@@ -2076,10 +2140,12 @@ components:
         type: {type: string, enum: [manual, process, run, ttl, engine, bind], description: A request cannot give engine.}
         pid: {type: integer, format: int64}
         ttl: {$ref: '#/components/schemas/Duration'}
+        command: {type: string, description: 'The program that the process is about to execute, for lists.'}
     WorkloadHolder:
       description: A Holder, as a workload shows it.
       type: object
       properties:
+        knownAs: {type: string, description: 'Such as `postgres[640] in db.service`.'}
         type: {type: string, enum: [manual, process, run, ttl, engine, bind]}
         pid: {type: integer, format: int64}
         ttl: {$ref: '#/components/schemas/Duration'}

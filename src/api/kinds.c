@@ -1,4 +1,6 @@
 /* The table of kinds, and the list, get and delete that each of them has. */
+#include <string.h>
+
 #include "api/route.h"
 #include "base/each.h"
 #include "base/json.h"
@@ -86,6 +88,16 @@ static void add_kind(struct api *api, const struct api_kind *kind)
 	add_routes(api, kind->routes, kind);
 }
 
+/* Without a namespace a call's key is empty, and every key starts with that. */
+static void add_list_of_all_namespaces(struct api *api, const struct api_kind *kind)
+{
+	g_autofree char *list =
+		g_strconcat("/v1", strrchr(kind->collection, '/'), kind->read_query, NULL);
+	api_add_route(api,
+		      &(struct api_route){"GET", list, list_or_get, kind->flags | kind->list_flags},
+		      kind);
+}
+
 void api_add_kinds(struct api *api)
 {
 	add_routes(api, api_status_routes, NULL);
@@ -94,6 +106,9 @@ void api_add_kinds(struct api *api)
 	add_routes(api, api_device_routes, NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
 		add_kind(api, kinds[i]);
+	add_list_of_all_namespaces(api, &api_volume_kind);
+	add_list_of_all_namespaces(api, &api_snapshot_kind);
+	add_list_of_all_namespaces(api, &api_workload_kind);
 	add_routes(api, api_persistent_volume_routes, &api_volume_kind);
 	add_routes(api, api_backend_routes, &api_plugin_kind);
 }

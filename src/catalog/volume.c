@@ -55,6 +55,7 @@ static const struct schema last_use_schema = SCHEMA({
 	FIELD_INT("totalBytes", total_bytes),
 	FIELD_INT("usedBytes", used_bytes),
 	FIELD_INT("availableBytes", available_bytes),
+	FIELD_BOOL("ownFilesystem", own_filesystem),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

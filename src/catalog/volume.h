@@ -78,6 +78,7 @@ struct last_use {
 	int64_t total_bytes;
 	int64_t used_bytes;
 	int64_t available_bytes;
+	bool own_filesystem; /* those figures are certainly not of something larger */
 };
 
 /* One for each node that uses the volume. It never outlives the last claim on that node. */

@@ -4,17 +4,44 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "cli/commands/mount_helper.h"
 #include "cli/framework/help.h"
 #include "cli/framework/output.h"
 #include "cli/framework/parse.h"
+#include "cli/framework/tables.h"
+
+/* As rm does, it goes on after a failure. */
+static bool run_for_each(struct cli *cli, GError **error)
+{
+	size_t count = strv_length(cli->operands), failures = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct cli one = *cli;
+		one.operands = (char *[]){cli->operands[i], NULL};
+		g_autoptr(GError) failure = NULL;
+		if (cli->command->run(&one, &failure))
+			continue;
+		cli->exit_status = MAX(cli->exit_status, one.exit_status);
+		cli->signal = one.signal;
+		if (one.signal) {
+			g_propagate_error(error, g_steal_pointer(&failure));
+			return false;
+		}
+		output_failure(failure->message);
+		failures++;
+	}
+	return failures == 0 ||
+	       error_set(error, ERROR_FAILED, "%zu of %zu failed", failures, count);
+}
 
 static bool perform(struct cli *cli, char **arguments, const char **topic, GError **error)
 {
 	g_autofree char *help = NULL;
 	switch (cli_parse(cli, arguments, topic, error)) {
 	case PARSE_RUN:
-		return cli->command->run(cli, error);
+		return command_count_operands(cli->command).repeats && cli->operands[1]
+			       ? run_for_each(cli, error)
+			       : cli->command->run(cli, error);
 	case PARSE_HELP:
 		help = cli->command ? help_for_command(cli->command) : help_for_topic(*topic);
 		fputs(help, stdout);

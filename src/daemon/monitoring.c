@@ -1,6 +1,7 @@
 /* What operators watch the daemon by: events, metrics, and the facts that `berth doctor` checks. */
 #include "alerts/hook.h"
 #include "alerts/journal.h"
+#include "alerts/watch.h"
 #include "api/api.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -59,9 +60,14 @@ bool daemon_start_events(struct daemon *daemon, GError **error)
 
 bool daemon_start_monitoring(struct daemon *daemon, GError **error)
 {
-	const struct gauge_sources sources = {daemon->node_state, daemon->catalog,
-					      daemon->registry,   daemon->mounter,
-					      daemon->workloads,  daemon->devices};
+	const struct report_sources reports = {daemon->service, daemon->mounter, daemon->workloads,
+					       daemon->shares};
+	if (daemon->options->event_program)
+		daemon_own(daemon, watch_new(&reports), watch_stop, watch_free);
+
+	const struct gauge_sources sources = {
+		daemon->node_state, daemon->catalog, daemon->registry, daemon->mounter,
+		daemon->workloads,  daemon->devices, reports};
 	struct metrics *metrics = metrics_new(&sources);
 	daemon_own(daemon, metrics, metrics_stop, metrics_free);
 	metrics_add_route(metrics, api_server(daemon->api));

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "metrics/exposition.h"
-#include "mount/watch/usage.h"
+#include "metrics/volumes.h"
 
 /* More than any of the enums below has. */
 #define MAX_STATES 16
@@ -86,7 +86,6 @@ struct census {
 	const struct gauge_sources *sources;
 	int64_t volumes[MAX_STATES];
 	int64_t claims[MAX_STATES];
-	GPtrArray *measured; /* of struct volume */
 };
 
 static void count_volume(const char *key, const void *record, void *data)
@@ -97,68 +96,17 @@ static void count_volume(const char *key, const void *record, void *data)
 	ARRAY_FOR_EACH(const struct claim, claim, volume->claims)
 		census->claims[claim->state] +=
 			text_equal(claim->node, census->sources->catalog->context->node);
-
-	const struct measurement *usage = usage_of(census->sources->mounter, volume);
-	if (usage && !usage->error)
-		g_ptr_array_add(census->measured, (void *)volume);
-}
-
-enum figure {
-	BYTES_TOTAL,
-	BYTES_USED,
-	BYTES_AVAILABLE,
-	INODES_TOTAL,
-	INODES_USED,
-	ABNORMAL
-};
-
-static const char *const figures[][2] = {
-	[BYTES_TOTAL] = {"berth_volume_size_bytes", "The size of a volume that is mounted here."},
-	[BYTES_USED] = {"berth_volume_used_bytes", "How much of it is used."},
-	[BYTES_AVAILABLE] = {"berth_volume_available_bytes", "How much of it is available."},
-	[INODES_TOTAL] = {"berth_volume_inodes", "How many inodes it has."},
-	[INODES_USED] = {"berth_volume_used_inodes", "How many of them are used."},
-	[ABNORMAL] = {"berth_volume_abnormal", "1 if its plugin says that it is in trouble."},
-};
-
-/* -1 if the plugin did not say. */
-static int64_t figure_of(const struct csi_stats *stats, enum figure figure)
-{
-	if (figure == ABNORMAL)
-		return stats->condition.known ? stats->condition.abnormal : -1;
-
-	const struct csi_usage *usage = figure < INODES_TOTAL ? &stats->bytes : &stats->inodes;
-	if (usage->total == 0)
-		return -1;
-	if (figure == BYTES_TOTAL || figure == INODES_TOTAL)
-		return usage->total;
-	return figure == BYTES_AVAILABLE ? usage->available : usage->used;
-}
-
-static void print_figure(const struct census *census, enum figure figure, GString *page)
-{
-	exposition_heading(page, figures[figure][0], "gauge", figures[figure][1]);
-	ARRAY_FOR_EACH(const struct volume, volume, census->measured) {
-		int64_t value =
-			figure_of(&usage_of(census->sources->mounter, volume)->stats, figure);
-		g_autofree char *labels = exposition_labels("namespace", volume->namespace,
-							    "volume", volume->name, NULL);
-		if (value >= 0)
-			exposition_sample(page, figures[figure][0], labels, value);
-	}
 }
 
 static void print_volumes(const struct gauge_sources *sources, GString *page)
 {
-	g_autoptr(GPtrArray) measured = g_ptr_array_new();
-	struct census census = {sources, .measured = measured};
+	struct census census = {sources};
 	table_each(sources->catalog->volumes, count_volume, &census);
 	print_by_state(page, "berth_volumes", "The catalog's volumes, on all nodes.",
 		       volume_state_names, census.volumes);
 	print_by_state(page, "berth_claims", "This node's claims on volumes.", claim_state_names,
 		       census.claims);
-	for (enum figure figure = 0; figure < G_N_ELEMENTS(figures); figure++)
-		print_figure(&census, figure, page);
+	volume_metrics_print(&sources->reports, page);
 }
 
 static void print_devices(struct device_manager *manager, GString *page)

@@ -1,7 +1,7 @@
 /* The metrics that are read off the daemon's state at each scrape, so cost nothing in between. */
 #pragma once
 
-#include "workload/workloads.h"
+#include "view/report.h"
 
 struct gauge_sources {
 	struct tables *node_state;
@@ -10,6 +10,7 @@ struct gauge_sources {
 	struct mounter *mounter;
 	struct workloads *workloads;
 	struct device_manager *devices;
+	struct report_sources reports;
 };
 
 void gauges_print(const struct gauge_sources *sources, GString *page);

@@ -32,6 +32,7 @@
 #include "mount/unmount.h"
 #include "mount/watch/health.h"
 #include "mount/watch/republish.h"
+#include "mount/watch/usage.h"
 
 #define POD_INFO "csi.storage.k8s.io/"
 
@@ -54,6 +55,7 @@ struct node_call {
 
 	struct mount_outcome outcome;
 	bool staging_lost;
+	struct measurement *measurement; /* the last look before an unpublish, or NULL */
 	GError *error;
 };
 
@@ -93,6 +95,8 @@ static void prepare(void *data)
 		disk_prepare(call->root, call->place, call->record, &call->error);
 	else
 		note_device(call, &call->error);
+	if (call->step == MOUNT_STEP_UNPUBLISH && call->outcome.own_device)
+		call->measurement = usage_read_filesystem(call->path);
 }
 
 static void verify_published(struct node_call *call)
@@ -181,6 +185,11 @@ static void finish(void *data)
 	if (was_unclaimed && volume->key)
 		catalog_announce(mounter->catalog, volume->key);
 	volume->suspect |= call->staging_lost;
+	volume->own_filesystem |= call->outcome.own_device;
+	if (call->measurement) {
+		measurement_free(volume->measurement);
+		volume->measurement = call->measurement;
+	}
 
 	if (sets_up(call))
 		note_refusal(call, volume, target);

@@ -97,7 +97,8 @@ struct node_volume {
 	char *key; /* of its record in the catalog, or NULL if none is known */
 	bool block;
 	struct measurement *measurement;
-	char *owed_node_id; /* of a detach that is noted as owed: see mount/recover/owed.h */
+	bool own_filesystem; /* a call has found it mounted from a disk of its own */
+	char *owed_node_id;  /* of a detach that is noted as owed: see mount/recover/owed.h */
 	bool owed_detach_doubted;
 	bool had_record;  /* in this run */
 	char **owed_uids; /* of targets that are gone: see mount/recover/owed.h */

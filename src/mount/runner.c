@@ -7,6 +7,7 @@
 #include "mount/attach_need.h"
 #include "mount/pin.h"
 #include "mount/recover/owed.h"
+#include "mount/watch/usage.h"
 
 /* Nothing tells us when a pin goes, and a volume may be waited for meanwhile. */
 #define PIN_RETRY_MS 1000
@@ -135,9 +136,12 @@ static bool detach_claims(const struct pass *pass)
 	const struct leader_term *leader =
 		catalog_change_as_leader(change, volume_leader_scope(pass->record), &leader_term);
 	g_autoptr(volume_record) record = volume_copy(pass->record);
-	ARRAY_FOR_EACH(struct target, target, pass->volume->targets)
-		if (mount_next_step(pass->volume, target, &pass->view) == MOUNT_STEP_DETACH_CLAIM)
-			volume_detach_claim(record, target->uid, leader);
+	ARRAY_FOR_EACH(struct target, target, pass->volume->targets) {
+		if (mount_next_step(pass->volume, target, &pass->view) != MOUNT_STEP_DETACH_CLAIM)
+			continue;
+		usage_note_last_use(record, target->uid, pass->volume->measurement);
+		volume_detach_claim(record, target->uid, leader);
+	}
 	catalog_change_volume(change, pass->volume->key, record);
 	catalog_change_commit_step(change, pass->work);
 	return true;

@@ -43,3 +43,17 @@ json_t *view_nodes(const struct catalog *catalog)
 		json_array_append_new(json, node_json(catalog, node, by_node, NULL));
 	return json;
 }
+
+GHashTable *view_lost_nodes(const struct catalog *catalog)
+{
+	GHashTable *lost = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autofree const char **names = cluster_node_names(catalog->cluster);
+	STRV_FOR_EACH(name, names) {
+		struct node_status status = {0};
+		if (cluster_node_status(catalog->cluster, name, &status, NULL) &&
+		    !status.connected && !g_str_equal(name, catalog->context->node))
+			g_hash_table_add(lost, (char *)name);
+		g_strfreev(status.leads);
+	}
+	return lost;
+}

@@ -1,5 +1,7 @@
 #include "view/view.h"
 
+#include <string.h>
+
 #include "base/each.h"
 #include "base/json.h"
 #include "base/secrets/mount_option.h"
@@ -23,6 +25,13 @@ json_t *view_mount_options(char *const *options)
 {
 	g_auto(GStrv) shown = mount_options_for_display(options);
 	return json_from_strv(shown);
+}
+
+char *view_without_log(const char *text)
+{
+	/* See with_output in supervisor/runner.c. */
+	const char *log = strstr(text, "; its output: ");
+	return log ? g_strndup(text, log - text) : g_strdup(text);
 }
 
 json_t *view_condition(const struct csi_condition *condition)

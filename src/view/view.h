@@ -11,4 +11,6 @@ json_t *view_time(int64_t wall_ms);
 json_t *view_topology(const GPtrArray *topology);
 /* With "***" for each credential. */
 json_t *view_mount_options(char *const *options);
+/* The text up to where it begins to quote a driver's log. The caller frees it. */
+char *view_without_log(const char *text);
 json_t *view_condition(const struct csi_condition *condition);

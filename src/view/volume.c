@@ -100,6 +100,8 @@ json_t *view_volume(const struct volume_service *service, const char *key)
 	if (volume->reserved_by)
 		json_object_set_new(json, "reservedBy",
 				    schema_encode(&holder_ref_schema, volume->reserved_by));
+	if (volume->replaced)
+		json_object_set_new(json, "replaced", json_true());
 	add_owed_detaches(json, volume);
 	add_settings(json, volume);
 	add_changes(json, volume);

@@ -50,6 +50,9 @@ json_t *view_workload(struct workloads *workloads, struct mounter *mounter,
 				 holder_json(&record->holder, containers), "createdAt",
 				 view_time(record->created_ms), "waitingFor",
 				 json_text(waiting_for), "volumes", volumes);
+	if (record->known_as)
+		json_object_set_new(json_object_get(json, "holder"), "knownAs",
+				    json_text(record->known_as));
 	device_manager_describe(devices, record->uid, json);
 	return json;
 }

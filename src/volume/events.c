@@ -43,6 +43,11 @@ static void tell_of_use(struct events *events, const char *key, const struct vol
 		    !is_attached(volume_attachment(before, new->node)))
 			events_note(events, "volume", key, "attached", "to node %s", new->node);
 
+	if (after->last_use &&
+	    (!before->last_use || before->last_use->ended_ms != after->last_use->ended_ms))
+		events_note(events, "volume", key, "used", "%s has let it go",
+			    after->last_use->holder ?: "a workload");
+
 	if (before->state == VOLUME_READY && after->capacity_bytes > before->capacity_bytes) {
 		g_autofree char *size = size_format(after->capacity_bytes);
 		events_note(events, "volume", key, "expanded", "to %s", size);

@@ -155,6 +155,7 @@ struct operation *workload_acquire(struct workloads *workloads,
 	static const struct operation_type type = {advance, give_back, acquire_free,
 						   .needs_no_catalog = true};
 	g_autofree char *uid = request->uid ? g_strdup(request->uid) : g_uuid_string_random();
+	g_autofree char *known_as = holder_known_as(request->spec, request->peer);
 	struct workload_record asked = {
 		.namespace = (char *)request->namespace,
 		.name = (char *)request->name,
@@ -162,6 +163,7 @@ struct operation *workload_acquire(struct workloads *workloads,
 		.created_ms = clock_wall_ms(),
 		.volumes = request->spec->volumes,
 		.devices = request->spec->devices,
+		.known_as = known_as,
 	};
 	struct acquire *acquire = g_new(struct acquire, 1);
 	*acquire = (struct acquire){workloads, name_join(request->namespace, request->name),

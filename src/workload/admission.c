@@ -352,6 +352,9 @@ void admission_resolve(struct admission *admission, struct workload_record *reco
 	record->fence_count = cluster_fence_count(admission->catalog->cluster);
 }
 
+/* The record of a volume with VOLUME_MAX_CLAIMS has no room to say who holds each. */
+#define MAX_DESCRIBED_CLAIMS 100
+
 static void take_claim(struct admission *admission, struct catalog_change *change, const char *key,
 		       const struct workload_record *workload, const struct mount_intent *intent)
 {
@@ -365,6 +368,8 @@ static void take_claim(struct admission *admission, struct catalog_change *chang
 			      info->node_id,
 			      intent->read_only,
 			      .state = workload->releasing ? CLAIM_UNPUBLISHING : CLAIM_TAKEN};
+	if (schema_list_length(volume->claims) < MAX_DESCRIBED_CLAIMS)
+		claim.holder = workload->known_as;
 	struct leader_term leader_term;
 	bool attaches =
 		volume_needs_attach(admission->registry, admission->catalog->cluster, volume, info);

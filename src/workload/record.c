@@ -11,6 +11,7 @@ static const struct schema holder_spec_schema = SCHEMA({
 	FIELD_ENUM("type", type, holder_type_names),
 	FIELD_INT("pid", pid),
 	FIELD_DURATION("ttl", ttl_ms),
+	FIELD_STRING("command", command),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -47,6 +48,7 @@ const struct schema workload_record_schema = SCHEMA({
 	FIELD_STRING("releasing", releasing),
 	FIELD_BOOL("forced", forced),
 	FIELD_BOOL("returns", returns),
+	FIELD_STRING("knownAs", known_as, .since = 2, .advisory = true),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE

@@ -27,6 +27,7 @@ struct holder_spec {
 	enum holder_type type;
 	int64_t pid;
 	int64_t ttl_ms;
+	char *command; /* that the client is about to execute, for lists; or NULL */
 };
 
 struct workload_spec {
@@ -53,7 +54,8 @@ struct workload_record {
 	int64_t fence_count; /* the node's, when the claims were admitted */
 	char *releasing;     /* why; NULL until then */
 	bool forced;
-	bool returns; /* once it has given everything back, it is kept and asks again */
+	bool returns;   /* once it has given everything back, it is kept and asks again */
+	char *known_as; /* its holder as people know it, or NULL if the name says it all */
 };
 
 extern const struct schema workload_spec_schema;

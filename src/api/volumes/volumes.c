@@ -1,13 +1,13 @@
 /* The routes of volumes. */
 #include "api/volumes/volumes.h"
 #include "api/volumes/copies.h"
+#include "api/volumes/reports.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
 #include "request/measure.h"
 #include "request/settings.h"
 #include "request/write_off.h"
-#include "view/usage.h"
 #include "view/volume.h"
 #include "volume/temporary/holders.h"
 #include "workload/workloads.h"
@@ -28,11 +28,6 @@ static const struct schema modify_schema = SCHEMA({
 });
 #undef SCHEMA_TYPE
 
-static const char **keys(const struct api_call *call, const char *prefix)
-{
-	return table_keys(call->sources->catalog->volumes, prefix);
-}
-
 static bool find(const struct api_call *call, GError **error)
 {
 	return catalog_find_volume(call->sources->catalog, call->key, error);
@@ -50,14 +45,6 @@ static struct operation *measure_if_asked(const struct api_call *call, GError **
 		return NULL;
 	return request_measure(call->sources->volumes, call->sources->mounter, call->key,
 			       call->name != NULL);
-}
-
-static void add_usage(const struct api_call *call, const char *key,
-		      const struct operation_result *result, json_t *json)
-{
-	const struct volume *volume = catalog_volume(call->sources->catalog, key);
-	view_add_usage(json, usage_of(call->sources->mounter, volume),
-		       result ? result->detail : NULL);
 }
 
 struct volume_spec *api_read_volume_spec(const struct api_call *call, GError **error)
@@ -228,11 +215,11 @@ const struct api_kind api_volume_kind = {
 	.noun = "volume",
 	.collection = API_VOLUMES,
 	.flags = API_READS_CATALOG | API_PUBLISHABLE,
-	.keys = keys,
+	.list = api_list_volumes,
 	.find = find,
 	.view = view,
 	.before_read = measure_if_asked,
-	.add_to_view = add_usage,
+	.add_to_view = api_add_volume_report,
 	.read_query = "?usage",
 	.remove = remove_volume,
 	.render_removal = api_render_hint,

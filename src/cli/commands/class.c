@@ -107,7 +107,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "class delete",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Delete a class, and leave its volumes alone",
 		.example = "berth class delete fast",
 		.flags = kind_flags,

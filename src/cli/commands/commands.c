@@ -5,6 +5,8 @@
 extern const struct command_group run_commands;
 extern const struct command_group workload_commands;
 extern const struct command_group volume_commands;
+extern const struct command_group volume_list_commands;
+extern const struct command_group df_commands;
 extern const struct command_group volume_change_commands;
 extern const struct command_group copy_commands;
 extern const struct command_group export_commands;
@@ -30,6 +32,8 @@ const struct command_group *const command_groups[] = {
 	&run_commands,
 	&workload_commands,
 	&volume_commands,
+	&volume_list_commands,
+	&df_commands,
 	&volume_change_commands,
 	&copy_commands,
 	&export_commands,

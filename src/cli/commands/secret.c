@@ -180,7 +180,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "secret delete",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Delete a secret that nothing needs",
 		.example = "berth secret delete nas",
 		.run = delete_secret,
@@ -216,7 +216,7 @@ static const struct command config_maps[] = {
 	},
 	{
 		.name = "configmap delete",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Delete a config map that nothing needs",
 		.example = "berth configmap delete ceph-csi-config",
 		.run = delete_config_map,

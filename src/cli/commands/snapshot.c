@@ -2,7 +2,7 @@
 #include "base/json.h"
 #include "cli/client/body.h"
 #include "cli/client/client.h"
-#include "cli/framework/output.h"
+#include "cli/framework/list.h"
 
 static bool create_snapshot(struct cli *cli, GError **error)
 {
@@ -36,7 +36,9 @@ static bool list_snapshots(struct cli *cli, GError **error)
 		{"AGE", "createdAt", cell_age},
 		{0},
 	};
-	return output_fetched_list(cli, client_path(cli, "snapshots", NULL, error), columns, error);
+	static const struct list_filter filters[] = {{"volume"}, {"plugin"}, {"state"}, {0}};
+	json_auto_t *snapshots = list_fetch(cli, "snapshots", "", filters, error);
+	return snapshots && list_print(cli, snapshots, columns);
 }
 
 static bool inspect_snapshot(struct cli *cli, GError **error)
@@ -68,6 +70,13 @@ static const struct flag create_flags[] = {
 	{0},
 };
 
+static const struct flag list_flags[] = {
+	ALL_NAMESPACES_FLAG,
+	{"filter", "KEY=VALUE", "only those with name=PART, volume=, plugin= or state=",
+	 .type = FLAG_PAIR, .repeats = true},
+	{0},
+};
+
 static const struct flag delete_flags[] = {
 	{"force", NULL, "destroy it even if its class said to retain it"},
 	{0},
@@ -91,6 +100,7 @@ static const struct command commands[] = {
 		.name = "snapshot list",
 		.summary = "List the snapshots",
 		.example = "berth snapshot list",
+		.flags = list_flags,
 		.run = list_snapshots,
 	},
 	{
@@ -102,7 +112,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "snapshot delete",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Destroy a snapshot",
 		.example = "berth snapshot delete monday",
 		.flags = delete_flags,
@@ -110,7 +120,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "snapshot deregister",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Forget a snapshot, and leave its data alone",
 		.example = "berth snapshot deregister monday",
 		.run = deregister_snapshot,

@@ -2,8 +2,10 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/client/client.h"
 #include "cli/framework/output.h"
+#include "cli/lists/volume_cells.h"
 
 static json_int_t count_of(const json_t *object, const char *member)
 {
@@ -54,6 +56,28 @@ static void print_refused(const json_t *item)
 	print_detail("times:", times);
 }
 
+static void print_full(const json_t *volume)
+{
+	const char *name = json_get_string(volume, "name"), *scope = volume_row_scope(volume);
+	const char *namespace = json_get_string(volume, "namespace");
+	int64_t bytes = volume_row_space(volume, "usedPercent");
+	int64_t inodes = volume_row_space(volume, "inodesPercent");
+	g_autofree char *available = cell_volume_available(volume);
+	g_autofree char *holders = cell_volume_holders(volume);
+	g_autofree char *advice = g_strdup_printf(
+		"delete files from it, or run \"berth volume expand %s -n %s --size SIZE\"", name,
+		namespace);
+	output_line("%s", "");
+	output_line("volume %s/%s: %d%% FULL%s", namespace, name, (int)MAX(bytes, inodes),
+		    inodes > bytes ? " of inodes" : "");
+	print_detail("available:", available);
+	print_detail("used by:", *holders ? holders : NULL);
+	print_detail("what to do:", text_equal(scope, "volume") ? advice
+				    : text_equal(scope, "disk")
+					    ? "free room on the host's disk (*)"
+					    : "free room on the whole share (*)");
+}
+
 static void print_status(const json_t *status)
 {
 	output_line("berthd %s on node %s, root %s", json_get_string(status, "version") ?: "?",
@@ -73,27 +97,73 @@ static void print_status(const json_t *status)
 		print_unsettled(item);
 	if (unsettled > (json_int_t)index)
 		output_line("and %lld more", unsettled - (json_int_t)index);
+	json_array_foreach(json_object_get(status, "fullVolumes"), index, item)
+		print_full(item);
 	json_array_foreach(json_object_get(status, "refusedKubernetesRequests"), index, item)
 		print_refused(item);
 }
 
+static bool read_percent(struct cli *cli, gint64 *percent, GError **error)
+{
+	const char *text = cli_text(cli, "full");
+	g_autofree char *number = g_strndup(text, strlen(text) - g_str_has_suffix(text, "%"));
+	return g_ascii_string_to_signed(number, 10, 1, 100, percent, NULL) ||
+	       usage_error(cli, error, "--full: \"%s\" is not a percentage from 1%% to 100%%",
+			   text);
+}
+
+/* A volume that nobody has is as full as it was, unless its room is shared or it has grown. */
+static bool is_fuller_than(const json_t *volume, int64_t percent)
+{
+	bool counts = json_is_true(json_object_get(json_object_get(volume, "space"), "current")) ||
+		      (text_equal(volume_row_scope(volume), "volume") &&
+		       !json_object_get(volume, "expansion"));
+	return counts && (volume_row_space(volume, "usedPercent") >= percent ||
+			  volume_row_space(volume, "inodesPercent") >= percent);
+}
+
+static bool add_full_volumes(struct cli *cli, json_t *status, int64_t percent, GError **error)
+{
+	json_auto_t *volumes = client_get(cli, "/v1/volumes?usage=true", error);
+	json_t *full = json_array(), *volume;
+	size_t index;
+	json_array_foreach(volumes, index, volume)
+		if (is_fuller_than(volume, percent))
+			json_array_append(full, volume);
+	json_object_set_new(status, "fullVolumes", full);
+	return volumes;
+}
+
+static bool check_status(const json_t *status, GError **error)
+{
+	json_int_t stalled = count_of(status, "stalledCount");
+	size_t full = json_array_size(json_object_get(status, "fullVolumes"));
+	g_autoptr(GString) text = g_string_new(NULL);
+	if (stalled > 0)
+		g_string_printf(text, "%lld %s stalled", stalled,
+				stalled == 1 ? "item is" : "items are");
+	if (full > 0)
+		g_string_append_printf(text, "%s%zu %s too full", stalled ? ", and " : "", full,
+				       full == 1 ? "volume is" : "volumes are");
+	return text->len == 0 || error_set(error, ERROR_FAILED, "%s", text->str);
+}
+
 static bool show_status(struct cli *cli, GError **error)
 {
+	gint64 percent = 0;
+	if (cli_has(cli, "full") && !read_percent(cli, &percent, error))
+		return false;
 	struct request request = {"GET", "/v1/status"};
 	json_auto_t *status = cli_has(cli, "timeout") ? client_call_patiently(cli, &request, error)
 						      : client_call(cli, &request, error);
-	if (!status)
+	if (!status || (percent && !add_full_volumes(cli, status, percent, error)))
 		return false;
 
 	if (cli->json)
 		output_json(status);
 	else
 		print_status(status);
-	json_int_t stalled = count_of(status, "stalledCount");
-	if (stalled > 0 && cli_has(cli, "check"))
-		return error_set(error, ERROR_FAILED, "%lld %s stalled", stalled,
-				 stalled == 1 ? "item is" : "items are");
-	return true;
+	return !cli_has(cli, "check") || check_status(status, error);
 }
 
 static bool retry(struct cli *cli, GError **error)
@@ -161,7 +231,8 @@ static bool show_events(struct cli *cli, GError **error)
 }
 
 static const struct flag status_flags[] = {
-	{"check", NULL, "exit with 1 if anything is stalled"},
+	{"check", NULL, "exit with 1 if anything is stalled, or too full"},
+	{"full", "PERCENT", "also show the volumes that are at least this full, such as 90%"},
 	{0},
 };
 
@@ -175,7 +246,7 @@ static const struct command commands[] = {
 		.name = "status",
 		.summary = "Show what is unsettled, why, and what to do about it",
 		.description = "With --timeout, it waits that long for a daemon that is starting.",
-		.example = "berth status --check",
+		.example = "berth status --check --full 90%",
 		.flags = status_flags,
 		.run = show_status,
 	},

@@ -27,43 +27,11 @@ static bool put_volume(struct cli *cli, GError **error)
 	       output_result(cli, volume, "volume %s %s", name, changed ? change : "unchanged");
 }
 
-static char *cell_users(const json_t *claims)
-{
-	return cell_members(claims, "workload");
-}
-
-static char *cell_used(const json_t *usage)
-{
-	return cell_size(json_object_get(usage, "usedBytes"));
-}
-
-/* The daemon asks the drivers for usage and condition only if it is told to. */
-static char *path_with_usage(struct cli *cli, const char *name, GError **error)
-{
-	g_autofree char *path = client_path(cli, "volumes", name, error);
-	return path ? g_strconcat(path, "?usage=true", NULL) : NULL;
-}
-
-static bool list_volumes(struct cli *cli, GError **error)
-{
-	static const struct column columns[] = {
-		{"NAME", "name"},
-		{"PLUGIN", "plugin"},
-		{"SIZE", "capacityBytes", cell_size},
-		{"USED", "usage", cell_used},
-		{"ACCESS", "accessMode"},
-		{"STATE", "state"},
-		{"CONDITION", "condition", cell_condition},
-		{"AGE", "createdAt", cell_age},
-		{"WORKLOADS", "claims", cell_users},
-		{0},
-	};
-	return output_fetched_list(cli, path_with_usage(cli, NULL, error), columns, error);
-}
-
 static bool inspect_volume(struct cli *cli, GError **error)
 {
-	return output_fetched_object(cli, path_with_usage(cli, cli->operands[0], error), error);
+	/* The daemon asks the drivers for usage and condition only if it is told to. */
+	g_autofree char *path = client_path(cli, "volumes", cli->operands[0], error);
+	return path && output_fetched_object(cli, g_strconcat(path, "?usage=true", NULL), error);
 }
 
 static bool remove_volume(struct cli *cli, const char *method, const char *suffix,
@@ -143,12 +111,6 @@ static const struct command commands[] = {
 		.run = put_volume,
 	},
 	{
-		.name = "volume list",
-		.summary = "List the volumes, and who uses them",
-		.example = "berth volume list -o json",
-		.run = list_volumes,
-	},
-	{
 		.name = "volume inspect",
 		.operands = "NAME",
 		.summary = "Show a volume, with its claims and attachments",
@@ -157,7 +119,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "volume delete",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Destroy a volume and its data",
 		.description =
 			"It refuses a volume that is in use, and waits for one whose workloads "
@@ -168,7 +130,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "volume deregister",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Forget a volume, and leave its data alone",
 		.example = "berth volume deregister pgdata",
 		.run = deregister_volume,

@@ -4,7 +4,7 @@
 #include "cli/client/body.h"
 #include "cli/client/client.h"
 #include "cli/commands/wants.h"
-#include "cli/framework/output.h"
+#include "cli/framework/list.h"
 
 /* How long an interrupted acquire waits to see its volumes and devices given back. */
 #define GIVE_BACK_TIMEOUT_MS 3000
@@ -141,7 +141,7 @@ static char *cell_holder(const json_t *holder)
 	}
 
 	g_autofree char *detail =
-		cell_plain(json_object_get(holder, "pid") ?: json_object_get(holder, "ttl"));
+		cell_plain(json_object_get(holder, "knownAs") ?: json_object_get(holder, "pid") ?: json_object_get(holder, "ttl"));
 	return g_strjoin(" ", json_get_string(holder, "type"), detail, NULL);
 }
 
@@ -162,7 +162,9 @@ static bool list_workloads(struct cli *cli, GError **error)
 		{"WAITING FOR", "waitingFor"},
 		{0},
 	};
-	return output_fetched_list(cli, client_path(cli, "workloads", NULL, error), columns, error);
+	static const struct list_filter filters[] = {{"state"}, {0}};
+	json_auto_t *workloads = list_fetch(cli, "workloads", "", filters, error);
+	return workloads && list_print(cli, workloads, columns);
 }
 
 static bool inspect_workload(struct cli *cli, GError **error)
@@ -179,6 +181,13 @@ static const struct flag acquire_flags[] = {
 	{"ttl", "DURATION", "release unless the command is repeated within this time",
 	 .type = FLAG_DURATION},
 	{"no-wait", NULL, "return at once; berth keeps trying until the workload is released"},
+	{0},
+};
+
+static const struct flag list_flags[] = {
+	ALL_NAMESPACES_FLAG,
+	{"filter", "KEY=VALUE", "only those with name=PART or state=", .type = FLAG_PAIR,
+	 .repeats = true},
 	{0},
 };
 
@@ -207,7 +216,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "release",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Give back what a workload holds",
 		.description =
 			"A name that is unknown is a success. After a timeout the release goes "
@@ -220,6 +229,7 @@ static const struct command commands[] = {
 		.name = "workload list",
 		.summary = "List the workloads on this host",
 		.example = "berth workload list",
+		.flags = list_flags,
 		.run = list_workloads,
 	},
 	{

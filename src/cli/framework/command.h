@@ -46,7 +46,8 @@ struct flag {
 struct command {
 	const char *name; /* one or two words, such as "volume create"; NULL ends a table */
 	/* Such as "VOLUME NAME" or "[NAME]", or NULL. After a final "-- COMMAND..." or
-	 * "[-- COMMAND...]" all the rest of the line is the user's own command. */
+	 * "[-- COMMAND...]" all the rest of the line is the user's own command. With
+	 * "NAME..." it is run once for each name. */
 	const char *operands;
 	const char *summary;     /* a short line with a capital and no full stop */
 	const char *description; /* sentences, which the help wraps; or NULL */

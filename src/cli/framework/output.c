@@ -152,8 +152,28 @@ static void add_row(struct libscols_table *table, const json_t *row, const struc
 	}
 }
 
+/* Once each, though a plugin has a row for each of its types. */
+static bool print_names(const struct cli *cli, const json_t *rows)
+{
+	g_autoptr(GHashTable) printed =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	size_t index;
+	json_t *row;
+	json_array_foreach(rows, index, row) {
+		const char *name = json_get_string(row, "name") ?: json_get_string(row, "id") ?: "-";
+		char *full = cli_has(cli, "all-namespaces")
+				     ? g_strjoin("/", json_get_string(row, "namespace"), name, NULL)
+				     : g_strdup(name);
+		if (g_hash_table_add(printed, full))
+			output_line("%s", full);
+	}
+	return true;
+}
+
 bool output_list(const struct cli *cli, const json_t *rows, const struct column *columns)
 {
+	if (cli_has(cli, "quiet"))
+		return print_names(cli, rows);
 	if (cli->json) {
 		output_json(rows);
 		return true;

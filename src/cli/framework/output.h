@@ -24,7 +24,7 @@ char *cell_age(const json_t *value);   /* the time since, or until, one in RFC 3
 /* One member of each object in a list, with commas. For use in a cell_fn. */
 char *cell_members(const json_t *list, const char *member);
 
-/* An array of objects, as a table. */
+/* An array of objects, as a table; with -q, their names. */
 bool output_list(const struct cli *cli, const json_t *rows, const struct column *columns);
 /* An object, as indented "key: value" lines. */
 bool output_object(const struct cli *cli, const json_t *object);

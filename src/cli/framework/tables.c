@@ -20,7 +20,7 @@ GPtrArray *commands_of_topic(const char *topic)
 	return found;
 }
 
-const struct command *command_find(const char *name)
+static const struct command *find_exactly(const char *name)
 {
 	g_autoptr(GPtrArray) commands = commands_of_topic(NULL);
 	ARRAY_FOR_EACH(const struct command, command, commands)
@@ -28,6 +28,25 @@ const struct command *command_find(const char *name)
 			return command;
 	return NULL;
 }
+
+const struct command *command_find(const char *name)
+{
+	static const char *const aliases[][2] = {
+		{" ls", " list"}, {" rm", " delete"}, {" rm", " remove"}};
+	const struct command *command = find_exactly(name);
+	const char *verb = strchr(name, ' ');
+	for (size_t i = 0; i < G_N_ELEMENTS(aliases) && verb && !command; i++) {
+		g_autofree char *meant =
+			g_strdup_printf("%.*s%s", (int)(verb - name), name, aliases[i][1]);
+		command = strcmp(verb, aliases[i][0]) == 0 ? find_exactly(meant) : NULL;
+	}
+	return command;
+}
+
+static const struct flag flags_of_every_list[] = {
+	{"quiet", NULL, "print only the names", 'q'},
+	{0},
+};
 
 static void add_flags(GPtrArray *flags, const struct flag *table)
 {
@@ -41,6 +60,8 @@ GPtrArray *command_flags(const struct command *command, bool with_global)
 	if (command) {
 		add_flags(flags, command->flags);
 		add_flags(flags, command->shared_flags);
+		if (g_str_has_suffix(command->name, " list"))
+			add_flags(flags, flags_of_every_list);
 	}
 	if (with_global)
 		add_flags(flags, global_flags);
@@ -58,6 +79,7 @@ struct operand_counts command_count_operands(const struct command *command)
 			break;
 		counts.least += *word != '[';
 		counts.most = strstr(word, "...") ? SIZE_MAX : counts.most + 1;
+		counts.repeats = strcmp(command->operands, "NAME...") == 0;
 	}
 	return counts;
 }

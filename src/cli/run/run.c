@@ -102,7 +102,9 @@ static bool prepare(struct cli *cli, struct run_namespace *namespace, struct ide
 	json_auto_t *body = uses ? wants_describe(cli, uses, error) : NULL;
 	if (!body)
 		return false;
-	json_object_set_new(body, "holder", json_pack("{ss}", "type", "run"));
+	json_object_set_new(
+		body, "holder",
+		json_pack("{ssso}", "type", "run", "command", json_text(cli->user_command[0])));
 
 	/* We wait for a daemon that restarts, but not for one that was never there. */
 	if (!client_check_daemon(cli, error) || !run_namespace_enter(namespace, cli->root, error))

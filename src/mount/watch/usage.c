@@ -1,5 +1,8 @@
 #include "mount/watch/usage.h"
 
+#include <sys/statvfs.h>
+
+#include "base/each.h"
 #include "base/text.h"
 #include "csi/client.h"
 #include "mount/runner.h"
@@ -58,6 +61,48 @@ const struct measurement *usage_of(const struct mounter *mounter, const struct v
 	return volume ? volume->measurement : NULL;
 }
 
+const char *usage_unhealthy_reason(const struct mounter *mounter, const struct volume *record)
+{
+	const struct node_volume *volume = find(mounter, record);
+	ARRAY_FOR_EACH(const struct target, target, volume ? volume->targets : NULL)
+		if (target->unhealthy_reason && target->want != WANT_RELEASE)
+			return target->unhealthy_reason;
+	return NULL;
+}
+
+struct measurement *usage_read_filesystem(const char *path)
+{
+	struct statvfs about;
+	if (statvfs(path, &about) < 0)
+		return NULL;
+
+	int64_t unit = (int64_t)about.f_frsize;
+	struct measurement *measured = g_new0(struct measurement, 1);
+	measured->wall_ms = clock_wall_ms();
+	measured->own_filesystem = true;
+	measured->stats.bytes = (struct csi_usage){(int64_t)about.f_blocks * unit,
+						   (int64_t)(about.f_blocks - about.f_bfree) * unit,
+						   (int64_t)about.f_bavail * unit};
+	return measured;
+}
+
+void usage_note_last_use(struct volume *record, const char *uid, const struct measurement *measured)
+{
+	const struct claim *claim = volume_claim(record, uid);
+	struct last_use *last = record->last_use ?: g_new0(struct last_use, 1);
+	record->last_use = last;
+	last->ended_ms = clock_wall_ms();
+	text_set(&last->holder, claim->holder ?: claim->workload);
+	if (!measured || measured->stats.bytes.total <= 0 || measured->wall_ms < last->measured_ms)
+		return;
+
+	last->measured_ms = measured->wall_ms;
+	last->total_bytes = measured->stats.bytes.total;
+	last->used_bytes = measured->stats.bytes.used;
+	last->available_bytes = measured->stats.bytes.available;
+	last->own_filesystem = measured->own_filesystem;
+}
+
 static void pass_on(struct mounter *mounter, const char *id)
 {
 	g_hash_table_remove(mounter->to_measure, id);
@@ -73,6 +118,7 @@ static void on_result(const struct csi_result *result, void *data)
 	measurement_free(volume->measurement);
 	volume->measurement = g_new0(struct measurement, 1);
 	volume->measurement->wall_ms = clock_wall_ms();
+	volume->measurement->own_filesystem = volume->own_filesystem;
 	volume->measurement->error = g_strdup(result->error ? result->error->message : NULL);
 	schema_assign(&csi_stats_schema, &volume->measurement->stats, &result->reply.stats);
 

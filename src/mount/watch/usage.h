@@ -13,7 +13,8 @@
 struct measurement {
 	int64_t wall_ms;
 	struct csi_stats stats;
-	char *error; /* why there are no stats, or NULL */
+	char *error;         /* why there are no stats, or NULL */
+	bool own_filesystem; /* the volume is mounted from a disk of its own */
 };
 
 /* Does nothing unless the volume is mounted here and otherwise at rest. */
@@ -22,5 +23,15 @@ void usage_measure(struct mounter *mounter, const struct volume *record);
 bool usage_is_being_measured(const struct mounter *mounter, const struct volume *record);
 /* The latest since the volume was mounted, borrowed until the loop turns; or NULL. */
 const struct measurement *usage_of(const struct mounter *mounter, const struct volume *record);
+
+/* Why a mount of it on this node is unhealthy, likewise; or NULL. */
+const char *usage_unhealthy_reason(const struct mounter *mounter, const struct volume *record);
+
+/* For a worker, before an unpublish: what the kernel says of a filesystem on a disk of its own,
+ * which it knows without asking the disk. NULL if it does not say. */
+struct measurement *usage_read_filesystem(const char *path);
+/* Before a claim leaves the record: notes who had the volume, and how full it was last seen. */
+void usage_note_last_use(struct volume *record, const char *uid,
+			 const struct measurement *measured);
 
 void measurement_free(struct measurement *measurement);

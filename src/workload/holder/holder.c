@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "os/process_name.h"
 #include "workload/holder/mount_holder.h"
 #include "workload/setup/volume_setup.h"
 
@@ -39,6 +40,20 @@ bool holder_identify(struct workloads *workloads, const struct holder_spec *spec
 	default:
 		return true;
 	}
+}
+
+char *holder_known_as(const struct workload_spec *spec, pid_t peer)
+{
+	const struct holder_spec *holder = &spec->holder;
+	if (holder->type == HOLDER_PROCESS || (holder->type == HOLDER_RUN && peer > 0))
+		return process_name(holder->type == HOLDER_RUN ? peer : (pid_t)holder->pid,
+				    holder->command);
+	if (holder->type != HOLDER_BIND)
+		return NULL;
+
+	const struct mount_intent *first = spec->volumes->pdata[0];
+	g_autofree char *text = g_strconcat("mount ", first->mount_path, NULL);
+	return text_shorten_middle(text, PROCESS_NAME_MAX_BYTES);
 }
 
 void holder_note_end(struct workload *workload)

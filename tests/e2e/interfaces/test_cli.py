@@ -52,7 +52,7 @@ def test_a_volume_from_its_creation_to_its_deletion(node, driver):
     assert node.json("workload", "list") == [node.json("workload", "inspect", "w")]
     header, row = map(str.split, node.cli("volume", "list").stdout.splitlines())
     cells = dict(zip(header, row))
-    assert (cells["NAME"], cells["SIZE"], cells["WORKLOADS"]) == ("db", "2Mi", "w")
+    assert (cells["NAME"], cells["SIZE"], cells["HOLDERS"]) == ("db", "2Mi", "w")
     assert "  - workload: w\n" in node.cli("volume", "inspect", "db").stdout
     assert node.cli("workload", "list").stdout.splitlines()[1].split()[:3] == [
         "w", "ready", "manual"]
@@ -174,7 +174,7 @@ def test_a_process_or_a_ttl_can_hold_a_workload(node, driver):
     node.create("db")
     holder = node.holder()
     node.cli("acquire", "w", "-v", "db", "--pid", holder.pid)
-    assert f"process {holder.pid}" in node.cli("workload", "list").stdout
+    assert f"process sleep[{holder.pid}]" in node.cli("workload", "list").stdout
     holder.kill()
     node.wait_gone("w")
     assert node.json("acquire", "w", "-v", "db", "--ttl", "1h")["holder"]["ttl"] == "1h"

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from support.script import ALWAYS
 from support.wait import wait_until
 
 
@@ -104,3 +105,21 @@ def test_a_program_that_cannot_run_is_refused_at_the_start(node, program):
     node.stop()
     assert "--on-event" in node.launch("--on-event", program).wait(1).stderr
     node.start()
+
+
+def test_the_program_hears_of_a_stall_and_of_a_volume_that_fills_up(node, driver, tmp_path):
+    heard = tmp_path / "heard"
+    node.create("db", size="1Mi")
+    stuck = node.create("stuck")["handle"]
+    node.acquire("w", "db")
+    (node.path("w") / "file").write_bytes(bytes(950 << 10))
+    driver.fail("NodeStageVolume", message="no route", times=ALWAYS, volume_id=stuck)
+    node.acquire("waits", "stuck", wait=False)
+    node.stop()
+    node.start("--on-event", script(tmp_path / "hook", f"cat >>{heard}"))
+
+    wait_until(lambda: heard.exists() and "no route" in heard.read_text()
+               and "93% full" in heard.read_text())
+    events = [json.loads(line) for line in heard.read_text().splitlines()]
+    assert sorted((each["object"], each["reason"]) for each in events) == [
+        ("default/db", "nearly-full"), ("default/stuck", "stalled")]

@@ -1,6 +1,7 @@
 """What Prometheus sees."""
 
 import http.client
+import re
 import socket
 
 import pytest
@@ -74,7 +75,8 @@ def test_scrapes_neither_wait_for_a_hung_plugin_nor_multiply_its_calls(node, dri
     rule = driver.hold("NodeGetVolumeStats")
     for _ in range(3):
         page, figures = scrape(node)
-        assert figures['berth_claims{state="taken"}'] == 1 and 'volume="db"' not in page
+        assert figures['berth_claims{state="taken"}'] == 1
+        assert "berth_volume_used_bytes{" not in page
     assert driver.count("NodeGetVolumeStats") == 1
     rule.release()
 
@@ -91,7 +93,7 @@ def test_the_listener_serves_metrics_and_nothing_else(node):
     assert status == 200 and 'node="n1"} 1\n' in page
     for route in node.api.get("/v1/routes"):
         if route["path"] != "/metrics":
-            assert ask(route["method"], route["path"].format(namespace="a", name="b"))[0] == 404
+            assert ask(route["method"], re.sub(r"{\w+}", "a", route["path"]))[0] == 404
     assert ask("GET", "/metrics", bytes(2000))[0] == 413
 
 

@@ -226,6 +226,8 @@ def test_every_operation_answers_as_described(node, driver, tmp_path):
     tour_copies(tour)
     tour_plugins(tour, driver)
     tour_workloads(tour, driver)
+    for noun in "Volumes", "Snapshots", "Workloads":
+        assert tour(f"listAll{noun}") == tour(f"list{noun}")
     for operation_id in "listRoutes", "listEvents", "getMetrics":
         assert tour(operation_id)
     assert tour("labelNode", "n1", body={"labels": {"zone": "a"}, "providerID": "pve://lab/1",
