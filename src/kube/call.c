@@ -179,9 +179,12 @@ void kube_call_decline(struct kube_call *call, int code, const char *message)
 void kube_call_forbid(struct kube_call *call, const char *verb)
 {
 	g_autofree char *request = describe(call, verb);
-	g_autofree char *message = g_strdup_printf(
-		"the RBAC rules of %s do not allow it to %s%s%.63s", call->client, request,
-		call->namespace ? " in namespace " : "", call->namespace ?: "");
+	g_autofree char *rule = call->client
+					? g_strdup_printf("the RBAC rules of %s do", call->client)
+					: g_strdup("the token of `berth kubeconfig` does");
+	g_autofree char *message =
+		g_strdup_printf("%s not allow it to %s%s%.63s", rule, request,
+				call->namespace ? " in namespace " : "", call->namespace ?: "");
 	kube_call_decline(call, 403, message);
 }
 

@@ -15,6 +15,8 @@
 #include "object/served/change.h"
 
 #define NOT_READY_RETRY_MS 5000
+/* More would hold up every other write to the store. */
+#define MAX_CHANGES 16
 
 struct collector {
 	struct resources *resources;
@@ -24,6 +26,14 @@ struct collector {
 	GPtrArray *subscriptions;
 	GHashTable *dependents; /* from an owner's UID to a set of keys */
 	GHashTable *waiting; /* a strmap from the UID of an owner that waits for those to its key */
+	unsigned int changes; /* under way */
+	GHashTable *put_off;  /* the keys that found no room for theirs */
+	GQueue turns;         /* the same, in order */
+};
+
+struct step {
+	struct collector *collector;
+	struct work *work;
 };
 
 /* One object, for one run. */
@@ -42,22 +52,46 @@ enum owner_state {
 	OWNER_UNREADABLE,
 };
 
-static void on_changed(const struct change_result *result, void *work)
+static void give_next_turn(struct collector *collector)
 {
+	const char *key =
+		collector->changes < MAX_CHANGES ? g_queue_pop_head(&collector->turns) : NULL;
+	if (key) {
+		workqueue_add(collector->queue, key);
+		g_hash_table_remove(collector->put_off, key);
+	}
+}
+
+static void on_changed(const struct change_result *result, void *data)
+{
+	g_autofree struct step *step = data;
 	const GError *error = result->error;
-	work_end(work, error_is(error, ERROR_CONFLICT) || error_is(error, ERROR_NOT_FOUND) ? NULL
-											   : error);
+	work_end(step->work, error_is(error, ERROR_CONFLICT) || error_is(error, ERROR_NOT_FOUND)
+				     ? NULL
+				     : error);
+	step->collector->changes--;
+	give_next_turn(step->collector);
 }
 
 /* Takes the body. */
-static void start_change(const struct subject *subject, const char *step, enum change_verb verb,
+static void start_change(const struct subject *subject, const char *name, enum change_verb verb,
 			 json_t *body)
 {
+	struct collector *collector = subject->collector;
 	const struct change change = {verb, object_namespace(subject->object),
 				      object_name(subject->object), body, patch_merge};
-	if (work_begin(subject->work, &(struct work_step){step}))
-		change_start(subject->resource->endpoints->pdata[0], &change, on_changed,
-			     subject->work);
+	if (collector->changes == MAX_CHANGES) {
+		if (!g_hash_table_contains(collector->put_off, work_key(subject->work))) {
+			char *key = g_strdup(work_key(subject->work));
+			g_hash_table_add(collector->put_off, key);
+			g_queue_push_tail(&collector->turns, key);
+		}
+	} else if (work_begin(subject->work, &(struct work_step){name})) {
+		collector->changes++;
+		change_start(
+			subject->resource->endpoints->pdata[0], &change, on_changed,
+			g_memdup2(&(struct step){collector, subject->work}, sizeof(struct step)));
+	}
 	json_decref(body);
 }
 
@@ -198,9 +232,8 @@ static void finish_deletion(const struct subject *subject)
 	}
 }
 
-static void run(struct work *work, void *data)
+static void look(struct collector *collector, struct work *work)
 {
-	struct collector *collector = data;
 	const struct stored_object *record = table_get(collector->table, work_key(work));
 	g_auto(StoredKey) parts = {0};
 	if (!record || !stored_key_parse(&parts, work_key(work)))
@@ -217,6 +250,12 @@ static void run(struct work *work, void *data)
 		delete_subject(&subject);
 	else if (object && !follow_owners(&subject) && object_is_deleting(object))
 		finish_deletion(&subject);
+}
+
+static void run(struct work *work, void *collector)
+{
+	look(collector, work);
+	give_next_turn(collector);
 }
 
 static void forget_dependent(struct collector *collector, const char *uid, const char *key)
@@ -301,6 +340,7 @@ struct collector *collector_new(struct resources *resources, struct stored_objec
 		.queue = workqueue_new(resources_context(resources)->board, STORED_OBJECT, run,
 				       collector),
 		.subscriptions = subscriptions_new(),
+		.put_off = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.dependents = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 						    (GDestroyNotify)g_hash_table_unref),
 	};
@@ -326,5 +366,7 @@ void collector_free(struct collector *collector)
 	workqueue_free(collector->queue);
 	g_hash_table_unref(collector->dependents);
 	strmap_free(collector->waiting);
+	g_queue_clear(&collector->turns);
+	g_hash_table_unref(collector->put_off);
 	g_free(collector);
 }

@@ -68,11 +68,12 @@ def test_every_kind_that_discovery_names_can_be_listed(kube):
     kinds = set()
     for prefix in prefixes:
         for resource in kube.call("GET", prefix)["resources"]:
-            if "/" not in resource["name"]:
+            if "/" not in resource["name"] and resource["name"] != "secrets":
                 kinds.add(kube.call("GET", f"{prefix}/{resource['name']}")["kind"])
     assert kinds >= {"WidgetList", "NodeList", "VolumeAttachmentList", "DeviceClassList"}
     events = kube.watch("sendInitialEvents=true", "/apis/apps/v1/deployments")
     assert next(events)["type"] == "BOOKMARK"
+    assert "`berth kubeconfig`" in kube.call("GET", "/api/v1/secrets", status=403)["message"]
 
 
 def test_selectors_and_reads_of_metadata(kube):
@@ -123,7 +124,8 @@ def test_an_apply_removes_only_what_its_manager_dropped(kube):
 
 
 def test_finalizers_hold_an_object_and_its_definition(kube):
-    create(kube, "plain")
+    for number in range(40):
+        create(kube, f"plain-{number}")
     create(kube, "held", finalizers=["example.test/hold"])
     events = kube.watch("fieldSelector=metadata.name%3Dheld", WIDGETS)
     kube.call("DELETE", f"{DEFINITIONS}/widgets.example.test")
@@ -137,6 +139,13 @@ def test_finalizers_hold_an_object_and_its_definition(kube):
     assert [event["type"] for event in events] == ["DELETED", "ERROR"]
     assert names(kube, DEFINITIONS) == []
     kube.call("GET", WIDGETS, status=404)
+
+
+def test_a_collection_is_deleted_by_its_selector(kube):
+    for name, colour in [("a", "red"), ("b", "blue"), ("c", "red")]:
+        create(kube, name, {"colour": colour})
+    kube.call("DELETE", f"{WIDGETS}?fieldSelector=spec.colour%3Dred")
+    assert names(kube) == ["b"]
 
 
 def test_an_object_goes_when_its_last_owner_has(node, kube):
@@ -280,3 +289,30 @@ def test_a_cluster_shares_definitions_objects_and_leases(cluster):
 
     with ThreadPoolExecutor(2) as pool:
         assert sorted(pool.map(take, (here, there))) == [200, 409]
+
+
+def test_only_the_host_of_a_pod_deletes_what_that_pod_owns(cluster):
+    first, second = cluster.host(), cluster.host()
+    here, there = Kube(first.json("kubeconfig")), Kube(second.json("kubeconfig"))
+    here.call("POST", DEFINITIONS, widget_definition(), status=201)
+    first.create("db")
+    first.acquire("w", "db")
+    pod = here.call("GET", "/api/v1/namespaces/default/pods/w")
+    create(here, "status", ownerReferences=[reference_to(pod)])
+    there.patch(f"{WIDGETS}/status", {"spec": {"size": 2}})
+    second.wait_settled()
+    assert names(there) == ["status"]
+    first.release("w")
+    wait_until(lambda: names(there) == [])
+
+
+@pytest.mark.long
+def test_a_kind_that_is_full_can_be_emptied_and_leaves_room_for_others(kube):
+    large = {"free": {"text": "x" * (700 << 10)}}
+    for number in range(46):
+        create(kube, f"w{number}", large, finalizers=["example.test/hold"])
+    assert "32 MiB" in kube.call("POST", WIDGETS, widget("more", large), status=413)["message"]
+    kube.call("POST", LEASES, {"metadata": {"name": "l"}}, status=201)
+    kube.call("DELETE", f"{WIDGETS}/w0")
+    kube.patch(f"{WIDGETS}/w0", {"metadata": {"finalizers": None}})
+    create(kube, "more", large)
