@@ -78,10 +78,18 @@ static enum mount_step undo_call(enum mount_step call, enum mount_step without_p
 	return view->plugin_ready ? call : MOUNT_WAIT_PLUGIN;
 }
 
+/* Some drivers fail to unpublish whatever is not mounted, as after a reboot. One that stages keeps
+ * its hold on the backend there, and the unstage still has to succeed. */
+static bool has_nothing_to_unpublish(const struct target *target, const struct mount_view *view)
+{
+	return target->reconstructed && !target->seen_mounted && view->plugin_stages &&
+	       target->refused_unpublishes >= FAILURES_PERSISTENT;
+}
+
 /* CSI forbids repeating a call that is unimplemented, so berth then unmounts. */
 static enum mount_step unpublish_step(const struct target *target, const struct mount_view *view)
 {
-	if (target->unpublish_unimplemented)
+	if (target->unpublish_unimplemented || has_nothing_to_unpublish(target, view))
 		return MOUNT_STEP_UNMOUNT_TARGET;
 	return undo_call(MOUNT_STEP_UNPUBLISH, MOUNT_STEP_UNMOUNT_TARGET, target->forced,
 			 target->failed_unpublishes, view);
@@ -312,6 +320,10 @@ void mount_note_outcome(struct node_volume *volume, struct target *target, enum 
 		target->reconstructed &= target->published != FACT_NO;
 		target->failed_unpublishes =
 			target->published == FACT_NO ? 0 : target->failed_unpublishes + 1;
+		target->refused_unpublishes =
+			outcome->call == CSI_OUTCOME_FINAL && outcome->mounted == FACT_NO
+				? target->refused_unpublishes + 1
+				: 0;
 		target->seen_mounted &= target->published != FACT_NO;
 		target->unpublish_unimplemented |= outcome->unimplemented;
 		note_undone(volume);

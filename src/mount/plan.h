@@ -49,6 +49,7 @@ struct target {
 	bool republish_due;
 	int64_t published_in_round; /* of an expansion that was due just then */
 	unsigned int failed_unpublishes;
+	unsigned int refused_unpublishes; /* in a row, that were answered with nothing mounted */
 	bool unpublish_unimplemented;
 
 	/* The runner's, and no part of any rule. */

@@ -241,3 +241,16 @@ def test_acquire_waits_for_a_known_plugin_that_is_away(node, driver):
     driver.start()
     command.wait()
     assert node.workload("hasty") is None
+
+
+@pytest.mark.parametrize("stage, code, ends", [
+    (True, "INTERNAL", True), (True, "ABORTED", False), (False, "INTERNAL", False)])
+def test_driver_that_cannot_unpublish_what_a_reboot_has_unmounted(lab, node, stage, code, ends):
+    driver = lab.driver(node, stage=stage)
+    node.create("db")
+    node.acquire("w", "db", holder=node.holder())
+    driver.fail(UNPUBLISH, code, "not mounted", times=ALWAYS)
+    node.reboot()
+    node.retry_until(lambda: not node.workload("w") or driver.count(UNPUBLISH) > 3)
+    assert (node.workload("w") is None) == ends
+    assert (driver.steps()[-2:] == [UNSTAGE, DETACH]) == ends
