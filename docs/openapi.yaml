@@ -587,6 +587,154 @@ paths:
           content:
             application/json: {schema: {$ref: '#/components/schemas/Removal'}}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/schedules:
+    get:
+      operationId: listAllSchedules
+      summary: List the schedules of every namespace
+      parameters:
+      - {$ref: '#/components/parameters/commands'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Schedule'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/schedules:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    get:
+      operationId: listSchedules
+      summary: List schedules
+      parameters:
+      - {$ref: '#/components/parameters/commands'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/Schedule'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/schedules/{name}:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: getSchedule
+      summary: Show a schedule, with the last copy of each volume
+      parameters:
+      - {$ref: '#/components/parameters/commands'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Schedule'}}
+        default: {$ref: '#/components/responses/Failure'}
+    put:
+      operationId: putSchedule
+      summary: Make a schedule, and let this host run its commands
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      - {name: dryRun, in: query, description: "Only check it. The reply is {}.", schema: {type: boolean}}
+      - {name: replace, in: query, description: Change one that has other settings., schema: {type: boolean}}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/ScheduleRequest'}}
+      responses:
+        '200':
+          description: It was so already.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Schedule'}}
+        '201':
+          description: Changed.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Schedule'}}
+        default: {$ref: '#/components/responses/Failure'}
+    delete:
+      operationId: deleteSchedule
+      summary: Delete a schedule, and keep its copies
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      - {$ref: '#/components/parameters/wait'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/schedules/{name}/run:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: runSchedule
+      summary: Run it now, and wait until every copy is safe. Hanging up ends the run
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Schedule'}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/secrets/{name}/restic/init:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: initRepository
+      summary: Make the restic repository that a secret names, unless it exists
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: object, properties: {created: {type: boolean}}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/secrets/{name}/restic/backups:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    get:
+      operationId: listResticBackups
+      summary: List berth's backups there, by volume and then from the oldest
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: array, items: {$ref: '#/components/schemas/ResticBackup'}}}
+        default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/secrets/{name}/restic/restore:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: restoreResticBackup
+      summary: Write a backup into the volume that a workload is filling. Hanging up ends that
+      parameters:
+      - {$ref: '#/components/parameters/timeout'}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: '#/components/schemas/RestoreRequest'}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Empty'}}
+        default: {$ref: '#/components/responses/Failure'}
+    get:
+      operationId: getRestore
+      summary: Show how far that is
+      parameters:
+      - {name: workload, in: query, required: true, schema: {type: string}}
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Restore'}}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/storage-classes:
     get:
       operationId: listStorageClasses
@@ -1487,6 +1635,11 @@ components:
       in: query
       description: Only check the body.
       schema: {type: boolean}
+    commands:
+      name: commands
+      in: query
+      description: Also show a schedule's commands, and what one that failed has printed.
+      schema: {type: boolean}
     compare:
       name: dryRun
       in: query
@@ -2024,10 +2177,99 @@ components:
         deletionPolicy: {type: string, enum: [delete, retain]}
         createdAt: {type: string, format: date-time}
         takenAt: {type: string, format: date-time}
+        schedule: {type: string, description: The one that made it and will delete it.}
+        group: {type: string, description: The same for snapshots that were cut together.}
         holder: {$ref: '#/components/schemas/HolderReference'}
         hint: {type: string}
         lastError: {type: string}
         waitingFor: {type: string}
+    ScheduleRequest:
+      type: object
+      required: [every, keep]
+      properties:
+        volumes: {type: array, items: {type: string}}
+        selector: {type: string}
+        every: {$ref: '#/components/schemas/Duration'}
+        at: {type: string, description: 'HH:MM'}
+        timeZone: {type: string, description: Of `at`. The default is UTC.}
+        keep: {type: integer}
+        restic: {type: string, description: A secret. Without one the schedule keeps snapshots.}
+        before: {type: string}
+        after: {type: string}
+        separately: {type: boolean}
+    Schedule:
+      type: object
+      required: [name, namespace, uid, createdAt, volumes, every, keep, separately, hasCommands, nextRunAt, state,
+        volumeCount]
+      properties:
+        name: {type: string}
+        namespace: {type: string}
+        uid: {type: string}
+        createdAt: {type: string, format: date-time}
+        volumes: {type: array, items: {type: string}}
+        selector: {type: string}
+        every: {$ref: '#/components/schemas/Duration'}
+        at: {type: string, description: 'HH:MM'}
+        timeZone: {type: string, description: Of `at`. The default is UTC.}
+        keep: {type: integer}
+        restic: {type: string, description: A secret. Without one the schedule keeps snapshots.}
+        before: {type: string}
+        after: {type: string}
+        separately: {type: boolean}
+        hasCommands: {type: boolean}
+        nextRunAt: {type: string, format: date-time}
+        state: {type: string, enum: [new, ok, running, failed, overdue]}
+        volumeCount: {type: integer}
+        lastCopyAt: {type: string, format: date-time, description: The oldest of its volumes' last copies.}
+        lastError: {type: string}
+        waitingFor: {type: string}
+        progress: {$ref: '#/components/schemas/Progress'}
+        copies: {type: array, items: {$ref: '#/components/schemas/ScheduledVolume'}, description: Not in a plain list.}
+    ScheduledVolume:
+      type: object
+      required: [volume, running]
+      properties:
+        volume: {type: string}
+        node: {type: string, description: The one that runs it.}
+        running: {type: boolean}
+        lastCopyAt: {type: string, format: date-time}
+        snapshot: {type: string}
+        backup: {type: string}
+        cut: {type: string, description: The same for copies of one instant.}
+        lastError: {type: string}
+        output: {type: string, description: Of the command that failed.}
+    Progress:
+      type: object
+      properties:
+        doneBytes: {type: integer, format: int64}
+        totalBytes: {type: integer, format: int64}
+    ResticBackup:
+      type: object
+      required: [id, takenAt, settings]
+      properties:
+        id: {type: string}
+        takenAt: {type: string, format: date-time}
+        node: {type: string}
+        volume: {type: string, description: NAMESPACE/NAME}
+        volumeUid: {type: string}
+        schedule: {type: string}
+        scheduleUid: {type: string}
+        run: {type: string}
+        cut: {type: string}
+        cutSize: {type: integer, description: How many backups have this cut if it is whole.}
+        serial: {type: integer, format: int64}
+        settings: {type: object, description: As in a request to create the volume.}
+    RestoreRequest:
+      type: object
+      required: [backup, workload]
+      properties:
+        backup: {type: string, description: The whole ID.}
+        workload: {type: string}
+    Restore:
+      type: object
+      properties:
+        waitingFor: {type: string}
+        progress: {$ref: '#/components/schemas/Progress'}
     StorageClassRequest:
       type: object
       required: [plugin]

@@ -47,6 +47,8 @@ ALONE = [
                           ("dump_busy", "`berth volume dump` of them, in use"),
                           ("snapshot", "`berth snapshot create` of them")]
       for suffix, what in [("", ""), ("_cpu", ": CPU")]],
+    ("backup_first", "Uploaded by a first restic backup of {backup_mib:,} MiB", "B"),
+    ("backup_second", "Uploaded by a second, with nothing changed", "B"),
 ]
 
 # Title, berth's figure, the figures whose least it is divided by (none: absolute), and the limit.
@@ -77,6 +79,8 @@ TARGETS: list[tuple[str, str, list[str], float]] = [
      ["berth.status_idle"], 10),
     ("A dump of an idle volume, over tar", "dump_idle", ["berth.tar"], 1.2),
     ("A dump of a volume in use, less its snapshot, over tar", "dump_net", ["berth.tar"], 1.2),
+    ("A second backup of unchanged data, over the first", "backup_second", ["berth.backup_first"],
+     1 / 100),
 ]
 
 

@@ -17,6 +17,7 @@ class Sizes:
     peer_idle_s: float = 5
     dump_mib: int = 512
     dump_files: int = 5000
+    backup_mib: int = 256
 
 
-QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1, 16, 10)
+QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1, 16, 10, 8)

@@ -6,13 +6,21 @@
 #include "base/json.h"
 
 static const struct api_kind *const kinds[] = {
-	&api_volume_kind,         &api_snapshot_kind,
-	&api_secret_kind,         &api_storage_class_kind,
-	&api_snapshot_class_kind, &api_workload_kind,
-	&api_node_kind,           &api_plugin_kind,
-	&api_device_class_kind,   &api_device_taint_rule_kind,
-	&api_claim_template_kind, &api_resource_claim_kind,
-	&api_config_map_kind,     &api_attributes_class_kind,
+	&api_volume_kind,
+	&api_snapshot_kind,
+	&api_schedule_kind,
+	&api_secret_kind,
+	&api_storage_class_kind,
+	&api_snapshot_class_kind,
+	&api_workload_kind,
+	&api_node_kind,
+	&api_plugin_kind,
+	&api_device_class_kind,
+	&api_device_taint_rule_kind,
+	&api_claim_template_kind,
+	&api_resource_claim_kind,
+	&api_config_map_kind,
+	&api_attributes_class_kind,
 };
 
 static json_t *view(const struct api_call *call, const char *key,
@@ -108,7 +116,9 @@ void api_add_kinds(struct api *api)
 		add_kind(api, kinds[i]);
 	add_list_of_all_namespaces(api, &api_volume_kind);
 	add_list_of_all_namespaces(api, &api_snapshot_kind);
+	add_list_of_all_namespaces(api, &api_schedule_kind);
 	add_list_of_all_namespaces(api, &api_workload_kind);
 	add_routes(api, api_persistent_volume_routes, &api_volume_kind);
+	add_routes(api, api_restic_routes, &api_secret_kind);
 	add_routes(api, api_backend_routes, &api_plugin_kind);
 }

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "metrics/exposition.h"
+#include "metrics/schedules.h"
 #include "metrics/volumes.h"
 
 /* More than any of the enums below has. */
@@ -136,5 +137,6 @@ void gauges_print(const struct gauge_sources *sources, GString *page)
 	print_plugins(sources->registry, page);
 	print_workloads(sources->workloads, page);
 	print_volumes(sources, page);
+	schedule_gauges_print(sources->reports.volumes, page);
 	print_devices(sources->devices, page);
 }

@@ -25,6 +25,9 @@ json_t *view_snapshot(const struct volume_service *service, const char *key)
 			  "createdAt", view_time(snapshot->created_ms), "takenAt",
 			  snapshot->taken_ms ? view_time(snapshot->taken_ms) : NULL, "lastError",
 			  snapshot->last_failure.error, "waitingFor", json_text(waiting_for)));
+	json_object_update_new(json, json_pack("{s:s*,s:s*}", "schedule",
+					       snapshot->mark ? snapshot->mark->schedule : NULL,
+					       "group", snapshot->group));
 	if (snapshot->spec.holder)
 		json_object_set_new(json, "holder",
 				    schema_encode(&holder_ref_schema, snapshot->spec.holder));

@@ -1,6 +1,7 @@
 /* berth schedule. */
 #include "base/json.h"
 #include "cli/client/body.h"
+#include "cli/framework/list.h"
 #include "cli/framework/output.h"
 #include "cli/schedule/restic.h"
 
@@ -102,7 +103,9 @@ static bool list_schedules(struct cli *cli, GError **error)
 		{"NEXT", "nextRunAt", cell_age},
 		{0},
 	};
-	return output_fetched_list(cli, client_path(cli, "schedules", NULL, error), columns, error);
+	static const struct list_filter filters[] = {{"state"}, {0}};
+	json_auto_t *schedules = list_fetch(cli, "schedules", "", filters, error);
+	return schedules && list_print(cli, schedules, columns);
 }
 
 static bool inspect_schedule(struct cli *cli, GError **error)
@@ -163,6 +166,13 @@ static const struct flag create_flags[] = {
 	{0},
 };
 
+static const struct flag list_flags[] = {
+	ALL_NAMESPACES_FLAG,
+	{"filter", "KEY=VALUE", "only those that match: name or state", .type = FLAG_PAIR,
+	 .repeats = true},
+	{0},
+};
+
 static const struct command commands[] = {
 	{
 		.name = "schedule create",
@@ -181,6 +191,7 @@ static const struct command commands[] = {
 		.name = "schedule list",
 		.summary = "List the schedules, and how they fare",
 		.example = "berth schedule list",
+		.flags = list_flags,
 		.run = list_schedules,
 	},
 	{
@@ -201,7 +212,7 @@ static const struct command commands[] = {
 	},
 	{
 		.name = "schedule delete",
-		.operands = "NAME",
+		.operands = "NAME...",
 		.summary = "Delete a schedule, and keep its copies",
 		.example = "berth schedule delete nightly",
 		.run = delete_schedule,

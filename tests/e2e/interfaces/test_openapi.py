@@ -7,6 +7,7 @@ import yaml
 
 from support.kube import widget, widget_definition
 from support.lab import REPOSITORY
+from support.schedules import Repository
 
 SPEC = yaml.load((REPOSITORY / "docs/openapi.yaml").read_text(), yaml.CSafeLoader)
 OPERATIONS = {operation["operationId"]: (method.upper(), path, operation)
@@ -166,6 +167,26 @@ def tour_copies(tour):
     tour("renameVolume", "filled", {"name": "renamed"})
 
 
+def tour_schedules(tour):
+    Repository(tour.node.lab).give_to(tour.node)
+    tour("putVolume", "small", {"plugin": "local"})
+    assert tour("initRepository", "offsite")["created"]
+    tour("putSchedule", "s", {"volumes": ["small"], "every": "24h", "at": "03:00", "keep": 1,
+                              "restic": "offsite", "after": "true"})
+    tour("runSchedule", "s")
+    assert tour("getSchedule", "s", commands=True)["after"] == "true"
+    assert tour("listAllSchedules") == tour("listSchedules") != []
+    tour("deleteSchedule", "s")
+
+    [backup] = tour("listResticBackups", "offsite")
+    restore = {"backup": backup["id"], "workload": "restorer"}
+    tour("restoreResticBackup", "offsite", restore, fails=True)
+    tour("acquire", "restorer", {"fill": {"name": "restored", "spec": backup["settings"]}})
+    tour("restoreResticBackup", "offsite", restore)
+    tour("getRestore", "offsite", fails=True, workload="restorer")
+    tour("release", "restorer")
+
+
 def tour_plugins(tour, driver):
     process = {"type": "dra", "command": ["berth-dra-host", "/dev/zero", "/dev/full"]}
     tour("runPlugin", "host", {"processes": [process]})
@@ -224,6 +245,7 @@ def test_every_operation_answers_as_described(node, driver, tmp_path):
     tour_storage(tour)
     tour_custom_resources(tour)
     tour_copies(tour)
+    tour_schedules(tour)
     tour_plugins(tour, driver)
     tour_workloads(tour, driver)
     for noun in "Volumes", "Snapshots", "Workloads":
