@@ -167,6 +167,7 @@ void volumes_switch(struct volume *fresh, struct volume *old, const char *spare_
 		fresh->spec.persistent_volume = g_steal_pointer(&old->spec.persistent_volume);
 	}
 	text_set(&fresh->name, old->name);
+	fresh->spec.protected = fresh->spec.protected || old->spec.protected;
 	fresh->created_by = g_steal_pointer(&old->created_by);
 	fresh->workload_node = g_steal_pointer(&old->workload_node);
 

@@ -9,6 +9,7 @@
 #include "cli/copies/helper.h"
 #include "cli/copies/hold.h"
 #include "cli/framework/output.h"
+#include "cli/framework/progress.h"
 
 static bool dump(struct cli *cli, const char *kind, const char *collection, GError **error)
 {
@@ -71,7 +72,9 @@ static bool report_switch(struct cli *cli, const json_t *reply, const char *outc
 			     cli->operands[0], outcome, previous);
 }
 
-static json_t *post(struct cli *cli, const char *action, const json_t *body, GError **error)
+/* `work` completes "waiting for ...". */
+static json_t *post(struct cli *cli, const char *action, const char *work, const json_t *body,
+		    GError **error)
 {
 	g_autofree char *object = announce_users(cli, error);
 	if (!object)
@@ -85,14 +88,21 @@ static json_t *post(struct cli *cli, const char *action, const json_t *body, GEr
 		.timeout_ms = hold_timeout_ms(cli),
 		.aftermath = "it was done whole or not at all, and `berth volume list` shows which",
 	};
-	return client_call(cli, &request, error);
+	bool is_shown = progress_is_visible();
+	if (is_shown)
+		progress_show(work);
+	json_t *reply = client_call(cli, &request, error);
+	if (is_shown)
+		progress_erase();
+	return reply;
 }
 
 static bool revert(struct cli *cli, GError **error)
 {
 	g_autofree char *snapshot = client_path(cli, "snapshots", cli->operands[1], error);
 	json_auto_t *body = snapshot ? json_pack("{ss}", "snapshot", cli->operands[1]) : NULL;
-	json_auto_t *reply = body ? post(cli, "revert", body, error) : NULL;
+	json_auto_t *reply =
+		body ? post(cli, "revert", "the snapshot to be restored", body, error) : NULL;
 	g_autofree char *outcome = g_strconcat("reverted to ", cli->operands[1], NULL);
 	return reply && report_switch(cli, reply, outcome);
 }
@@ -104,7 +114,7 @@ static bool rename_volume(struct cli *cli, GError **error)
 		return false;
 	json_auto_t *body = json_pack("{ss}", "name", cli->operands[1]);
 	body_set_switch(body, "force", cli, "force");
-	json_auto_t *reply = post(cli, "rename", body, error);
+	json_auto_t *reply = post(cli, "rename", "the volume to be free", body, error);
 	return reply && output_result(cli, reply, "volume %s renamed to %s", cli->operands[0],
 				      cli->operands[1]);
 }

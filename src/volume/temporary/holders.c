@@ -22,6 +22,8 @@
 
 #define NOTES_NAME "filling"
 #define RECHECK_MS 1000
+/* Nothing announces that a node has been removed. */
+#define OTHER_NODE_RECHECK_MS 5000
 
 struct holders {
 	struct catalog *catalog;
@@ -154,11 +156,13 @@ static void prune_notes(struct holders *holders)
  * Running
  */
 
-static void wait_for_holder(struct work *work, const char *namespace,
+static void wait_for_holder(const struct holders *holders, struct work *work, const char *namespace,
 			    const struct holder_ref *holder)
 {
 	g_autofree char *key = name_join(namespace, holder->workload);
 	work_wait(work, &(struct work_wait){.topic = key});
+	if (!is_here(holders, holder))
+		work_wake_after(work, OTHER_NODE_RECHECK_MS);
 }
 
 static void wait_a_moment(struct work *work, const char *reason)
@@ -245,7 +249,7 @@ static void run_volume(struct work *work, void *data)
 	case TEMPORARY_STEP_FORGET:
 		return write_volume(holders, work, volume, step);
 	case TEMPORARY_WAIT_HOLDER:
-		return wait_for_holder(work, namespace, reserver ?: holder);
+		return wait_for_holder(holders, work, namespace, reserver ?: holder);
 	case TEMPORARY_WAIT_DEPENDENT:
 		return work_wait(work, &(struct work_wait){"the deletion of its temporary copies",
 							   .topic = volume->uid, .routine = true});
@@ -279,7 +283,7 @@ static void run_snapshot(struct work *work, void *data)
 	if (step == TEMPORARY_STEP_NONE)
 		return;
 	if (step == TEMPORARY_WAIT_HOLDER)
-		return wait_for_holder(work, snapshot->namespace, holder);
+		return wait_for_holder(holders, work, snapshot->namespace, holder);
 	if (step == TEMPORARY_WAIT_DEPENDENT)
 		return work_wait(work,
 				 &(struct work_wait){"the deletion of its temporary copies",
@@ -313,7 +317,7 @@ static void on_volume(const char *key, const void *detail, void *data)
 	struct holders *holders = data;
 	const struct table_change *change = detail;
 	const struct volume *before = change ? change->before : NULL;
-	const struct volume *after = catalog_volume(holders->catalog, key);
+	const struct volume *after = change ? change->after : catalog_volume(holders->catalog, key);
 	if (before && before->holder && before->source_uid)
 		count_dependent(holders, before->source_uid, -1);
 	if (change && after && after->holder && after->source_uid)

@@ -131,9 +131,9 @@ def test_kill_at_each_write_to_the_store(node, driver, lab, tmp_path, command):
     need_programs("strace")
     scene = Scene(node, driver, command, tmp_path)
     for number in itertools.count(1):
-        tracer = lab.spawn(["strace", "-f", "-p", node.pid, "-o", "/dev/null", "-P",
-                            node.root / "berth.db-wal", "-e", "trace=fsync,fdatasync", "-e",
-                            f"inject=fsync,fdatasync:signal=KILL:when={number}"])
+        tracer = lab.spawn(["strace", "-f", "-b", "execve", "-p", node.pid, "-o", "/dev/null",
+                            "-P", node.root / "berth.db-wal", "-e", "trace=fsync,fdatasync",
+                            "-e", f"inject=fsync,fdatasync:signal=KILL:when={number}"])
         wait_until(lambda: "attached" in tracer.stderr, "strace to attach")
         client = scene.start()
 
@@ -153,3 +153,12 @@ def test_kill_at_each_write_to_the_store(node, driver, lab, tmp_path, command):
         if survived:
             assert number > 1
             return
+
+
+@pytest.mark.parametrize("command", [
+    pytest.param(name, marks=[] if name == "move" else pytest.mark.long) for name in COMMANDS])
+@pytest.mark.node(env={"BERTH_TEST_FAULT_STORE": "7,all"})
+def test_writes_that_conflict_or_go_unanswered_change_nothing(node, driver, tmp_path, command):
+    scene = Scene(node, driver, command, tmp_path)
+    for _ in range(3):
+        scene.check(scene.start().wait())

@@ -78,3 +78,12 @@ def test_holder_takes_over_nothing_that_exists_and_lends_nothing(node, driver):
     node.release("w")
     wait_until(lambda: names(node, "volumes") == ["db"], "the temporary volume to go")
     assert names(node, "snapshots") == ["kept"]
+
+
+def test_deletion_that_the_driver_turns_down_is_shown_and_not_hammered(node, driver):
+    node.acquire("w")
+    node.create("a", holder="w")
+    driver.fail("DeleteVolume", "FAILED_PRECONDITION", "it is in use elsewhere")
+    node.release("w")
+    node.wait_unsettled("to delete this temporary volume")
+    assert driver.count("DeleteVolume") == 1
