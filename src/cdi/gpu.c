@@ -31,12 +31,13 @@ static void take_mounts(char ***names, const struct gpu_runtime *runtime, GPtrAr
 {
 	for (guint i = 0; i < schema_list_length(mounts);) {
 		struct cdi_mount *mount = mounts->pdata[i];
-		g_autofree char *directory = g_path_get_dirname(mount->container_path ?: "");
+		const char *path = mount->container_path ?: "";
+		g_autofree char *directory = g_path_get_dirname(path);
 		if (!g_str_equal(directory, runtime->mounts_directory)) {
 			i++;
 			continue;
 		}
-		add_name(names, runtime, strrchr(mount->container_path, '/') + 1);
+		add_name(names, runtime, path + strlen(directory) + 1);
 		schema_list_remove(&cdi_mount_schema, mounts, mount);
 	}
 }
