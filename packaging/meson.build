@@ -17,3 +17,9 @@ install_data('berth-generator', install_dir: 'lib/systemd/system-generators',
 
 # mount(8) looks only in /sbin. With any prefix but /usr, that takes a link of the user's making.
 install_symlink('mount.berth', pointing_to: '../bin/berth', install_dir: 'sbin')
+
+# berthd looks for the status page beside itself, then in ../share/berth.
+page = meson.project_source_root() / 'src/web/page'
+run_command('ln', '-sfn', page, meson.project_build_root() / 'web', check: true)
+install_subdir(page, install_dir: 'share/berth/web', strip_directory: true,
+  exclude_files: ['types.d.ts'])

@@ -49,6 +49,9 @@ struct daemon {
 	struct known_engines *known;
 	struct shares *shares;
 
+	/* daemon_start_routes */
+	struct scheduler *scheduler;
+
 	GArray *parts;
 	GError *failure;
 };

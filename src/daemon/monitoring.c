@@ -1,4 +1,5 @@
-/* What operators watch the daemon by: events, metrics, and the facts that `berth doctor` checks. */
+/* What operators watch the daemon by: events, metrics, the status page, and the facts that
+ * `berth doctor` checks. */
 #include "alerts/hook.h"
 #include "alerts/journal.h"
 #include "alerts/watch.h"
@@ -7,6 +8,7 @@
 #include "base/json.h"
 #include "daemon/daemon.h"
 #include "metrics/metrics.h"
+#include "web/web.h"
 
 /* The listener is open to all who can reach it, so it gives them little to hold. */
 #define LISTENER_MAX_CONNECTIONS 32
@@ -28,6 +30,21 @@ static bool listen_for_scrapes(struct daemon *daemon, struct metrics *metrics, G
 	metrics_add_route(metrics, server);
 	daemon_own(daemon, server, http_server_free, NULL);
 	return true;
+}
+
+static bool serve_status_page(struct daemon *daemon, const struct report_sources *reports,
+			      GError **error)
+{
+	const struct options *options = daemon->options;
+	struct web *web =
+		web_new(&(struct page_sources){*reports, daemon->registry, daemon->devices,
+					       daemon->scheduler},
+			&(struct web_options){options->web_address, options->web_token_file,
+					      options->web_hosts},
+			error);
+	if (web)
+		daemon_own(daemon, web, web_stop, web_free);
+	return web;
 }
 
 static void add_to_status(json_t *status, void *data)
@@ -72,5 +89,6 @@ bool daemon_start_monitoring(struct daemon *daemon, GError **error)
 	daemon_own(daemon, metrics, metrics_stop, metrics_free);
 	metrics_add_route(metrics, api_server(daemon->api));
 	api_extend_status(daemon->api, add_to_status, daemon);
-	return !daemon->options->metrics_address || listen_for_scrapes(daemon, metrics, error);
+	return (!daemon->options->metrics_address || listen_for_scrapes(daemon, metrics, error)) &&
+	       (!daemon->options->web_address || serve_status_page(daemon, &reports, error));
 }

@@ -54,6 +54,12 @@ static bool read_arguments(struct options *options, struct raw_options *raw, int
 		     "Serve Docker's and Podman's volume protocol here"),
 		TEXT("metrics-listen", &options->metrics_address, "IP:PORT",
 		     "Also serve /metrics, and nothing else, over TCP"),
+		TEXT("web-listen", &options->web_address, "IP:PORT",
+		     "Serve a read-only status page here"),
+		TEXT("web-token-file", &options->web_token_file, "FILE",
+		     "Its password, which any address but loopback needs"),
+		{"web-host", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->web_hosts,
+		 "A name that browsers call it by, beside this host's", "NAME"},
 		TEXT("on-event", &options->event_program, "PROGRAM",
 		     "Run this for each warning, with the event as JSON on its input"),
 		TEXT("log-level", &raw->log_level, "LEVEL", "debug, info, warning or error (info)"),
@@ -127,6 +133,9 @@ static bool convert(struct options *options, const struct raw_options *raw, GErr
 	options->node_given = options->node;
 	if (!options->node)
 		options->node = g_strdup(g_get_host_name());
+	if (!options->web_address && (options->web_token_file || options->web_hosts))
+		return error_set(error, ERROR_INVALID,
+				 "--web-token-file and --web-host go with --web-listen");
 	return (!options->node_given || name_check("node", options->node, error)) &&
 	       settle_directory("--root", &options->root, text_is_empty(root) ? DEFAULT_ROOT : root,
 				error) &&
@@ -161,6 +170,9 @@ void options_clear(struct options *options)
 	g_free(options->volume_plugin_socket);
 	g_free(options->metrics_address);
 	g_free(options->event_program);
+	g_free(options->web_address);
+	g_free(options->web_token_file);
+	g_strfreev(options->web_hosts);
 	g_free(options->etcd_urls);
 	g_free(options->etcd_prefix);
 	g_free(options->etcd_ca_file);

@@ -18,6 +18,9 @@ struct options {
 	char *volume_plugin_socket; /* this and the strings below may be NULL */
 	char *metrics_address;
 	char *event_program;
+	char *web_address;
+	char *web_token_file;
+	char **web_hosts;
 
 	char *etcd_urls; /* separated by commas */
 	char *etcd_prefix;

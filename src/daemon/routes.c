@@ -37,6 +37,7 @@ bool daemon_start_routes(struct daemon *daemon, GError **error)
 	struct scheduler *scheduler =
 		scheduler_new((struct copies_service){daemon->service, daemon->workloads});
 	daemon_own(daemon, scheduler, scheduler_stop, scheduler_free);
+	daemon->scheduler = scheduler;
 
 	const struct api_sources sources = {
 		.context = daemon->context,

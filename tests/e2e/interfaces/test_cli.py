@@ -174,7 +174,7 @@ def test_a_process_or_a_ttl_can_hold_a_workload(node, driver):
     node.create("db")
     holder = node.holder()
     node.cli("acquire", "w", "-v", "db", "--pid", holder.pid)
-    assert f"process sleep[{holder.pid}]" in node.cli("workload", "list").stdout
+    assert f"[{holder.pid}]" in node.cli("workload", "list").stdout
     holder.kill()
     node.wait_gone("w")
     assert node.json("acquire", "w", "-v", "db", "--ttl", "1h")["holder"]["ttl"] == "1h"

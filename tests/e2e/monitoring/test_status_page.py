@@ -1,0 +1,105 @@
+"""The status page, in a real browser."""
+import tempfile
+
+import pytest
+
+from support.browser import Browser
+from support.script import ALWAYS
+from support.wait import wait_until
+
+LISTEN = "127.0.0.1:19200"
+URL = f"http://{LISTEN}/"
+NAMES = ".volumes td:first-child a"
+TAB, ENTER = "\ue004", "\ue007"
+
+pytestmark = pytest.mark.node("--web-listen", LISTEN)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        browser = Browser(home)
+        yield browser
+        browser.driver.quit()
+
+
+@pytest.fixture
+def page(chromium, node):
+    chromium.emulate()
+    yield chromium
+    chromium.driver.get("about:blank")
+
+
+def test_an_empty_page_helps_then_follows_the_host_and_says_when_it_has_lost_it(page, node):
+    page.open(URL)
+    page.wait_for("h1", "Nothing is wrong")
+    assert "berth volume create" in page.texts(".volumes")[0] and page.errors() == []
+
+    node.cli("volume", "create", "notes")
+    page.wait_for(NAMES, "notes")
+    assert page.texts("#lost") == []
+    node.stop()
+    page.wait_for("#lost", "berthd does not answer")
+    assert page.texts(NAMES) == ["notes"]
+    node.start()
+    wait_until(lambda: page.texts("#lost") == [])
+
+
+def test_trouble_comes_first_with_advice_and_markup_stays_text(page, node, driver):
+    markup = "<img src=x onerror=alert(1)><b>bold</b>"
+    node.create("a-fine", size="8Mi", labels={"note": markup})
+    node.create("full", size="1Mi")
+    stuck = node.create("stuck")["handle"]
+    node.acquire("w", "a-fine", "full")
+    (node.path("w", 1) / "file").write_bytes(bytes(1 << 20))
+    driver.fail("NodeStageVolume", message=markup, times=ALWAYS, volume_id=stuck)
+    node.acquire("waits", "stuck", wait=False)
+    node.wait_unsettled("onerror")
+
+    page.emulate(375, 667, dark=True)
+    page.open(URL)
+    page.wait_for(".problems", "Volume full is full")
+    page.wait_for(".problems", markup)
+    assert "berth volume expand full" in page.texts(".problems")[0]
+    assert page.texts(NAMES) == ["stuck", "full", "a-fine"]
+    assert page.texts(".tag") == [f"note={markup}"] and page.texts("main img, main b") == []
+    assert page.evaluate("[...document.querySelectorAll('meter')].map(m => m.value)") == [100, 0]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 21, 26)"
+    assert page.errors() == []
+
+
+def test_the_keyboard_finds_a_volume_and_opens_its_claims_snapshots_and_history(page, node, driver):
+    node.create("blog")
+    node.create("db", labels={"app": "shop"})
+    node.acquire("postgres", "db")
+    node.cli("snapshot", "create", "db", "monday")
+    node.cli("schedule", "create", "nightly", "--volume", "blog", "--every", "24h", "--keep", "2")
+    page.open(URL)
+    page.wait_for(".backups", "nightly")
+
+    page.press("/")
+    page.press("App=shop")
+    wait_until(lambda: page.texts(NAMES) == ["db"])
+    for _ in range(10):
+        if page.texts("a:focus") != ["db"]:
+            page.press(TAB)
+    # An update must leave the focus where it is.
+    node.cli("volume", "modify", "db", "--protect")
+    page.wait_for(".tag", "protected")
+    page.press(ENTER)
+
+    page.wait_for(".claims", "postgres")
+    assert page.texts("h1") == ["db"] and "monday" in page.texts(".snapshots")[0]
+    assert "created" in page.texts(".history")[0] and "blog" not in page.texts(".history")[0]
+    page.driver.back()
+    wait_until(lambda: page.texts(NAMES) == ["db"])
+    assert page.errors() == []
+
+
+def test_the_page_works_behind_a_token(page, node, tmp_path):
+    (tmp_path / "token").write_text("0123456789abcdef\n")
+    node.stop()
+    node.start("--web-token-file", tmp_path / "token")
+    page.open(f"http://me:0123456789abcdef@{LISTEN}/")
+    page.wait_for("h1", "Nothing is wrong")
