@@ -298,7 +298,7 @@ GPtrArray *pv_plan(const GPtrArray *objects, const GPtrArray *volumes)
 			settle_claim(&plan, object->claim, decision, volume);
 		if (!volume)
 			continue;
-		decision->state = g_strdup(volume_state_names[volume->state]);
+		decision->state = g_strdup(volume_state_name(volume));
 		int64_t size_bytes = object->claim ? object->claim->size_bytes : object->size_bytes;
 		if (!object->persistent_volume && !decision->satisfied &&
 		    volume->state == VOLUME_READY && size_bytes > volume->capacity_bytes)

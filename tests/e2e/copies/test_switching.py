@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from support.copies import mounted, names, read, wait_only, write
-from support.needs import need_loop_devices
+from support.needs import need_loop_devices, need_programs
 from support.wait import wait_until
 
 CREATE = ("volume", "create", "db", "--access", "ReadWriteMany", "--mode", "750", "--sub-path",
@@ -69,6 +69,7 @@ def test_move_keeps_the_name_the_settings_and_the_original(node, driver):
 @pytest.mark.parametrize("damage", ["contents", "hole", "mode", "number of files"])
 def test_move_does_not_switch_to_a_copy_that_differs(node, driver, lab, damage):
     """strace stops the helper between the copy and the comparison."""
+    need_programs("strace")
     node.cli("volume", "create", "db")
     with mounted(node, "db") as path:
         (path / "note").write_text("monday")
