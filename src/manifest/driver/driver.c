@@ -3,7 +3,7 @@
  * 1. Each workload that would run on this host is asked what it serves (member.c).
  * 2. Those members are named, which groups them into drivers (naming.c).
  * 3. In each driver, one member is chosen for each half, and the DaemonSets that share a directory
- *    of the host with them join as helpers.
+ *    of the host with them join as helpers. So does a DRA driver's controller of claims.
  * 4. The chosen members are translated (pod.c), and all the sidecars' flags become settings.
  *
  * Whatever stands in the way becomes the driver's refusal, and not an error of the manifest: it is
@@ -146,13 +146,41 @@ static bool is_helper_of(const struct manifest_object *workload, const struct me
 	return false;
 }
 
+static bool reports_on_claims(const struct value *spec, const GPtrArray *objects)
+{
+	return rights_find(objects, spec, "update", "resourceclaims/status") ||
+	       rights_find(objects, spec, "patch", "resourceclaims/status");
+}
+
+/* Such a controller sets the binding conditions of the driver's devices. */
+static bool is_claim_controller_of(const struct manifest_object *workload,
+				   const struct member *member, const GPtrArray *objects)
+{
+	const struct value *spec = workload_pod_spec(workload);
+	if (!(member->serves & SERVES_DRA) || !g_str_equal(workload->kind_name, "Deployment") ||
+	    !g_str_equal(workload->namespace, member->workload->namespace) ||
+	    !reports_on_claims(spec, objects))
+		return false;
+	g_autofree char *flag_value = g_strconcat("=", member->driver, NULL);
+	VALUE_FOR_EACH(container, spec, "containers")
+	{
+		g_auto(GStrv) texts = container_texts(container);
+		STRV_FOR_EACH(text, texts)
+			if (g_str_equal(text, member->driver) || g_str_has_suffix(text, flag_value))
+				return true;
+	}
+	return false;
+}
+
 /* Helpers go first, since the driver may call them as it starts. */
-static void add_helpers(GPtrArray *group, GPtrArray *strangers)
+static void add_helpers(GPtrArray *group, GPtrArray *strangers, const GPtrArray *objects)
 {
 	for (guint i = strangers->len; i-- > 0;) {
 		bool helps = false;
 		ARRAY_FOR_EACH(const struct member, member, group)
-			helps |= member->server && is_helper_of(strangers->pdata[i], member);
+			helps |= member->server &&
+				 (is_helper_of(strangers->pdata[i], member) ||
+				  is_claim_controller_of(strangers->pdata[i], member, objects));
 		if (helps)
 			g_ptr_array_insert(group, 0,
 					   member_new(g_ptr_array_steal_index(strangers, i)));
@@ -167,7 +195,8 @@ static void add_rights(json_t *pod, const struct member *member, const GPtrArray
 	json_auto_t *rights = rights_translate(objects, member->spec, member->workload->namespace);
 	if (json_array_size(rights) > 0)
 		json_object_set(pod, "rights", rights);
-	if ((member->serves & SERVES_DRA) || demands_custom_resources(member->spec, objects))
+	if ((member->serves & SERVES_DRA) || reports_on_claims(member->spec, objects) ||
+	    demands_custom_resources(member->spec, objects))
 		json_object_set_new(pod, "needsApi", json_true());
 }
 
@@ -246,7 +275,7 @@ static struct manifest_object *make_driver(GPtrArray *group, GPtrArray *stranger
 	ARRAY_FOR_EACH(const struct member, member, group)
 		if (member->server && !demands_check(member, objects, &driver->demand))
 			break;
-	add_helpers(group, strangers);
+	add_helpers(group, strangers, objects);
 	if (!translate(driver, group, objects, &driver->refusal))
 		ARRAY_FOR_EACH(const struct member, member, group)
 			add_part(driver, member->workload);

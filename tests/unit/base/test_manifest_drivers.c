@@ -199,6 +199,21 @@ static void workloads_are_grouped_under_the_drivers_own_name(void **state)
 	assert_outline_has(CONTROLLER("c", "i", PROVISIONER), "cannot tell which driver");
 }
 
+static void a_deployment_that_reports_on_a_dra_drivers_claims_helps_it(void **state)
+{
+#define WATCHER(name, account, driver) \
+	WORKLOAD("Deployment", name, "serviceAccountName: " account ", containers: [{name: c, " \
+		 "image: i, args: [--driver-name=" driver "]}]")
+	assert_outline(WORKLOAD("DaemonSet", "n", "containers: [" REGISTERS("p") "], volumes: ["
+				REGISTRY "]")
+		       DEVICE_CLASS("a.io")
+		       RIGHTS("writer", "{resources: [resourceclaims/status], verbs: [update]}")
+		       WATCHER("binder", "writer", "a.io")
+		       WATCHER("webhook", "nobody", "a.io")
+		       WATCHER("stranger", "writer", "b.a.io"),
+		       "a.io[binder/c= n/p=dra]");
+}
+
 static void only_a_daemon_set_that_shares_a_directory_of_the_drivers_helps_it(void **state)
 {
 #define SHARER(kind, name, path) \
@@ -436,6 +451,7 @@ int main(void)
 		cmocka_unit_test(sidecars_in_a_pod_of_their_own_lend_their_half),
 		cmocka_unit_test(one_workload_is_chosen_for_each_half),
 		cmocka_unit_test(workloads_are_grouped_under_the_drivers_own_name),
+		cmocka_unit_test(a_deployment_that_reports_on_a_dra_drivers_claims_helps_it),
 		cmocka_unit_test(only_a_daemon_set_that_shares_a_directory_of_the_drivers_helps_it),
 		cmocka_unit_test(the_sidecars_flags_become_settings),
 		cmocka_unit_test(a_plugin_in_the_files_wins_over_the_vendor),

@@ -11,11 +11,13 @@
 #define ALTERNATIVES 2
 #define CONSTRAINTS 2
 #define COUNTERS 2
-#define NOBODY REQUESTS
+#define GROUPS 3
+#define SHAREABLE 2
 
 struct model_device {
 	int size;
-	int group; /* -1: it has no such attribute */
+	int groups; /* a set of bits; if empty, it has no such attribute */
+	int room;   /* its capacity, if it can be shared; else 0 */
 	int draws[COUNTERS];
 	bool tainted, taken, unhealthy;
 };
@@ -23,6 +25,7 @@ struct model_device {
 struct model_alternative {
 	int least_size;
 	int count; /* 0: all */
+	int share; /* what it takes of a device with room; 0: all */
 	bool tolerates;
 };
 
@@ -41,7 +44,7 @@ struct model {
 
 struct answer {
 	int alternative[REQUESTS];
-	int owner[DEVICES];
+	int owners[DEVICES]; /* a set of bits */
 };
 
 #define UPTO(n) g_rand_int_range(random, 0, (n) + 1)
@@ -53,12 +56,16 @@ static struct model model_for(guint32 seed)
 	struct model model = {.request_count = 1 + UPTO(REQUESTS - 1),
 			      .constraint_count = UPTO(CONSTRAINTS)};
 	bool partitioned = ONE_IN(2);
+	bool has_lists = ONE_IN(2);
+	bool has_shares = ONE_IN(3);
 	for (int c = 0; c < COUNTERS; c++)
 		model.capacity[c] = 3 + UPTO(3);
 	for (struct model_device *device = model.devices; device < model.devices + DEVICES;
 	     device++) {
 		device->size = UPTO(3);
-		device->group = ONE_IN(12) ? -1 : UPTO(2);
+		device->groups = ONE_IN(12) ? 0 : 1 << UPTO(GROUPS - 1);
+		device->groups |= has_lists ? 1 << UPTO(GROUPS - 1) : 0;
+		device->room = has_shares && device < model.devices + SHAREABLE ? 2 + UPTO(2) : 0;
 		device->tainted = ONE_IN(8);
 		device->taken = ONE_IN(8);
 		device->unhealthy = ONE_IN(16);
@@ -71,6 +78,7 @@ static struct model model_for(guint32 seed)
 		     each < model.alternatives[r] + ALTERNATIVES; each++) {
 			each->count = ONE_IN(8) ? 0 : 1 + UPTO(1);
 			each->least_size = each->count ? UPTO(2) : 3;
+			each->share = has_shares && each->count ? UPTO(2) : 0;
 			each->tolerates = ONE_IN(2);
 		}
 	}
@@ -95,10 +103,10 @@ static bool request_is_met(const struct model *model, const struct answer *answe
 		const struct model_device *device = &model->devices[d];
 		bool matches = device->size >= wanted->least_size;
 		matching += matches;
-		if (answer->owner[d] != request)
+		if (!(answer->owners[d] & 1 << request))
 			continue;
-		if (!matches || device->taken || device->unhealthy ||
-		    (device->tainted && !wanted->tolerates))
+		if (!matches || (wanted->share > 0 && !device->room && d % 2) || device->taken ||
+		    device->unhealthy || (device->tainted && !wanted->tolerates))
 			return false;
 		owned++;
 	}
@@ -107,18 +115,30 @@ static bool request_is_met(const struct model *model, const struct answer *answe
 
 static bool constraint_holds(const struct model *model, const struct answer *answer, int k)
 {
-	for (int a = 0; a < DEVICES; a++) {
-		for (int b = 0; b < DEVICES; b++) {
-			int both = 1 << answer->owner[a] | 1 << answer->owner[b];
-			if ((model->constraints[k].requests & both) != both)
-				continue;
-			bool same = model->devices[a].group == model->devices[b].group;
-			if (model->devices[a].group < 0 ||
-			    (a != b && same == model->constraints[k].distinct))
+	int common = ~0;
+	int seen = 0;
+	for (int d = 0; d < DEVICES; d++) {
+		int groups = model->devices[d].groups;
+		int uses = __builtin_popcount(
+			(unsigned int)(answer->owners[d] & model->constraints[k].requests));
+		for (; uses > 0; uses--) {
+			common &= groups;
+			if (!groups || (model->constraints[k].distinct ? seen & groups : !common))
 				return false;
+			seen |= groups;
 		}
 	}
 	return true;
+}
+
+static bool room_suffices(const struct model *model, const struct answer *answer, int d)
+{
+	int room = model->devices[d].room;
+	int taken = 0;
+	for (int r = 0; r < model->request_count; r++)
+		if (answer->owners[d] & 1 << r)
+			taken += model->alternatives[r][answer->alternative[r]].share ?: room;
+	return room == 0 || taken <= room;
 }
 
 static bool counter_suffices(const struct model *model, const struct answer *answer, int c)
@@ -126,7 +146,7 @@ static bool counter_suffices(const struct model *model, const struct answer *ans
 	int drawn = 0;
 	int used = 0;
 	for (int d = 0; d < DEVICES; d++) {
-		drawn += answer->owner[d] != NOBODY ? model->devices[d].draws[c] : 0;
+		drawn += answer->owners[d] ? model->devices[d].draws[c] : 0;
 		used += model->devices[d].taken ? model->devices[d].draws[c] : 0;
 	}
 	return drawn == 0 || used + drawn <= model->capacity[c];
@@ -139,6 +159,8 @@ static bool is_valid(const struct model *model, const struct answer *answer)
 		valid = request_is_met(model, answer, r);
 	for (int k = 0; valid && k < model->constraint_count; k++)
 		valid = constraint_holds(model, answer, k);
+	for (int d = 0; valid && d < SHAREABLE; d++)
+		valid = room_suffices(model, answer, d);
 	for (int c = 0; valid && c < COUNTERS; c++)
 		valid = counter_suffices(model, answer, c);
 	return valid;
@@ -148,9 +170,10 @@ static bool try_owners(const struct model *model, struct answer *answer, int d)
 {
 	if (d == DEVICES)
 		return is_valid(model, answer);
-	for (int owner = 0; owner <= model->request_count; owner++) {
-		answer->owner[d] = owner < model->request_count ? owner : NOBODY;
-		if (try_owners(model, answer, d + 1))
+	for (int owners = 0; owners < 1 << model->request_count; owners++) {
+		answer->owners[d] = owners;
+		if ((model->devices[d].room || !(owners & (owners - 1))) &&
+		    try_owners(model, answer, d + 1))
 			return true;
 	}
 	return false;
@@ -184,12 +207,18 @@ static json_t *counter_set(const char *key, const int *amounts)
 
 static json_t *device_json(const struct model_device *device, int d)
 {
-	json_t *group = device->group < 0 ? NULL : json_pack("{si}", "int", device->group);
+	json_t *group = json_pack("{s[]}", "ints");
+	for (int g = 0; g < GROUPS; g++)
+		if (device->groups & 1 << g)
+			json_array_append_new(json_object_get(group, "ints"), json_integer(g));
+	/* Of those that cannot be shared, every second one is too small for any share. */
+	json_t *capacity = json_pack("{s{si}}", "m", "value", device->room ?: d % 2 ? 0 : 2);
 	json_t *taints = json_pack("[{ssss}]", "key", "hot", "effect",
 				   device->tainted ? "NoSchedule" : "None");
-	return json_pack("{sos{s{si}so*}soso}", "name", json_sprintf("%d", d), "attributes", "size",
-			 "int", device->size, "group", group, "taints", taints, "consumesCounters",
-			 counter_set("counterSet", device->draws));
+	return json_pack("{sos{s{si}so}sososbso}", "name", json_sprintf("%d", d), "attributes",
+			 "size", "int", device->size, "group", group, "taints", taints,
+			 "consumesCounters", counter_set("counterSet", device->draws),
+			 "allowMultipleAllocations", device->room > 0, "capacity", capacity);
 }
 
 static struct inventory *inventory_for(const struct model *model)
@@ -220,11 +249,13 @@ static struct inventory *inventory_for(const struct model *model)
 static json_t *alternative_json(const struct model_alternative *wanted, int index)
 {
 	return json_pack(
-		"{sosssssis[{s{so}}]s[{ssss}]}", "name", json_sprintf("%d", index),
+		"{sosssssis[{s{so}}]s[{ssss}]so*}", "name", json_sprintf("%d", index),
 		"deviceClassName", "d", "allocationMode", wanted->count ? "ExactCount" : "All",
 		"count", wanted->count, "selectors", "cel", "expression",
 		json_sprintf("device.attributes['d'].size >= %d", wanted->least_size),
-		"tolerations", "key", wanted->tolerates ? "hot" : "cold", "operator", "Exists");
+		"tolerations", "key", wanted->tolerates ? "hot" : "cold", "operator", "Exists",
+		"capacity",
+		wanted->share ? json_pack("{s{si}}", "requests", "m", wanted->share) : NULL);
 }
 
 static struct resource_claim_spec *spec_for(const struct model *model)
@@ -264,13 +295,12 @@ static bool is_the_driver(const char *name, struct class_meaning *meaning, void 
 static struct answer answer_of(const struct request_set *request_set)
 {
 	struct answer answer = {0};
-	for (int d = 0; d < DEVICES; d++)
-		answer.owner[d] = NOBODY;
 	struct allocation *allocation = request_set_allocation(request_set, 0, "boot");
 	ARRAY_FOR_EACH(struct allocated_device, result, allocation->results) {
 		int request = result->request[0] - '0';
-		assert_int_equal(answer.owner[result->device[0] - '0'], NOBODY);
-		answer.owner[result->device[0] - '0'] = request;
+		int *owners = &answer.owners[result->device[0] - '0'];
+		assert_false(*owners & (result->share_id ? 1 << request : ~0));
+		*owners |= 1 << request;
 		answer.alternative[request] = result->request[2] - '0';
 	}
 	allocation_free(allocation);
