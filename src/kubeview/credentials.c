@@ -1,7 +1,8 @@
 /* No manifest says whether its driver needs the API, and some drivers work worse with it than
  * without. So a process gets credentials if it serves DRA, if its pod has custom resources, or if
  * the user says so. Any other whose pod has rights is started without, and gets them if it ends
- * before it is ready. Its directory of credentials then exists, which is all that records this.
+ * before it is ready, or with a word that it misses them. Its directory of credentials then exists,
+ * which is all that records this.
  *
  * A token names one process, and is signed with the server's key. Nothing else is stored, and the
  * token is worthless once that process's record is gone. */
@@ -24,6 +25,8 @@
 #define CONFIG_FILE "kubeconfig"
 /* Under no directory that a pod may have from the host. */
 #define SOCKET_DIRECTORY_INSIDE "/.berth-api"
+/* What Kubernetes' client libraries say when they find no server. */
+#define MISSING_API "KUBERNETES_(SERVICE_HOST|MASTER)|in-?cluster ?config"
 
 struct credentials {
 	struct daemon_context *context;
@@ -137,17 +140,20 @@ static bool equip(const struct process *process, const struct process_spec *spec
 	return true;
 }
 
-static bool equip_more(const struct process *process, const struct process_spec *spec, void *data)
+static bool equip_more(const struct process *process, const struct process_spec *spec,
+		       const struct process_end *end, void *data)
 {
 	const struct credentials *credentials = data;
 	const char *plugin = process_group(process);
-	if (!spec->container || !spec->pod->rights || policy_of(credentials, plugin) == API_NEVER ||
-	    is_due(credentials, process, spec) ||
+	bool misses_it = end->fails_trial ||
+			 g_regex_match_simple(MISSING_API, end->output ?: "", G_REGEX_CASELESS, 0);
+	if (!misses_it || !spec->container || !spec->pod->rights ||
+	    policy_of(credentials, plugin) == API_NEVER || is_due(credentials, process, spec) ||
 	    !directory_make(process_credentials_directory(process), 0755, NULL))
 		return false;
 
 	events_note(credentials->context->events, "plugin", plugin, "given-api",
-		    "container %s/%s ended at once, and is started again with the Kubernetes API",
+		    "container %s/%s has ended, and is started again with the Kubernetes API",
 		    spec->pod->name, spec->container->name);
 	return true;
 }

@@ -200,11 +200,11 @@ static bool equip(void *state, const struct process_spec *spec, struct launch_ex
 	return !hooks->equip || hooks->equip(self->process, spec, extras, hooks->data, error);
 }
 
-static bool equip_more(void *state, const struct process_spec *spec)
+static bool equip_more(void *state, const struct process_spec *spec, const struct process_end *end)
 {
 	const struct plugin_process *self = state;
 	const struct launch_hooks *hooks = &self->supervised->hooks;
-	return hooks->equip_more && hooks->equip_more(self->process, spec, hooks->data);
+	return hooks->equip_more && hooks->equip_more(self->process, spec, end, hooks->data);
 }
 
 static void on_ended(void *state)

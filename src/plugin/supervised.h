@@ -27,7 +27,7 @@ struct launch_hooks {
 	bool (*equip)(const struct process *process, const struct process_spec *spec,
 		      struct launch_extras *extras, void *data, GError **error);
 	bool (*equip_more)(const struct process *process, const struct process_spec *spec,
-			   void *data);
+			   const struct process_end *end, void *data);
 	void *data;
 };
 

@@ -28,6 +28,11 @@ struct launch_extras {
 	GPtrArray *mounts; /* of struct image_mount, through schema_list_add; used with an image */
 };
 
+struct process_end {
+	bool fails_trial;   /* it is new, was never ready, and its group cannot do without it */
+	const char *output; /* the start and the end of what it printed */
+};
+
 struct supervisor_owner {
 	/* What a group is called in messages, events and commands, as in `berth NOUN logs NAME`.
 	 * It is also the kind of the operations that are notified of a group. */
@@ -58,9 +63,10 @@ struct supervisor_owner {
 	bool (*equip)(void *state, const struct process_spec *spec, struct launch_extras *extras,
 		      GError **error);
 	void (*ended)(void *state);
-	/* A new process has ended unasked before it was ever ready. True if `equip` will now give
-	 * it more, so that it starts again as if for the first time. */
-	bool (*equip_more)(void *state, const struct process_spec *spec);
+	/* It has ended unasked. True if `equip` will now give it more, so that it starts again as
+	 * if for the first time. */
+	bool (*equip_more)(void *state, const struct process_spec *spec,
+			   const struct process_end *end);
 
 	/* Steps, for a process that needs registering. The first ends with process_end_probe, and
 	 * the others with process_end_step. */

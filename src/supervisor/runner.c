@@ -64,10 +64,14 @@ static bool gets_second_chance(struct process *process)
 	const struct supervisor_owner *owner = process->supervisor->owner;
 	const struct process_record *record = process_view_of(process).record;
 	const struct process_facts *facts = &process->facts;
-	return owner->equip_more && record->stage == STAGE_TRIAL && !facts->came_up &&
-	       !facts->terminated_ms && !facts->hooked_ms && !facts->completed &&
-	       !process_spec_is_optional(&record->spec) &&
-	       owner->equip_more(process->owner_state, &record->spec);
+	if (!owner->equip_more || facts->terminated_ms || facts->hooked_ms || facts->completed)
+		return false;
+
+	g_autofree char *output = process_summarise_log(process);
+	bool fails_trial = record->stage == STAGE_TRIAL && !facts->came_up &&
+			   !process_spec_is_optional(&record->spec);
+	return owner->equip_more(process->owner_state, &record->spec,
+				 &(struct process_end){fails_trial, output});
 }
 
 static void on_ended(const char *how, void *data)

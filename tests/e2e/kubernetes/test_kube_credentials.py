@@ -8,6 +8,7 @@ import pytest
 from support.kube import Kube
 from support.plugins import BOTH_HALVES, processes, wait_health
 from support.podman import Podman
+from support.wait import wait_until
 
 DRIVER = "disk.example.com"
 SECRETS = "/api/v1/namespaces/{}/secrets"
@@ -37,13 +38,16 @@ def rule(resource, *verbs, **more):
     return {"apiGroups": [""], "resources": [resource], "verbs": verbs, **more}
 
 
-def manifest(node, image, rights, **spec):
+def manifest(node, image, rights, helper=None, **spec):
     paths = {"usr": "/usr", "programs": str(node.programs), "data": str(node.lab.path / "disks"),
              "csi": "/var/lib/kubelet/plugins/disk"}
     mounts = [{"name": name, "mountPath": f"/{name}"} for name in paths]
     sidecars = [{"name": name, "image": f"sidecars.invalid/{name}", "volumeMounts": mounts,
                  "args": ["--csi-address=/csi/csi.sock"]}
                 for name in ("csi-node-driver-registrar", "csi-provisioner")]
+    if helper:
+        sidecars.append({"name": "helper", "image": image, "command": ["/bin/sh", "-c", helper],
+                         "volumeMounts": mounts[:1]})
     pod = {"serviceAccountName": "disk", **spec, "containers": [*sidecars, {
         "name": "driver", "image": image, "volumeMounts": mounts,
         "args": ["--endpoint=unix:///csi/csi.sock", "--node=n1", "--data-dir=/data"]}],
@@ -98,6 +102,16 @@ def test_a_driver_that_ends_without_the_api_gets_it_in_its_own_network_and_keeps
     node.reboot()
     wait_health(node, BOTH_HALVES, DRIVER)
     assert node.cli("plugin", "logs", DRIVER).stdout.count("KeyError") == 1
+
+
+def test_a_helper_that_says_that_it_misses_the_api_gets_it_alone(node):
+    helper = ('[ "$KUBERNETES_SERVICE_HOST" ] || { echo no in-cluster config; exit 1; }\n'
+              'echo helper has it; trap exit TERM; sleep 600 & wait')
+    rights = rbac("ClusterRole", [rule("nodes", "get")])
+    node.cli("apply", "-f", "-",
+             input=manifest(node, "localhost/plain:1", rights, helper, hostNetwork=True))
+    wait_until(lambda: "helper has it" in node.cli("plugin", "logs", DRIVER).stdout)
+    assert "API at []" in node.cli("plugin", "logs", DRIVER).stdout
 
 
 def test_a_driver_may_do_what_its_manifest_allows_and_no_more(node):
