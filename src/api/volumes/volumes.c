@@ -47,12 +47,6 @@ static struct operation *measure_if_asked(const struct api_call *call, GError **
 			       call->name != NULL);
 }
 
-struct volume_spec *api_read_volume_spec(const struct api_call *call, GError **error)
-{
-	json_auto_t *body = api_read_json(call->request, error);
-	return body ? volume_spec_read(body, call->namespace, error) : NULL;
-}
-
 bool api_take_holder(const struct api_call *call, json_t *body, struct holder_ref *holder,
 		     GError **error)
 {

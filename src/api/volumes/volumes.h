@@ -6,8 +6,6 @@
 
 #define API_VOLUMES "/v1/namespaces/{namespace}/volumes"
 
-/* The body, checked. */
-struct volume_spec *api_read_volume_spec(const struct api_call *call, GError **error);
 /* Takes "holder" out of a body. *holder is borrowed until the loop turns, and has no UID if the
  * body names none. */
 bool api_take_holder(const struct api_call *call, json_t *body, struct holder_ref *holder,
