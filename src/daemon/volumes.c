@@ -28,13 +28,16 @@ static bool look_up_config_map(const char *key, GHashTable **values, void *data,
 {
 	const struct daemon *daemon = data;
 	const struct config_map *config_map = config_map_find(daemon->catalog, key, error);
-	*values = config_map ? strmap_copy(config_map->data) : NULL;
-	g_autofree const char **names = strmap_keys(config_map ? config_map->binary_data : NULL);
+	*values = NULL;
+	if (!config_map)
+		return false;
+	*values = strmap_copy(config_map->data);
+	g_autofree const char **names = strmap_keys(config_map->binary_data);
 	STRV_FOR_EACH(name, names) {
 		g_autofree char *marked = g_strconcat(name, BINARY_KEY_SUFFIX, NULL);
 		strmap_set(values, marked, strmap_get(config_map->binary_data, name));
 	}
-	return config_map;
+	return true;
 }
 
 static void on_secrets_changed(const char *key, const void *change, void *supervisor)

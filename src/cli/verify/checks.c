@@ -192,11 +192,12 @@ static bool check_repeat(struct trial *trial, GError **error)
 	const json_t *latest = json_array_get(events, json_array_size(events) - 1);
 
 	size_t kept = json_array_size(scratch->made);
-	json_auto_t *volume = NULL;
-	if (makes_volumes(trial) &&
-	    !(volume = scratch_create(scratch, REPEATED, json_pack("{s:b}", "repeatCalls", true),
-				      error)))
-		return false;
+	if (makes_volumes(trial)) {
+		json_auto_t *volume = scratch_create(
+			scratch, REPEATED, json_pack("{s:b}", "repeatCalls", true), error);
+		if (!volume)
+			return false;
+	}
 
 	struct contents contents;
 	if (!scratch_mount(scratch, REPEATED,
