@@ -163,7 +163,11 @@ void problems_add_volume(struct problems *problems, const char *key,
 	const struct work_report *stall = g_hash_table_lookup(problems->volume_stalls, key);
 	g_autofree char *advice = advise(report, stall);
 	g_autofree char *space = is_bad ? NULL : space_describe(&report->space);
-	add(problems, &(struct problem){is_bad ? LEVEL_PROBLEM : LEVEL_WARNING, "volume", key,
+	/* A full volume that nobody has is failing nobody's writes. */
+	bool is_urgent = report->health == VOLUME_HEALTH_FULL
+				 ? schema_list_length(report->volume->claims) > 0
+				 : is_bad;
+	add(problems, &(struct problem){is_urgent ? LEVEL_PROBLEM : LEVEL_WARNING, "volume", key,
 					is_bad ? verdicts[report->health] : "is nearly full",
 					report->why ?: space, advice, stall});
 }

@@ -74,7 +74,7 @@ json_t *page_volume(const struct page_sources *sources, const char *key)
 		json_t *row = rows_volume(reporter, &report);
 		json_object_update_new(
 			row,
-			json_pack("{s:s,s:o,s:s,s:b,s:s*,s:o,s:o}", "uid", volume->uid, "createdAt",
+			json_pack("{s:o,s:s,s:b,s:s*,s:o,s:o}", "createdAt",
 				  view_time(volume->created_ms), "accessMode",
 				  csi_access_mode_names[volume->spec.access_mode], "registered",
 				  volume->registered, "host", volume->host, "claims",

@@ -56,6 +56,7 @@ static struct volume lasting_part(const struct volume *volume, char ***options)
 	part.claims = part.attachments = part.unsettled_calls = NULL;
 	part.reserved_by = NULL;
 	part.first_spec = NULL;
+	part.last_use = NULL;
 	part.leader_term = (struct leader_term){0};
 	part.last_failure = (struct last_failure){0};
 	part.expansion = (struct expansion){0};

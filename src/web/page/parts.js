@@ -149,7 +149,7 @@ export function usage(volume, reply) {
 			element(`meter.${tone}`, "", {"max": "100", "value": `${percent}`, "aria-label": "Used"}),
 			element("span", `${percent}%`),
 		]),
-		below([usageText(space), isOld && [" (", when(space.measuredAt, reply), ")"]]),
+		below([usageText(space), isOld && [" (measured ", when(space.measuredAt, reply), ")"]]),
 	];
 }
 

@@ -55,7 +55,6 @@ export interface Volume {
 }
 
 export interface VolumeInFull extends Volume {
-	uid: string;
 	createdAt: string;
 	accessMode: string;
 	registered: boolean;

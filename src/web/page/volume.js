@@ -28,7 +28,6 @@ function facts(volume, data) {
 		["Inodes used", inodes !== undefined && `${inodes}%`],
 		["Only on node", data.clustered && volume.host],
 		[volume.registered ? "Registered" : "Created", when(volume.createdAt, data)],
-		["UID", element("code", volume.uid)],
 	];
 	return element("dl.facts", rows.map(
 		([title, value]) => value && element("div", [element("dt", title), element("dd", value)])));

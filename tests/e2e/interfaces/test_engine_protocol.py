@@ -1,6 +1,7 @@
 """The volume plugin protocol, with each engine's quirks played out on demand."""
 
 import datetime
+import os
 import sys
 
 import pytest
@@ -74,6 +75,14 @@ def test_remove_destroys_only_what_an_engine_created(node, driver):
     for name in ("precious", "old", "kept", "never-was"):
         docker("Remove", Name=name)
     assert driver.count("DeleteVolume") == 0 and node.volume("precious")
+
+
+def test_an_engine_labels_and_protects_a_volume_and_cannot_remove_it_then(node, driver):
+    docker("Create", Name="db", Opts={"plugin": "strict", "label.app": "shop", "protect": "true"})
+    assert node.volume("db")["labels"] == {"app": "shop"}
+    assert f"[{os.getpid()}]" in node.events()[-1]["by"]
+    assert "--unprotect" in docker.fails("Remove", Name="db")
+    assert driver.count("DeleteVolume") == 0
 
 
 def test_remove_spares_what_another_engine_created(node, driver):

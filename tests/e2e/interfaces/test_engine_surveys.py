@@ -137,6 +137,7 @@ def test_containers_are_named_and_keep_their_volume(lab, node, driver, kind):
     wait_until(lambda: node.workload(workload)["holder"].get("containers") == ["web", "worker"],
                "the names")
     assert "engine web,worker" in node.cli("workload", "list").stdout
+    assert "container web, container worker" in node.cli("volume", "list").stdout
     for flags in ([], ["--force"]):
         assert "web, worker" in node.fails("release", workload, *flags)
 

@@ -3,8 +3,9 @@ import re
 
 import pytest
 
+from support import kernel
 from support.fuse import FuseVolume
-from support.needs import need_loop_devices, need_programs
+from support.needs import need, need_loop_devices, need_programs
 from support.script import ALWAYS
 from support.wait import wait_until
 
@@ -76,7 +77,7 @@ def test_a_stall_shows_on_its_volume_alone(node, driver):
     node.acquire("w", "stuck", wait=False)
     node.wait_unsettled("no route")
     wait_until(lambda: names(node, "--filter", "state=stalled") == ["stuck"])
-    assert "no route to host" in row(node, "stuck")["NOTES"]
+    wait_until(lambda: "no route to host" in row(node, "stuck")["NOTES"])
     assert row(node, "fine")["STATE"] == "ready"
 
 
@@ -111,6 +112,19 @@ def test_holders_and_the_last_copy_are_shown_and_exported(lab, node, driver):
     assert 'berth_volume_holder{namespace="default",volume="db",holder="by-hand"} 1' in page
     assert 'berth_volume_last_copy_timestamp_seconds{namespace="default",volume="db"}' in page
     run.kill()
+
+
+def test_a_holder_in_a_service_is_known_by_its_unit(lab, node, driver, tmp_path):
+    """The test has no systemd, so a file stands in for the holder's cgroup."""
+    node.create("db")
+    holder = node.holder()
+    (tmp_path / "cgroup").write_text("0::/user.slice/user@1000.service/app.slice/db.service/x\n")
+    cgroup = f"/proc/{holder.pid}/cgroup"
+    need(lab.run("mount", "--bind", tmp_path / "cgroup", cgroup, status=None).status == 0,
+         "a kernel that mounts over a file of a process")
+    node.cli("acquire", "w", "-v", "db", "--pid", holder.pid)
+    kernel.unmount(cgroup)
+    assert row(node, "db")["HOLDERS"].endswith(f"[{holder.pid}] in db.service")
 
 
 def test_filters_namespaces_and_several_names(node, driver):

@@ -49,6 +49,8 @@ def test_idle_volumes_and_snapshots_come_back_as_they_were(node, tmp_path):
     shown = [("volume", "list"), ("-n", "team", "volume", "list"), ("snapshot", "list")]
     before = [node.json(*command) for command in shown]
 
+    assert not [file for file in node.root.glob("local/volumes/*/*.json")
+                if "lastUse" in file.read_text()], "each release would cost a flush"
     lose_store(node)
     adopt(node)
     for expected, found in zip(before, [node.json(*command) for command in shown]):
