@@ -8,7 +8,7 @@
 json_t *api_take_copy_wants(json_t *body);
 /* The acquire that has those. */
 struct operation *api_acquire_copies(const struct api_call *call,
-				     const struct acquire_request *request, const json_t *wants,
+				     const struct acquire_request *request, const json_t *json,
 				     GError **error);
 
 api_handler_fn api_commit_workload;

@@ -93,11 +93,12 @@ static int compare_names(const void *a, const void *b)
 
 char **list_open_directory(int fd, GError **error)
 {
-	g_autofd int own = open_quietly(fd, ".", O_DIRECTORY);
+	int own = open_quietly(fd, ".", O_DIRECTORY);
 	DIR *directory = own >= 0 ? fdopendir(own) : NULL;
-	if (!directory)
+	if (!directory) {
+		fd_clear(&own);
 		return error_from_errno(error, "list it");
-	own = -1;
+	}
 
 	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
 	const struct dirent *found;

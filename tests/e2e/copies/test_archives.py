@@ -268,3 +268,27 @@ def test_terminal_gets_a_progress_bar_and_no_archive(node):
         shown = screen.read(4096).decode()
     assert "dumping [####" in shown and "100% 4Ki of 4Ki" in shown and "/s" in shown
     assert shown.endswith("\r\x1b[K")
+
+
+def test_paths_and_files_beyond_the_old_limits_of_tar_and_the_kernel_are_kept(node):
+    def descend(path, make=False):
+        fd = os.open(path, os.O_RDONLY)
+        for _ in range(30):
+            if make:
+                os.mkdir("d" * 200, dir_fd=fd)
+            parent, fd = fd, os.open("d" * 200, os.O_RDONLY, dir_fd=fd)
+            os.close(parent)
+        file = os.open("large", os.O_RDWR | os.O_CREAT, dir_fd=fd)
+        os.close(fd)
+        return open(file, "r+b")
+
+    node.cli("volume", "create", "db")
+    with mounted(node, "db") as path, descend(path, make=True) as file:
+        os.pwrite(file.fileno(), b"end", 9 << 30)
+    node.cli("volume", "move", "db", "--plugin", "local")
+    data = node.cli("volume", "dump", "db").stdout_path.read_bytes()
+    node.cli("volume", "create", "copy", "--from-archive", "-", input=data)
+    with mounted(node, "copy") as path, descend(path) as file:
+        assert os.pread(file.fileno(), 9, (9 << 30) - 1) == b"\0end"
+    for name in names(node):
+        node.cli("volume", "delete", name)
