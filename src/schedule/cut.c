@@ -32,6 +32,7 @@ static void cut_volume_free(void *data)
 	volume_free(one->volume);
 	g_free(one->snapshot);
 	g_free(one->snapshot_uid);
+	g_free(one->workload);
 	g_free(one->copy);
 	g_free(one);
 }
@@ -54,7 +55,6 @@ static void unmount(struct cut *cut)
 {
 	g_clear_pointer(&cut->mounting, operation_cancel);
 	g_clear_pointer(&cut->helper, helper_free);
-	g_clear_pointer(&cut->workload, g_free);
 	cut->ordered = false;
 }
 
@@ -179,8 +179,19 @@ static void on_mounted(const struct operation_result *result, const GError *erro
 	cut->context->changed(cut->context->data);
 }
 
+/* Once it is released, files may change or vanish without restic noticing. */
+static bool check_still_held(struct cut *cut, const struct cut_volume *one, GError **error)
+{
+	const struct workload_record *record =
+		workloads_get(cut->context->service.workloads, one->workload);
+	return (record && !record->releasing) ||
+	       (cut->ordered && helper_has_answered(cut->helper)) ||
+	       error_set(error, ERROR_FAILED,
+			 "workload %s lost the volume before the copy was made", one->workload);
+}
+
 /* True once the volume, or a copy of its snapshot, is mounted for the helper. */
-static bool mount_for_helper(struct cut *cut, const struct cut_volume *one, GError **error)
+static bool mount_for_helper(struct cut *cut, struct cut_volume *one, GError **error)
 {
 	const struct run_context *context = cut->context;
 	bool is_new = !cut->helper;
@@ -189,11 +200,11 @@ static bool mount_for_helper(struct cut *cut, const struct cut_volume *one, GErr
 	if (cut->helper->ended && cut->helper->error)
 		return error_set(error, ERROR_FAILED, "%s", cut->helper->error->message);
 	if (!is_new)
-		return !cut->mounting;
+		return !cut->mounting && check_still_held(cut, one, error);
 
 	g_autofree char *name = g_strdup_printf("schedule-%.*s-%08x", STEM_MAX_BYTES,
 						context->schedule->name, g_random_int());
-	cut->workload = name_join(context->schedule->namespace, name);
+	one->workload = name_join(context->schedule->namespace, name);
 	struct workload_spec spec = {.holder = {HOLDER_PROCESS, cut->helper->pid}};
 	struct acquire_request request = {
 		context->schedule->namespace,   name, &spec, cut->helper->pid, .wait = true,
@@ -215,13 +226,11 @@ static bool order_upload(struct cut *cut, const struct cut_volume *one, GError *
 	const struct schedule *schedule = context->schedule;
 	const struct catalog *catalog = catalog_of(cut);
 	GHashTable *environment = restic_environment(catalog, schedule->spec.restic, error);
-	const struct workload_record *record =
-		workloads_get(context->service.workloads, cut->workload);
 	if (!environment)
 		return false;
-	if (!record || record->releasing)
-		return error_set(error, ERROR_FAILED, "workload %s was released", cut->workload);
 
+	const struct workload_record *record =
+		workloads_get(context->service.workloads, one->workload);
 	g_autofree char *path =
 		workloads_path(context->service.workloads, record, record->volumes->pdata[0]);
 	g_autofree char *time = clock_format(cut->taken_ms);
@@ -279,7 +288,7 @@ static bool check_can_snapshot(const struct cut *cut, const struct volume *volum
 
 static bool fix(struct cut *cut, GError **error)
 {
-	const struct cut_volume *first = cut->volumes->pdata[0];
+	struct cut_volume *first = cut->volumes->pdata[0];
 	bool uploads = cut->context->schedule->spec.restic;
 	if (!cut->begun) {
 		cut->begun = true;
@@ -330,6 +339,19 @@ bool cut_fix(struct cut *cut)
 bool cut_finish(struct cut *cut)
 {
 	return take_step(cut, finish);
+}
+
+bool cut_is_tidy(const struct cut *cut)
+{
+	ARRAY_FOR_EACH(const struct cut_volume, one, cut->volumes) {
+		const struct snapshot *snapshot =
+			one->snapshot ? find_snapshot(cut, one->snapshot) : NULL;
+		if ((snapshot && snapshot->spec.holder) ||
+		    (one->workload &&
+		     workloads_get(cut->context->service.workloads, one->workload)))
+			return false;
+	}
+	return true;
 }
 
 char *cut_describe(const struct cut *cut)

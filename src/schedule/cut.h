@@ -32,7 +32,8 @@ struct cut_volume {
 	struct volume *volume; /* as it was when the run began */
 	char *snapshot;        /* its name, once that has been asked for */
 	char *snapshot_uid;
-	char *copy; /* what is to be recorded as its last good copy */
+	char *workload; /* the key of the one that has mounted it, or NULL */
+	char *copy;     /* what is to be recorded as its last good copy */
 };
 
 struct cut {
@@ -50,7 +51,6 @@ struct cut {
 	int64_t at_work_ms; /* when its driver was last seen to be */
 	guint uploaded;
 	struct helper *helper; /* holds the workload by which a volume is mounted */
-	char *workload;
 	struct operation *mounting;
 	bool ordered;
 };
@@ -68,6 +68,9 @@ void cut_fail(struct cut *cut, const GError *error);
 bool cut_fix(struct cut *cut);
 /* Its copies are safe. */
 bool cut_finish(struct cut *cut);
+
+/* Whether its workloads and its temporary snapshots are gone. */
+bool cut_is_tidy(const struct cut *cut);
 
 /* Completes "waiting for ...". */
 char *cut_describe(const struct cut *cut);

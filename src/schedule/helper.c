@@ -169,6 +169,14 @@ void helper_order(struct helper *helper, struct order order)
 	fd_clear(&process->order_fd);
 }
 
+bool helper_has_answered(struct helper *helper)
+{
+	struct process *process = (struct process *)helper;
+	while (process->socket && read_piece(process))
+		continue;
+	return helper->result || helper->error;
+}
+
 void helper_conclude(struct helper *helper)
 {
 	const struct process *process = (struct process *)helper;

@@ -30,6 +30,8 @@ void helpers_free(struct helpers *helpers);
 struct helper *helper_start(struct helpers *helpers, loop_fn *changed, void *data);
 /* The order's root is filled in. */
 void helper_order(struct helper *helper, struct order order);
+/* Whether it has given its last answer, even if the loop has not read that yet. */
+bool helper_has_answered(struct helper *helper);
 /* Has it give up, or go on to the command after the cut. It still answers. */
 void helper_conclude(struct helper *helper);
 /* Likewise, but nobody hears of its end. Takes NULL. */

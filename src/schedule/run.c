@@ -1,10 +1,12 @@
 /* A run goes through its stages in order, and through all of them whatever fails:
  *
+ *	check	after a failure, whether the repository is back, so as not to cut in vain
  *	before	the first command
  *	cut	all snapshots at once; a volume that has none is uploaded here, while it is held
  *	after	the second command, as soon as the contents are fixed
  *	finish	the snapshots become usable and, with restic, are uploaded one by one
  *	prune	old copies go, but only of volumes that have just got a good one
+ *	tidy	a moment for its temporary volumes to go
  *
  * Only its start and its end are stored. What a killed run leaves is owned by something else: its
  * helpers hold its mounts and run its second command, its temporary snapshots go with its holder,
@@ -30,11 +32,13 @@
 G_STATIC_ASSERT(RUN_MAX_VOLUMES <= GROUP_MAX_SNAPSHOTS);
 
 enum stage {
+	STAGE_CHECK,
 	STAGE_BEFORE,
 	STAGE_CUT,
 	STAGE_AFTER,
 	STAGE_FINISH,
 	STAGE_PRUNE,
+	STAGE_TIDY,
 	STAGE_DONE,
 };
 
@@ -48,6 +52,7 @@ struct run {
 
 	enum stage stage;
 	bool stage_begun;
+	int64_t tidy_by_ms;
 	bool cancelled;
 	bool keeps_holder;
 	const struct cut *awaited; /* the first that the stage is waiting for */
@@ -154,6 +159,33 @@ static void fail_cuts(struct run *run, const GError *error)
 		cut_fail(cut, error);
 }
 
+static bool check_repository(struct run *run)
+{
+	const char *secret = run->context.schedule->spec.restic;
+	if (!run->stage_begun && !run->cancelled && secret) {
+		bool has_failed = false;
+		HASH_FOR_EACH(const struct schedule_state, state, run->earlier)
+			has_failed = has_failed || state->failures > 0;
+		g_autoptr(GError) error = NULL;
+		GHashTable *environment = restic_environment(run->catalog, secret, &error);
+		if (!environment) {
+			fail_cuts(run, error);
+		} else if (has_failed) {
+			run->helper = helper_start(run->context.helpers, run->context.changed,
+						   run->context.data);
+			helper_order(run->helper,
+				     (struct order){TASK_INIT, .environment = environment,
+						    .may_init = run->context.may_init});
+		}
+	}
+	if (!run->helper || !run->helper->ended)
+		return !run->helper;
+	if (run->helper->error)
+		fail_cuts(run, run->helper->error);
+	g_clear_pointer(&run->helper, helper_free);
+	return true;
+}
+
 static void order_commands(struct run *run)
 {
 	const struct schedule *schedule = run->context.schedule;
@@ -177,16 +209,15 @@ static void order_commands(struct run *run)
 static bool run_before(struct run *run)
 {
 	const struct schedule_spec *spec = &run->context.schedule->spec;
-	bool has_commands = spec->before || spec->after;
-	if (!run->stage_begun && !run->cancelled) {
-		g_autoptr(GError) error = NULL;
+	const struct cut *first = run->cuts->pdata[0];
+	if (!run->stage_begun)
 		keep_holder(run, spec->restic != NULL);
-		if ((spec->restic && !restic_environment(run->catalog, spec->restic, &error)) ||
-		    (has_commands &&
-		     !host_check_commands(run->catalog, run->context.schedule, &error)))
-			fail_cuts(run, error);
-		else if (has_commands)
+	if (!run->stage_begun && !first->error && (spec->before || spec->after)) {
+		g_autoptr(GError) error = NULL;
+		if (host_check_commands(run->catalog, run->context.schedule, &error))
 			order_commands(run);
+		else
+			fail_cuts(run, error);
 	}
 	return !run->helper || run->helper->ready || run->helper->ended;
 }
@@ -374,10 +405,21 @@ static bool prune(struct run *run)
 	return run->context.schedule->spec.restic ? prune_backups(run) : prune_snapshots(run);
 }
 
+/* Their owner goes on deleting them, and reports what does not go. */
+static bool tidy(struct run *run)
+{
+	if (!run->stage_begun)
+		run->tidy_by_ms = clock_now_ms() + RUN_TIDY_WAIT_MS;
+	ARRAY_FOR_EACH(const struct cut, cut, run->cuts)
+		if (!cut_is_tidy(cut))
+			return clock_now_ms() >= run->tidy_by_ms;
+	return true;
+}
+
 bool run_advance(struct run *run)
 {
-	static bool (*const stages[])(struct run * run) = {run_before, run_cuts, run_after,
-							   finish_cuts, prune};
+	static bool (*const stages[])(struct run * run) = {
+		check_repository, run_before, run_cuts, run_after, finish_cuts, prune, tidy};
 	for (; run->stage < STAGE_DONE; run->stage++, run->stage_begun = false) {
 		run->awaited = NULL;
 		bool over = stages[run->stage](run);
@@ -502,10 +544,16 @@ void run_announce(const struct run *run)
 char *run_describe(const struct run *run)
 {
 	static const char *const texts[] = {
-		[STAGE_BEFORE] = "the command before the cut", [STAGE_CUT] = "the cut",
-		[STAGE_AFTER] = "the command after the cut",   [STAGE_FINISH] = "the copies",
-		[STAGE_PRUNE] = "the removal of old copies",   [STAGE_DONE] = "the store"};
-	if (run->stage == STAGE_BEFORE && !run->stage_begun)
+		[STAGE_CHECK] = "the repository",
+		[STAGE_BEFORE] = "the command before the cut",
+		[STAGE_CUT] = "the cut",
+		[STAGE_AFTER] = "the command after the cut",
+		[STAGE_FINISH] = "the copies",
+		[STAGE_PRUNE] = "the removal of old copies",
+		[STAGE_TIDY] = "its temporary volumes to go",
+		[STAGE_DONE] = "the store",
+	};
+	if (run->stage == STAGE_CHECK && !run->stage_begun)
 		return g_strdup(texts[STAGE_DONE]);
 	return run->awaited ? cut_describe(run->awaited) : g_strdup(texts[run->stage]);
 }

@@ -4,8 +4,9 @@
 #include "schedule/cut.h"
 #include "schedule/plan.h"
 
-/* For the deletion of old snapshots, which then goes on by itself. */
+/* For the deletion of old snapshots, and of temporary ones. Both then go on by themselves. */
 #define RUN_DELETION_WAIT_MS 30000
+#define RUN_TIDY_WAIT_MS 10000
 
 struct run;
 

@@ -362,7 +362,7 @@ static void on_state(const char *key, const void *detail, void *data)
 	workqueue_add(scheduler->queue, exists ? schedule_key : ORPHANS_KEY);
 }
 
-static void on_snapshot(const char *key, const void *detail, void *data)
+static void queue_runs(const char *key, const void *detail, void *data)
 {
 	const struct scheduler *scheduler = data;
 	if (scheduler->runs > 0)
@@ -417,7 +417,8 @@ struct scheduler *scheduler_new(struct copies_service service)
 	GPtrArray *held = scheduler->subscriptions;
 	g_ptr_array_add(held, table_subscribe(catalog->schedules, on_schedule, scheduler));
 	g_ptr_array_add(held, table_subscribe(catalog->schedule_states, on_state, scheduler));
-	g_ptr_array_add(held, table_subscribe(catalog->snapshots, on_snapshot, scheduler));
+	g_ptr_array_add(held, table_subscribe(catalog->snapshots, queue_runs, scheduler));
+	g_ptr_array_add(held, workloads_subscribe(service.workloads, queue_runs, scheduler));
 	g_ptr_array_add(held, table_subscribe(catalog->volumes, review_soon, scheduler));
 	g_ptr_array_add(held, tables_subscribe(catalog->tables, review_soon, scheduler));
 	g_ptr_array_add(held, cluster_subscribe(catalog->cluster, review_soon, scheduler));

@@ -203,6 +203,28 @@ def test_terminal_shows_a_bar_and_an_interrupt_ends_the_work(node, gate, reposit
         os.close(terminal)
 
 
+@pytest.mark.long
+def test_retry_stops_no_service_while_the_repository_is_unusable(node, repository, tmp_path):
+    node.cli("volume", "create", "db")
+    create(node, "--volume", "db", "--restic", "offsite", "--before", f"echo x >>{tmp_path}/log")
+    repository.give_to(node, RESTIC_PASSWORD="another-password")
+    for _ in range(2):
+        assert "wrong password" in node.fails("schedule", "run", "s")
+    assert (tmp_path / "log").read_text() == "x\n"
+
+
+@pytest.mark.long
+def test_upload_whose_workload_is_released_fails(node, gate, repository):
+    node.cli("volume", "create", "db")
+    create(node, "--volume", "db", "--restic", "offsite")
+    gate.close("before", "backup")
+    run = node.cli_in_background("schedule", "run", "s")
+    gate.wait()
+    [workload] = node.api.get("workloads")
+    node.release(workload["name"])
+    assert "lost the volume" in run.wait(1).stderr
+
+
 def test_shutdown_does_not_wait_for_an_upload(node, gate, repository):
     need_root()
     node.cli("volume", "create", "db")

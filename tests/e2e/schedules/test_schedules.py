@@ -116,7 +116,8 @@ def test_volumes_in_use_are_cut_at_one_instant(node):
         node.cli("volume", "create", name, "--size", "16Mi")
     node.acquire("w", "data", "log")
     writer = node.spawn(sys.executable, "-c", COUNTER, node.path("w", 0), node.path("w", 1))
-    wait_until(lambda: (node.path("w", 1) / "count").exists(), "the writer")
+    count = node.path("w", 1) / "count"
+    wait_until(lambda: count.exists() and int(count.read_text() or 0) > 0, "the writer")
     create(node, "--volume", "data", "--volume", "log", keep=1)
     node.cli("schedule", "run", "s")
     copies = node.json("schedule", "run", "s")["copies"]
@@ -168,14 +169,15 @@ def test_more_volumes_than_one_run_takes(node):
     assert len(snapshots(node)) == len(list((node.root / "local/snapshots").iterdir())) == 130
 
 
-def test_busy_directory_fails_its_group_unless_they_are_cut_separately(node):
+def test_volume_that_cannot_be_cut_fails_its_group_unless_they_are_cut_separately(lab, node):
+    need_loop_devices()
     for name in "busy", "calm":
-        node.cli("volume", "create", name)
+        node.cli("volume", "create", name, "--size", "8Mi")
     node.acquire("w", "busy")
-    node.spawn(sys.executable, "-c", COUNTER, node.path("w"))
-    wait_until((node.path("w") / "count").exists, "the writer")
+    lab.run("fsfreeze", "--freeze", node.path("w"))
+    lab.defer(lab.run, "fsfreeze", "--unfreeze", node.path("w"))
     create(node, "--volume", "busy", "--volume", "calm")
-    assert "kept changing" in node.fails("schedule", "run", "s")
+    assert "someone else has frozen" in node.fails("schedule", "run", "s")
     wait_until(lambda: snapshots(node) == [], "the failed snapshots to go")
     create(node, "--volume", "busy", "--volume", "calm", "--separately", "--replace")
     assert "volume busy: " in node.fails("schedule", "run", "s")

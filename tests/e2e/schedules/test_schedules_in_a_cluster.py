@@ -2,6 +2,8 @@
 
 from datetime import datetime, timezone
 
+import pytest
+
 from support.etcd import wait_leader, wait_state, wait_volume
 from support.schedules import Repository, create, shell, show, snapshots, wait_ok
 from support.wait import wait_until
@@ -30,6 +32,7 @@ def test_each_volume_is_run_once_and_on_its_own_host(cluster):
     third.start()
 
 
+@pytest.mark.long
 def test_timed_runs_do_not_double_and_outlive_their_host(cluster):
     first = wait_leader(cluster.host(ttl="2s"))
     others = [cluster.host(), cluster.host()]
