@@ -37,7 +37,7 @@ static const json_t *select_item(const json_t *list, const char *selector)
 	g_auto(GStrv) sides = g_str_has_prefix(selector, "?(@.")
 				      ? g_strsplit(selector + strlen("?(@."), "==", 2)
 				      : NULL;
-	if (strv_length(sides) != 2)
+	if (!sides || !sides[0] || !sides[1])
 		return json_array_get(list, g_ascii_strtoull(selector, NULL, 10));
 
 	const char *key = g_strstrip(sides[0]);

@@ -179,9 +179,9 @@ void kube_call_write(struct kube_call *call)
 			call, 415, "the body's Content-Type is not one that this request takes");
 
 	json_auto_t *body = read_body(call, &change, &error);
-	if (error_is(error, ERROR_UNSUPPORTED))
+	if (error && error_is(error, ERROR_UNSUPPORTED))
 		return kube_call_decline(call, 415, error->message);
-	if (!body)
+	if (error)
 		return kube_call_refuse(call, error_is(error, ERROR_TOO_LARGE) ? 413 : 400,
 					error->message);
 	if (!read_options(call, body, &change, &error))

@@ -181,7 +181,7 @@ bool custom_objects_spare_definitions(struct cli *cli, struct manifest *manifest
 			g_hash_table_add(paths, object->path);
 
 	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects) {
-		if (object->kind != KIND_DEFINITION || object->skipped)
+		if (object->kind != KIND_DEFINITION || object->skipped || !object->path)
 			continue;
 		g_autofree char *collection =
 			g_strconcat(COLLECTION, strrchr(object->path, '/') + 1, NULL);

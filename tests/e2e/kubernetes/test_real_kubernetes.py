@@ -143,12 +143,12 @@ class Requests:
             if self.kind == "Widget" else {}
 
     def target(self):
-        """With the metadata and the spec to send there. If a write to the status has others,
-        Kubernetes drops them but still makes a new version, for its managedFields."""
+        """With the metadata, spec and status to send there. Kubernetes drops a part that is sent
+        to the wrong path, but still makes a new version, for its managedFields."""
         query = self.pick(*[""] * 9, "?dryRun=All")
         if self.kind == "Widget" and self.random.random() < 0.3:
-            return f"{self.path}/status{query}", {}, {}
-        return self.path + query, self.metadata(), self.spec()
+            return f"{self.path}/status{query}", {}, {}, self.status()
+        return self.path + query, self.metadata(), self.spec(), {}
 
     def whole(self, name, spec, metadata):
         if self.kind == "Widget":
@@ -164,7 +164,7 @@ class Requests:
 
     def replace(self):
         key, age = (self.kind, self.name), self.pick(1, 1, 1, 3)
-        (path, metadata, spec), status = self.target(), self.status()
+        path, metadata, spec, status = self.target()
         unseen = self.whole(self.name, {}, {"resourceVersion": "1", "uid": "gone"})
 
         def body(side):
@@ -175,13 +175,13 @@ class Requests:
         return "PUT", path, body, {}
 
     def merge(self):
-        path, metadata, spec = self.target()
+        path, metadata, spec, status = self.target()
         if metadata:
             metadata = self.pick(metadata, {"labels": {"tier": None}}, {"finalizers": None})
         style = self.pick("merge", "strategic-merge") if self.kind == "Lease" else "merge"
         if style == "strategic-merge" and self.random.random() < 0.3:
             metadata = {"$deleteFromPrimitiveList/finalizers": ["example.test/a"]}
-        body = {"metadata": metadata, "spec": spec, **self.status()}
+        body = {"metadata": metadata, "spec": spec, **status}
         return "PATCH", path, body, {"Content-Type": f"application/{style}-patch+json"}
 
     def edit(self):
