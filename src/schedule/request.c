@@ -46,7 +46,7 @@ static bool write_record(struct operation *operation, const struct request *requ
 	struct catalog *catalog = request->scheduler->catalog;
 	struct txn *txn = txn_new(catalog->tables);
 	txn_update(txn, catalog->schedules, request->key, schedule);
-	if (request->wanted && schedule->spec.restic)
+	if (request->wanted && schedule && schedule->spec.restic)
 		secret_hold(catalog, schedule->spec.restic, txn);
 	return operation_commit(operation, txn);
 }

@@ -126,7 +126,7 @@ void child_await_berthd(struct child *child)
 		poll(fds, G_N_ELEMENTS(fds), -1);
 		if (fds[0].revents)
 			return;
-		if (fds[1].revents)
+		if (child->tail && fds[1].revents)
 			read_tail(child);
 	}
 }
