@@ -10,7 +10,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/units.h"
-#include "drivers/local/copy/data.h"
+#include "drivers/local/copy/image_copy.h"
 #include "drivers/local/discard.h"
 #include "drivers/local/loopdev.h"
 #include "os/file.h"
@@ -120,35 +120,6 @@ bool image_fit(struct pool *pool, const char *path, const struct record *record,
 	if (status.st_size < record->size_bytes && ftruncate(fd, status.st_size) < 0)
 		log_warning("an image stays longer than its volume", "path", path);
 	return false;
-}
-
-bool image_copy(const struct entry *source, const char *to, const struct record *record,
-		GError **error)
-{
-	struct pool *pool = source->pool;
-	g_autofree char *path = entry_file(source, ENTRY_IMAGE);
-	g_autofd int from_fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (from_fd < 0)
-		return error_from_errno(error, "open %s", path);
-	g_autofd int to_fd = image_create(pool, to, record, error);
-	if (to_fd < 0)
-		return false;
-
-	bool reserved = image_is_reserved(pool, record);
-	if (!reserved && !image_is_reserved(pool, source->record) && ftruncate(to_fd, 0) == 0 &&
-	    copy_data_share(from_fd, to_fd))
-		return image_fit(pool, to, record, error);
-
-	/* Reserved blocks that were never written count as data while they are in the cache. */
-	posix_fadvise(from_fd, 0, 0, POSIX_FADV_DONTNEED);
-	g_autoptr(GArray) data = extents_with_data(from_fd);
-	if (!data)
-		return error_from_errno(error, "read %s", path);
-	g_auto(room_claim_t) claim = {pool};
-	struct room need = {reserved ? 0 : extents_total_bytes(data)};
-	return room_claim_raise(&claim, need, error) && image_fit(pool, to, record, error) &&
-	       copy_data(&claim, from_fd, to_fd, data,
-			 reserved ? COPY_DATA_ALLOCATED : COPY_DATA_SPARSE, to, error);
 }
 
 /*

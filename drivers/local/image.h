@@ -24,10 +24,6 @@ int image_create(const struct pool *pool, const char *path, const struct record 
  * that can be done while it is in use. After a failure it has its former length. */
 bool image_fit(struct pool *pool, const char *path, const struct record *record, GError **error);
 
-/* Copies the image of `source`, which nothing writes to, to a new file that fits `record`. */
-bool image_copy(const struct entry *source, const char *to, const struct record *record,
-		GError **error);
-
 /* Makes the promise hold again for a volume that has lost it, such as one that an earlier release
  * made. That may take as long as a copy. It logs what it cannot do: the volume can still be used.
  */

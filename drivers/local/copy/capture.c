@@ -6,7 +6,10 @@
 #include "drivers/local/copy/copy.h"
 #include "drivers/local/copy/file_tree.h"
 #include "drivers/local/copy/freeze.h"
-#include "drivers/local/image.h"
+#include "drivers/local/copy/image_copy.h"
+#include "drivers/local/copy/precopy.h"
+#include "drivers/local/copy/subvolume.h"
+#include "os/clock.h"
 
 /* Twice the longest tick of the clock that stamps files. */
 #define STAMP_TICK_NS (20 * 1000 * 1000)
@@ -17,7 +20,7 @@ static bool copy_still(const struct entry *source, const char *to, const struct 
 	if (record->kind != KIND_DIRECTORY)
 		return image_copy(source, to, record, error);
 	g_autofree char *from = entry_file(source, ENTRY_DATA);
-	return copy_tree(source->pool, from, to, error);
+	return subvolume_copy(source->pool, from, to) || copy_tree(source->pool, from, to, error);
 }
 
 /* A second change within one tick gets the same ctime as the first, and would go unseen. */
@@ -40,6 +43,7 @@ static bool flush_device(const struct entry *volume, GError **error)
 struct hold {
 	struct freeze freeze;
 	bool frozen;
+	bool copied;                     /* at once, as a subvolume */
 	struct file_tree_summary before; /* of one that cannot be frozen */
 	GError *unlisted;                /* why that could not be made */
 };
@@ -56,16 +60,30 @@ static bool summarise(const struct capture_job *job, struct file_tree_summary *s
 	return file_tree_summarise(from, 0, summary, error);
 }
 
-/* The instant of the copies is the one at which this returns. */
+/* Two subvolumes cannot be copied at the same instant. */
+static bool copy_at_once(const struct capture_job *job, size_t unfrozen_count)
+{
+	g_autofree char *from = entry_file(job->source, ENTRY_DATA);
+	return unfrozen_count == 1 && job->record->kind == KIND_DIRECTORY &&
+	       subvolume_copy(job->source->pool, from, job->to);
+}
+
+/* The instant of the copies lies within this call. */
 static bool hold_all(const struct capture_job *jobs, struct hold *holds, size_t count,
 		     GError **error)
 {
-	for (size_t i = 0; i < count; i++)
-		if (can_freeze(&jobs[i]) &&
-		    !(holds[i].frozen = freeze_begin(jobs[i].source, &holds[i].freeze, error)))
-			return false;
+	size_t unfrozen_count = 0;
 	for (size_t i = 0; i < count; i++) {
-		if (can_freeze(&jobs[i]))
+		if (!can_freeze(&jobs[i]))
+			unfrozen_count++;
+		else if (!(holds[i].frozen = freeze_begin(jobs[i].source, &holds[i].freeze, error)))
+			return false;
+	}
+	int64_t now_ms = clock_wall_ms();
+	for (size_t i = 0; i < count; i++) {
+		jobs[i].record->created_wall_ms = now_ms;
+		if (can_freeze(&jobs[i]) ||
+		    (holds[i].copied = copy_at_once(&jobs[i], unfrozen_count)))
 			continue;
 		if (jobs[i].record->kind == KIND_BLOCK && !flush_device(jobs[i].source, error))
 			return false;
@@ -98,28 +116,37 @@ static enum attempt copy_unfrozen(const struct capture_job *job, struct hold *ho
 }
 
 /* Its writers need not wait for the other volumes. */
-static enum attempt copy_and_thaw(const struct capture_job *job, struct hold *hold, GError **error)
+static enum attempt copy_and_thaw(struct precopy *precopy, const struct capture_job *job,
+				  struct hold *hold, GError **error)
 {
-	bool copied = copy_still(job->source, job->to, job->record, error);
+	bool copied = precopy_complete(precopy, job, error);
 	hold->frozen = false;
 	return freeze_end(&hold->freeze, copied ? error : NULL) && copied ? ATTEMPT_DONE
 									  : ATTEMPT_FAILED;
 }
 
-/* Those that may be disturbed go first, since that undoes all. */
+/* Those that may be disturbed go first, since that undoes all. Those that are mounted nowhere go
+ * last, since nobody waits for them. */
 static enum attempt attempt_copies(const struct capture_job *jobs, size_t count,
 				   const struct capture_job **last, GError **error)
 {
+	g_autoptr(precopy_t) precopy = precopy_run(jobs, count, error);
+	if (!precopy)
+		return ATTEMPT_FAILED;
+
 	g_autofree struct hold *holds = g_new0(struct hold, count);
 	enum attempt attempt = hold_all(jobs, holds, count, error) ? ATTEMPT_DONE : ATTEMPT_FAILED;
 	for (size_t i = 0; i < count && attempt == ATTEMPT_DONE; i++) {
 		*last = &jobs[i];
-		if (!can_freeze(&jobs[i]))
+		if (!can_freeze(&jobs[i]) && !holds[i].copied)
 			attempt = copy_unfrozen(&jobs[i], &holds[i], error);
 	}
+	for (size_t i = 0; i < count && attempt == ATTEMPT_DONE; i++)
+		if (holds[i].frozen && holds[i].freeze.opened.root_fd >= 0)
+			attempt = copy_and_thaw(precopy, &jobs[i], &holds[i], error);
 	for (size_t i = 0; i < count; i++) {
 		if (holds[i].frozen && attempt == ATTEMPT_DONE)
-			attempt = copy_and_thaw(&jobs[i], &holds[i], error);
+			attempt = copy_and_thaw(precopy, &jobs[i], &holds[i], error);
 		else if (holds[i].frozen)
 			freeze_end(&holds[i].freeze, NULL);
 		g_clear_error(&holds[i].unlisted);
@@ -144,8 +171,7 @@ bool capture_together(const struct capture_job *jobs, size_t count, GError **err
 			 count > 1 ? " " : "", count > 1 ? last->source->id : "");
 }
 
-bool capture(const struct entry *source, const char *to, const struct record *record,
-	     GError **error)
+bool capture(const struct entry *source, const char *to, struct record *record, GError **error)
 {
 	if (source->shelf == SHELF_SNAPSHOTS)
 		return copy_still(source, to, record, error);

@@ -84,9 +84,12 @@ static bool copy_contents(const struct copier *copier, int from, int to, const s
 	}
 	bool has_blocks = extents_total_bytes(preallocated) >= status->st_blocks * 512 &&
 			  preallocated->len > 0;
-	return shared || copy_data(copier->claim, from, to, data,
-				   has_blocks ? COPY_DATA_ALLOCATED : COPY_DATA_EXACT,
-				   copier->path->str, error);
+	for (guint i = 0; !shared && i < data->len; i++)
+		if (!copy_data(copier->claim, from, to, *extent_at(data, i),
+			       has_blocks ? COPY_DATA_ALLOCATED : COPY_DATA_EXACT,
+			       copier->path->str, error))
+			return false;
+	return true;
 }
 
 /* For the calls that have no form with a directory's descriptor. */

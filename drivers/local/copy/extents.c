@@ -20,7 +20,7 @@ GArray *extents_with_data(int fd)
 	return errno == ENXIO ? g_steal_pointer(&extents) : NULL;
 }
 
-static void append_or_join(GArray *extents, struct extent next)
+void extents_append(GArray *extents, struct extent next)
 {
 	struct extent *last =
 		extents->len ? &g_array_index(extents, struct extent, extents->len - 1) : NULL;
@@ -52,7 +52,7 @@ GArray *extents_with_blocks(int fd)
 				.unwritten = found->fe_flags & FIEMAP_EXTENT_UNWRITTEN,
 				.shared = found->fe_flags & FIEMAP_EXTENT_SHARED,
 			};
-			append_or_join(extents, next);
+			extents_append(extents, next);
 			from = next.end;
 		}
 		if (map->fm_mapped_extents < EXTENTS_PER_CALL)

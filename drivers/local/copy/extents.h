@@ -19,6 +19,8 @@ GArray *extents_with_data(int fd);
 /* What has blocks, also past the end of the file. EOPNOTSUPP if the filesystem does not tell. */
 GArray *extents_with_blocks(int fd);
 
+/* Joins it to the last one, if it goes on where that ends. */
+void extents_append(GArray *extents, struct extent next);
 int64_t extents_total_bytes(const GArray *extents);
 
 static inline const struct extent *extent_at(const GArray *extents, guint index)

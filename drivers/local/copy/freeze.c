@@ -20,8 +20,7 @@ static char *note_path(const struct pool *pool, const char *id)
 	return g_build_filename(pool->path, "frozen", id, NULL);
 }
 
-/* Leaves *opened as it is if the filesystem is mounted nowhere. */
-static bool open_if_mounted(const struct entry *volume, struct opened_filesystem *opened,
+bool freeze_open_filesystem(const struct entry *volume, struct opened_filesystem *opened,
 			    GError **error)
 {
 	g_autofree char *image = entry_file(volume, ENTRY_IMAGE);
@@ -76,7 +75,7 @@ static void end_guard(struct freeze *freeze, bool leave_thaw_to_it)
 bool freeze_begin(const struct entry *volume, struct freeze *freeze, GError **error)
 {
 	*freeze = (struct freeze){volume, OPENED_FILESYSTEM_NONE, .guard_fd = -1};
-	bool opened = open_if_mounted(volume, &freeze->opened, error);
+	bool opened = freeze_open_filesystem(volume, &freeze->opened, error);
 	if (opened && freeze->opened.root_fd < 0)
 		return true;
 
@@ -119,7 +118,7 @@ static bool recover(struct pool *pool, const char *id, GError **error)
 {
 	g_autoptr(entry_t) volume = entry_look(pool, SHELF_VOLUMES, id, error);
 	g_auto(opened_filesystem_t) opened = OPENED_FILESYSTEM_NONE;
-	if (!volume || (volume->record && !open_if_mounted(volume, &opened, error)))
+	if (!volume || (volume->record && !freeze_open_filesystem(volume, &opened, error)))
 		return false;
 	/* EINVAL: it is not frozen. */
 	if (opened.root_fd >= 0 && ioctl(opened.root_fd, FITHAW, 0) < 0 && errno != EINVAL)

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "drivers/local/bind.h"
 #include "drivers/local/copy/capture.h"
+#include "drivers/local/copy/subvolume.h"
 #include "drivers/local/filesystem.h"
 #include "drivers/local/image.h"
 #include "os/clock.h"
@@ -33,9 +34,10 @@ static bool check_room(const struct entry *entry, int64_t more_bytes, GError **e
 		       why->message);
 }
 
-static bool make_directory(const char *path, GError **error)
+static bool make_directory(const struct pool *pool, const char *path, GError **error)
 {
-	return (mkdir(path, 0700) == 0 && chmod(path, 0755) == 0) ||
+	return ((subvolume_create(pool, path) || mkdir(path, 0700) == 0) &&
+		chmod(path, 0755) == 0) ||
 	       room_fail(error, "create", path);
 }
 
@@ -57,13 +59,13 @@ static bool make_image(const struct entry *volume, const char *path, GError **er
 
 static bool fill(const struct entry *entry, const struct entry *source, GError **error)
 {
-	const struct record *record = entry->record;
+	struct record *record = entry->record;
 	g_autofree char *path =
 		g_build_filename(entry->work_path, entry_contents_name(record), NULL);
 	if (source)
 		return capture(source, path, record, error) && pool_sync(path, error);
 	if (record->kind == KIND_DIRECTORY)
-		return make_directory(path, error);
+		return make_directory(entry->pool, path, error);
 	return make_image(entry, path, error) && pool_sync(path, error);
 }
 
@@ -286,7 +288,6 @@ GPtrArray *group_create(struct pool *pool, const char *name, char *const *volume
 		return NULL;
 	g_ptr_array_set_size(members, 0);
 
-	int64_t now_ms = clock_wall_ms();
 	g_autoptr(GPtrArray) volumes = entries_new();
 	STRV_FOR_EACH(volume_id, volume_ids) {
 		struct entry *volume = entry_load(pool, SHELF_VOLUMES, volume_id, error);
@@ -297,7 +298,6 @@ GPtrArray *group_create(struct pool *pool, const char *name, char *const *volume
 		member->record = snapshot_record(name, volume);
 		member->record->group = g_strdup(id);
 		member->record->group_size = (int64_t)strv_length(volume_ids);
-		member->record->created_wall_ms = now_ms;
 		g_ptr_array_add(volumes, volume);
 		g_ptr_array_add(members, member);
 	}

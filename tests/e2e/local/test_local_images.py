@@ -1,5 +1,6 @@
 """berth-csi-local, called directly: sized volumes, which are images on loop devices."""
 
+import contextlib
 import errno
 import os
 import shutil
@@ -18,6 +19,7 @@ from support.needs import need_loop_devices, need_programs
 from support.wait import wait_until
 
 CAP_SYS_RESOURCE = 24
+FIFREEZE = 0xc0045877
 
 
 @pytest.fixture
@@ -246,12 +248,17 @@ def test_snapshot_of_a_running_database_is_consistent(images, background):
 
 @pytest.mark.parametrize("victims", ["the driver's group", "its guard too"])
 def test_kill_during_a_snapshot_leaves_no_frozen_filesystem(images, lab, background, victims):
-    """The driver is stopped as soon as it has a copy under way, again until one is caught."""
+    """The driver is stopped as soon as it is freezing, again until it is caught before the thaw."""
     volume = images.create("db", size=64 * MIB)
+
+    def is_freezing():
+        with contextlib.suppress(OSError):
+            return any(f" {FIFREEZE:#x} " in file.read_text()
+                       for file in Path(f"/proc/{images.command.pid}/task").glob("*/syscall"))
 
     def caught_copying():
         call = background(volume.snapshot, "s")
-        while not call.done() and not any(images.data.glob("work/*/image")):
+        while not call.done() and not is_freezing():
             pass
         images.command.signal(signal.SIGSTOP)
         if lab.spawn(["fsfreeze", "--freeze", path]).wait(None).stderr:
