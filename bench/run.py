@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rig import backups, compare, copies, growth, report
+from rig import backups, compare, copies, growth, report, storage
 from rig.berth import Berth
 from rig.chart import chart
 from rig.host import Host
@@ -30,9 +30,10 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 PEERS: dict[str, type[Host]] = {"nomad": Nomad, "kubelet": Kubelet}
 GROWTH = {"claims": growth.claims, "churn": growth.churn, "devices": growth.devices,
           "status": growth.status_under_load, "mounts": growth.real_mounts, "dump": copies.dump,
-          "backup": backups.second_backup}
+          "backup": backups.second_backup, "pauses": storage.pauses, "writes": storage.writes}
 PARTS = ["floor", "berth", *PEERS, *GROWTH]
-NEED_ROOT = [*PEERS, "devices", "dump"]
+NEED_ROOT = [*PEERS, "devices", "dump", *storage.NEEDS]
+NEEDS = {"backup": ["restic"], **storage.NEEDS}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -68,7 +69,7 @@ def obstacle(part: str) -> str | None:
     in_user_namespace = Path("/proc/self/uid_map").read_text().split()[2] == "1"
     if part in NEED_ROOT and in_user_namespace:
         return "it needs root"
-    needs = ["restic"] if part == "backup" else PEERS.get(part, Berth).needs
+    needs = NEEDS.get(part, PEERS.get(part, Berth).needs)
     missing = [name for name in needs if not shutil.which(name)]
     return f"the PATH has no {', '.join(missing)}" if missing else None
 

@@ -8,6 +8,14 @@ from rig.tools import Json
 P99_MIN_SAMPLES = 100
 HOSTS = ["berth", "floor", "nomad", "kubelet"]
 
+# The snapshots whose pause is measured, but for that on the benchmark's own disk.
+PAUSES = [(f"{kind}_{label}", f"{{pause_mib[{i}]:,}} MiB {title}")
+          for kind, title in [("xfs", "on xfs"), ("btrfs", "on btrfs"),
+                              ("directory", "in a directory on btrfs")]
+          for i, label in enumerate(["small", "large"])]
+WRITES = [("overwrite", "A synced 8 KiB overwrite"), ("append", "A synced 8 KiB append"),
+          ("pgbench", "A pgbench transaction")]
+
 # Figure, title and unit.
 COMPARED = [
     ("publish", "Request to published", "s"),
@@ -49,6 +57,15 @@ ALONE = [
       for suffix, what in [("", ""), ("_cpu", ": CPU")]],
     ("backup_first", "Uploaded by a first restic backup of {backup_mib:,} MiB", "B"),
     ("backup_second", "Uploaded by a second, with nothing changed", "B"),
+    *[(f"{figure}_{label}", f"{what} of {title}", "s")
+      for label, title in [("own", "{pause_mib[0]:,} MiB on this disk"), *PAUSES]
+      for figure, what in [("cut", "A snapshot"), ("pause", "Longest write in a snapshot")]],
+    ("pause_freeze", "Longest write in a bare freeze and thaw", "s"),
+    ("pause_reading", "One reading of {pause_mib[0]:,} MiB", "s"),
+    *[(f"{job}_{place}", f"{title} {where}", "s")
+      for job, title in [*WRITES, ("read", "A direct 8 KiB read")]
+      for place, where in [("host", "on the host"), ("sized", "on a sized volume"),
+                           ("loop", "on a block volume")]],
 ]
 
 # Title, berth's figure, the figures whose least it is divided by (none: absolute), and the limit.
@@ -81,6 +98,11 @@ TARGETS: list[tuple[str, str, list[str], float]] = [
     ("A dump of a volume in use, less its snapshot, over tar", "dump_net", ["berth.tar"], 1.2),
     ("A second backup of unchanged data, over the first", "backup_second", ["berth.backup_first"],
      1 / 100),
+    *[(f"Seconds of pause in a snapshot of {title}", f"pause_{label}", list[str](), 0.1)
+      for label, title in PAUSES],
+    ("The pause on this disk, over one reading", "pause_own", ["berth.pause_reading"], 1.2),
+    *[(f"{title} on a sized volume, over the host's", f"{job}_sized", [f"berth.{job}_host"],
+       1 / 0.6) for job, title in WRITES],
 ]
 
 

@@ -18,6 +18,11 @@ class Sizes:
     dump_mib: int = 512
     dump_files: int = 5000
     backup_mib: int = 256
+    pause_mib: tuple[int, int] = (1024, 10240)
+    fio_mib: int = 256
+    fio_s: float = 1
+    pgbench_scale: int = 10
+    pgbench_s: int = 3
 
 
-QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1, 16, 10, 8)
+QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1, 16, 10, 8, (16, 32), 8, 0.1, 1, 1)
