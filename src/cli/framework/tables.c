@@ -79,7 +79,7 @@ struct operand_counts command_count_operands(const struct command *command)
 			break;
 		counts.least += *word != '[';
 		counts.most = strstr(word, "...") ? SIZE_MAX : counts.most + 1;
-		counts.repeats = strcmp(command->operands, "NAME...") == 0;
+		counts.repeats = g_strcmp0(command->operands, "NAME...") == 0;
 	}
 	return counts;
 }

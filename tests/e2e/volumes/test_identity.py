@@ -36,7 +36,8 @@ def refused(node, text):
 
 
 def test_creating_again_with_any_other_field_is_a_conflict(node, driver):
-    before = node.create("db", **FIRST)
+    node.create("db", **FIRST)
+    before = node.volume("db")
     for field, value in OTHER_VALUES.items():
         assert node.api.request("PUT", "volumes/db", {**FIRST, field: value}).status == 409, field
     assert node.api.request("PUT", "volumes/db", {**FIRST, "reclaimPolicy": "delete"}).status == 200
@@ -47,7 +48,8 @@ def test_registering_again_with_any_other_field_is_a_change_or_a_conflict(node, 
     driver.backend.add_volume("disk")
     node.api.put("secrets/key", {"data": {"k": "v"}})
     for field, value in OTHER_VALUES.items():
-        first = node.create("db", handle="disk", **FIRST)
+        node.create("db", handle="disk", **FIRST)
+        first = node.volume("db")
         reply = node.api.request("PUT", "volumes/db", {"handle": "disk", **FIRST, field: value})
         assert reply.status == 201 or (reply.status >= 400 and node.volume("db") == first), field
         node.cli("volume", "deregister", "db")
