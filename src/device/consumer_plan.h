@@ -34,7 +34,7 @@ struct consumer_state {
 	unsigned int resource_claims_needed;
 	unsigned int resource_claims_held; /* stored with a reservation for it */
 	bool resource_claims_ready;
-	bool binding_failed; /* on a claim that it holds: see device/binding.h */
+	bool binding_failed; /* on a claim that it holds: see device/allocate/binding.h */
 	bool granted;        /* devices are set aside for it, in memory only */
 	bool should_ask;     /* a device plugin might prefer others */
 	enum alias_fact alias;

@@ -11,7 +11,7 @@
 #include "base/json.h"
 #include "base/name.h"
 #include "base/strmap.h"
-#include "device/binding.h"
+#include "device/allocate/binding.h"
 #include "device/drivers/device_plugin.h"
 #include "device/resource_claims.h"
 #include "device/specs.h"

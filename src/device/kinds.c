@@ -3,7 +3,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "device/binding.h"
+#include "device/allocate/binding.h"
 #include "device/inventory/pool.h"
 #include "device/inventory/validate.h"
 #include "device/versions.h"

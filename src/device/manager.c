@@ -1,6 +1,7 @@
 /* Makes and ends the parts that device/private.h describes. */
 #include "device/private.h"
 
+#include "device/allocate/taint_rules.h"
 #include "device/consumers.h"
 #include "device/debts.h"
 #include "device/drivers/dra.h"
@@ -8,7 +9,6 @@
 #include "device/drivers/streams.h"
 #include "device/resource_claims.h"
 #include "device/specs.h"
-#include "device/taint_rules.h"
 #include "os/process.h"
 
 static void note_health(const char *driver, const void *detail, void *events)

@@ -275,6 +275,14 @@ struct reservation *resource_claim_reservation(const struct resource_claim *clai
 	return NULL;
 }
 
+bool allocation_has_driver(const struct allocation *allocation, const char *driver)
+{
+	ARRAY_FOR_EACH(struct preparation, preparation, allocation->preparations)
+		if (g_str_equal(preparation->driver, driver))
+			return true;
+	return false;
+}
+
 const char *allocation_renamed_pool(const struct allocation *allocation,
 				    const struct allocated_device *result, const char *node)
 {

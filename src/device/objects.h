@@ -126,7 +126,7 @@ struct preparation {
 	GPtrArray *devices; /* of struct prepared_device */
 };
 
-/* See device/binding.h. */
+/* See device/allocate/binding.h. */
 struct binding {
 	int64_t began_ms; /* wall time */
 	bool done;
@@ -187,6 +187,8 @@ void resource_claim_free(struct resource_claim *claim);
 /* These take NULL for the claim. */
 const struct allocation *resource_claim_allocation(const struct resource_claim *claim);
 struct reservation *resource_claim_reservation(const struct resource_claim *claim, const char *uid);
+
+bool allocation_has_driver(const struct allocation *allocation, const char *driver);
 
 /* Drivers name their pool after the node, so a device changes pool when the node is renamed. This
  * is the pool in which an allocated device may have reappeared, or NULL. */

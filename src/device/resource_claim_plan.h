@@ -48,7 +48,7 @@ struct resource_claim_state {
 	struct consumer_counts counts;
 	struct resource_claim_part *parts;
 	size_t part_count;
-	bool unbound; /* its binding conditions are not met: see device/binding.h */
+	bool unbound; /* its binding conditions are not met: see device/allocate/binding.h */
 };
 
 enum resource_claim_step_kind {

@@ -10,11 +10,12 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/strmap.h"
-#include "device/binding.h"
+#include "device/allocate/binding.h"
 #include "device/consumers.h"
 #include "device/debts.h"
 #include "device/drivers/dra.h"
 #include "device/drivers/streams.h"
+#include "device/inventory/validate.h"
 #include "device/specs.h"
 #include "device/view.h"
 #include "os/clock.h"
@@ -109,42 +110,6 @@ static void on_change(const char *key, const void *detail, void *data)
 		workqueue_add(runner->work, key);
 }
 
-static bool has_preparation(const struct allocation *allocation, const char *driver)
-{
-	ARRAY_FOR_EACH(struct preparation, preparation, allocation->preparations)
-		if (g_str_equal(preparation->driver, driver))
-			return true;
-	return false;
-}
-
-/* The two strmaps lead from each device seen so far to a claim that has some or all of it. */
-static bool check_stored_resource_claim(const char *key, const struct resource_claim *claim,
-					GHashTable **owners, GHashTable **sole_owners,
-					GError **error)
-{
-	bool sound = claim->meta.namespace &&
-		     !claim->allocation == (schema_list_length(claim->reservations) == 0);
-	ARRAY_FOR_EACH(struct allocated_device, result,
-		       claim->allocation ? claim->allocation->results : NULL) {
-		sound &= has_preparation(claim->allocation, result->driver);
-		if (result->admin_access)
-			continue;
-		g_autofree char *device =
-			g_strjoin(" ", result->driver, result->pool, result->device, NULL);
-		const char *rival = strmap_get(result->share_id ? *sole_owners : *owners, device);
-		if (rival)
-			return error_set(
-				error, ERROR_CORRUPT,
-				"the stored ResourceClaims %s and %s both have device %s/%s/%s",
-				rival, key, result->driver, result->pool, result->device);
-		strmap_set(owners, device, key);
-		if (!result->share_id)
-			strmap_set(sole_owners, device, key);
-	}
-	return sound ||
-	       error_set(error, ERROR_CORRUPT, "the stored ResourceClaim %s is damaged", key);
-}
-
 static bool restore(struct resource_claims *runner, GError **error)
 {
 	const struct device_manager *manager = runner->manager;
@@ -153,7 +118,7 @@ static bool restore(struct resource_claims *runner, GError **error)
 	g_autofree const char **keys = table_keys(manager->resource_claim_table, NULL);
 	STRV_FOR_EACH(key, keys) {
 		const struct resource_claim *claim = table_get(manager->resource_claim_table, key);
-		if (!check_stored_resource_claim(key, claim, &owners, &sole_owners, error))
+		if (!resource_claim_check_stored(key, claim, &owners, &sole_owners, error))
 			return false;
 		if (!claim->allocation)
 			continue;
@@ -563,7 +528,7 @@ char *device_manager_plugin_use(struct device_manager *manager, const char *plug
 	STRV_FOR_EACH(key, keys) {
 		const struct resource_claim *claim = table_get(manager->resource_claim_table, key);
 		const struct reservation *first = claim->reservations->pdata[0];
-		if (has_preparation(claim->allocation, plugin))
+		if (allocation_has_driver(claim->allocation, plugin))
 			return g_strdup_printf("workload %s/%s has one of its devices",
 					       claim->meta.namespace, first->name);
 	}

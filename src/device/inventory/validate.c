@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "device/allocate/selector_view.h"
 #include "device/cel/cel.h"
@@ -272,4 +273,30 @@ bool taint_rule_spec_check(const struct taint_rule_spec *spec, GError **error)
 	return check_taint_text("key", taint->key, error) &&
 	       check_taint_text("value", taint->value ?: "", error) &&
 	       (check_effect(taint->effect, error) || under("spec.taint", error));
+}
+
+bool resource_claim_check_stored(const char *key, const struct resource_claim *claim,
+				 GHashTable **owners, GHashTable **sole_owners, GError **error)
+{
+	bool sound = claim->meta.namespace &&
+		     !claim->allocation == (schema_list_length(claim->reservations) == 0);
+	ARRAY_FOR_EACH(struct allocated_device, result,
+		       claim->allocation ? claim->allocation->results : NULL) {
+		sound &= allocation_has_driver(claim->allocation, result->driver);
+		if (result->admin_access)
+			continue;
+		g_autofree char *device =
+			g_strjoin(" ", result->driver, result->pool, result->device, NULL);
+		const char *rival = strmap_get(result->share_id ? *sole_owners : *owners, device);
+		if (rival)
+			return error_set(
+				error, ERROR_CORRUPT,
+				"the stored ResourceClaims %s and %s both have device %s/%s/%s",
+				rival, key, result->driver, result->pool, result->device);
+		strmap_set(owners, device, key);
+		if (!result->share_id)
+			strmap_set(sole_owners, device, key);
+	}
+	return sound ||
+	       error_set(error, ERROR_CORRUPT, "the stored ResourceClaim %s is damaged", key);
 }

@@ -1,4 +1,4 @@
-#include "device/binding.h"
+#include "device/allocate/binding.h"
 
 #include "base/each.h"
 #include "base/json.h"

@@ -1,4 +1,4 @@
-#include "device/taint_rules.h"
+#include "device/allocate/taint_rules.h"
 
 #include "base/each.h"
 #include "base/text.h"
