@@ -61,6 +61,7 @@ void scratch_end(struct scratch *scratch)
 	}
 	g_free(scratch->owner);
 	json_decref(scratch->settings);
+	json_decref(scratch->snapshot_class);
 	json_decref(scratch->inline_volume);
 	json_decref(scratch->made);
 	json_decref(scratch->handles);
@@ -91,8 +92,8 @@ json_t *scratch_snapshot(struct scratch *scratch, const char *role, const char *
 			 GError **error)
 {
 	g_autofree char *source = scratch_name(scratch, source_role);
-	json_t *body = json_pack("{s:s}", "volume", source);
-	body_set_text(body, "class", scratch->cli, "snapshot-class");
+	json_t *body = json_pack("{s:s,s:s*}", "volume", source, "class",
+				 json_get_string(scratch->snapshot_class, "name"));
 	return put(scratch, "snapshots", role, body, error);
 }
 

@@ -11,13 +11,14 @@
 
 struct scratch {
 	struct cli *cli;
-	char *owner;           /* the workload that owns them, whose name starts theirs */
-	json_t *settings;      /* of each new volume */
-	const char *given;     /* the user's own volume, which then has every role; or NULL */
-	json_t *inline_volume; /* likewise */
-	json_t *made;          /* the API's paths of what is still to delete, oldest first */
-	json_t *handles;       /* of every volume that was made */
-	json_t *mounts;        /* from a role to the volume in its workload */
+	char *owner;            /* the workload that owns them, whose name starts theirs */
+	json_t *settings;       /* of each new volume */
+	json_t *snapshot_class; /* or NULL */
+	const char *given;      /* the user's own volume, which then has every role; or NULL */
+	json_t *inline_volume;  /* likewise */
+	json_t *made;           /* the API's paths of what is still to delete, oldest first */
+	json_t *handles;        /* of every volume that was made */
+	json_t *mounts;         /* from a role to the volume in its workload */
 };
 
 enum scratch_mount_flag {

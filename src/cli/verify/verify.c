@@ -73,35 +73,46 @@ static bool check_is_of(const json_t *plugin, const char *noun, const json_t *ob
 			 json_get_string(plugin, "name"));
 }
 
-/* Without --class or --param it is the plugin's default class, or its only one. */
-static bool choose_class(struct cli *cli, const json_t *plugin, json_t **class, GError **error)
+/* Without the flag it is the plugin's default class, or its only one, or none. */
+static bool choose_class(struct cli *cli, const json_t *plugin, const char *flag,
+			 const char *collection, json_t **class, GError **error)
 {
-	if (cli_has(cli, "class")) {
+	if (cli_has(cli, flag)) {
 		g_autofree char *path =
-			client_global_path(cli, "storage-classes", cli_text(cli, "class"), error);
+			client_global_path(cli, collection, cli_text(cli, flag), error);
 		*class = path ? client_get(cli, path, error) : NULL;
 		return *class && check_is_of(plugin, "class", *class, error);
 	}
-	if (cli_has(cli, "param"))
-		return true;
 
-	json_auto_t *classes = client_get(cli, "/v1/storage-classes", error), *own = json_array();
+	g_autofree char *path = g_strconcat("/v1/", collection, NULL);
+	json_auto_t *classes = client_get(cli, path, error), *own = json_array();
 	size_t index;
 	json_t *each;
 	json_array_foreach(classes, index, each) {
 		if (!is_called(plugin, json_get_string(each, "plugin")))
 			continue;
 		json_array_append(own, each);
-		if (json_is_true(json_object_get(each, "default")))
+		if (!*class && json_is_true(json_object_get(each, "default")))
 			*class = json_incref(each);
 	}
 	if (!*class && json_array_size(own) > 1) {
 		g_autofree char *names = cell_members(own, "name");
-		return usage_error(cli, error,
-				   "choose one of the plugin's classes with --class: %s", names);
+		return usage_error(cli, error, "choose one of the plugin's classes with --%s: %s",
+				   flag, names);
 	}
 	*class = *class ?: json_incref(json_array_get(own, 0));
 	return classes;
+}
+
+/* Vendors' examples mark no snapshot class as the default, though some drivers need one. */
+static bool choose_classes(struct trial *trial, json_t **class, GError **error)
+{
+	struct cli *cli = trial->scratch.cli;
+	bool wants_class = cli_has(cli, "class") || !cli_has(cli, "param");
+	return (!wants_class ||
+		choose_class(cli, trial->plugin, "class", "storage-classes", class, error)) &&
+	       choose_class(cli, trial->plugin, "snapshot-class", "snapshot-classes",
+			    &trial->scratch.snapshot_class, error);
 }
 
 static bool use_given_volume(struct trial *trial, GError **error)
@@ -149,7 +160,7 @@ static bool choose_volumes(struct trial *trial, json_t **class, GError **error)
 	}
 
 	trial->scratch.settings = settings;
-	if (!choose_class(cli, trial->plugin, class, error))
+	if (!choose_classes(trial, class, error))
 		return false;
 	trial->class = *class;
 	json_object_update_new(
@@ -223,7 +234,8 @@ bool verify_plugin(struct cli *cli, GError **error)
 const struct flag verify_flags[] = {
 	{"class", "CLASS",
 	 "the storage class (default: the plugin's default class, or its only one)"},
-	{"snapshot-class", "CLASS", "the snapshot class (default: the plugin's default one)"},
+	{"snapshot-class", "CLASS",
+	 "the snapshot class (default: the plugin's default one, or its only one)"},
 	{"param", "KEY=VALUE", "a parameter for the driver", .type = FLAG_PAIR, .repeats = true},
 	{"secret", "SECRET", "credentials for the driver"},
 	{"size", "SIZE", "of each scratch volume (default 512Mi)", .type = FLAG_SIZE},

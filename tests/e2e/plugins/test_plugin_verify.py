@@ -77,6 +77,16 @@ def test_what_is_not_offered_is_skipped_and_a_retaining_class_keeps_nothing(lab,
     assert "is of plugin local" in node.fails("plugin", "verify", "strict", "--class", "foreign")
 
 
+def test_a_plugins_only_snapshot_class_is_used(node, driver):
+    node.cli("class", "create", "--snapshot", "only", "--plugin", "strict", "--param", "cluster=a")
+    assert verify(node)["snapshot"] == "passed"
+    assert driver.calls("CreateSnapshot")[0].request.parameters["cluster"] == "a"
+    assert nothing_is_left(node, driver)
+
+    node.cli("class", "create", "--snapshot", "other", "--plugin", "strict")
+    assert "--snapshot-class: only,other" in node.fails("plugin", "verify", "strict", status=2)
+
+
 def test_data_that_does_not_outlast_the_mount_is_found(node, driver):
     def lose_a_byte(rule, call, perform):
         path = driver.backend.volume(call.request.volume_id).path / ".berth-verify" / "large"
