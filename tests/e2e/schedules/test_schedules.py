@@ -232,9 +232,12 @@ def test_second_command_runs_and_no_late_cut_counts(node, driver, tmp_path, vict
             helper.signal(signal.SIGSTOP)
         node.power_off()
         assert log.read_text() == "lock\n"
+        cut.discard()
+        driver.kill()  # so that no new run can begin
         node.start()
     wait_until(lambda: log.read_text().startswith("lock\nunlock\n"), "the second command")
-    cut.release()
+    if victims != "host":
+        cut.release()
 
     if victims == "command":
         node.wait_settled()
@@ -242,6 +245,8 @@ def test_second_command_runs_and_no_late_cut_counts(node, driver, tmp_path, vict
         node.cli("schedule", "run", "s")
     elif victims == "daemon":
         node.start()
+    else:
+        driver.start()
     wait_ok(node)
     assert log.read_text() == "lock\nunlock\n" * 2
     assert len(snapshots(node)) == len(driver.backend.snapshots) == 1
