@@ -71,6 +71,7 @@ void instance_dir_init(struct instance_dir *instance_dir, const char *root, cons
 		.auth = g_build_filename(directory, "auth.json", NULL),
 		.image = g_build_filename(directory, "image", NULL),
 		.pid = g_build_filename(directory, "pid", NULL),
+		.monitor_pid = g_build_filename(directory, "monitor-pid", NULL),
 	};
 }
 
@@ -88,6 +89,7 @@ void instance_dir_clear(struct instance_dir *instance_dir)
 	g_free(instance_dir->auth);
 	g_free(instance_dir->image);
 	g_free(instance_dir->pid);
+	g_free(instance_dir->monitor_pid);
 }
 
 /* berth-launch renames a full log to this. */
@@ -143,10 +145,10 @@ void instance_dir_remove(const struct instance_dir *instance_dir)
 	instance_dir_remove_log(instance_dir);
 	if (instance_dir->socket)
 		file_remove(instance_dir->socket, NULL);
-	const char *const paths[] = {instance_dir->record,    instance_dir->digests,
-				     instance_dir->inputs,    instance_dir->auth,
-				     instance_dir->image,     instance_dir->pid,
-				     instance_dir->directory, NULL};
+	const char *const paths[] = {
+		instance_dir->record,      instance_dir->digests,   instance_dir->inputs,
+		instance_dir->auth,        instance_dir->image,     instance_dir->pid,
+		instance_dir->monitor_pid, instance_dir->directory, NULL};
 	STRV_FOR_EACH(path, paths)
 		file_remove(path, NULL);
 }

@@ -14,6 +14,7 @@ struct instance_dir {
 	char *digests;     /* see supervisor/log_redactor.h */
 	char *secrets;     /* a directory for each secret that is given as files */
 	char *credentials; /* a directory for the supervisor's owner, which outlasts each start */
+	char *monitor_pid; /* of what the engine leaves to watch a container */
 
 	/* For a container of a pod. */
 	char *inputs; /* see supervisor/pod/inputs.h */

@@ -133,17 +133,21 @@ struct invocation invocation_of_engine(const struct launch_env *launch_env, char
 	return invocation;
 }
 
-/* The engine stays in the foreground, passing on output and signals, so that it can be supervised
- * like any command.
+/* berth-launch stands for the container, which writes straight to the log.
  *
- * Left to itself under systemd, it would put the container in a scope. A shutdown stops scopes at
- * once and refuses new ones, while the driver is needed until the last volume is detached. */
+ * Left to itself under systemd, the engine would put the container in a scope. A shutdown stops
+ * scopes at once and refuses new ones, while the driver is needed until the last volume is
+ * detached. */
 struct invocation invocation_of_container(const struct launch_env *launch_env)
 {
-	struct invocation invocation = invocation_of_engine(
-		launch_env,
-		(char *[]){"run", "--rm", "--replace", "--stop-timeout=0", "--log-driver=none",
-			   "--cgroup-manager=cgroupfs", "--cgroups=no-conmon", NULL});
+	char *pid_file = (char *)launch_env->monitor_pid_file;
+	struct invocation invocation = {
+		g_strdupv((char *[]){"berth-launch", "--container", pid_file, IMAGE_ENGINE, "run",
+				     "--detach", "--rm", "--replace", "--stop-timeout=0",
+				     "--log-driver=passthrough", "--cgroup-manager=cgroupfs",
+				     "--cgroups=no-conmon", NULL}),
+		inherit(launch_env)};
+	arguments_add(&invocation.arguments, "--conmon-pidfile=%s", pid_file);
 	arguments_add(&invocation.arguments, "--name=" CONTAINER_PREFIX "%s", launch_env->id);
 	return invocation;
 }

@@ -19,6 +19,7 @@ struct launch_env {
 	const char *cdi_directory;
 	const char *root_alias; /* where an image also sees the root, or NULL */
 	const char *secrets_directory;
+	const char *monitor_pid_file;
 	char *const *inherited; /* the daemon's own environment */
 	GHashTable *extra_env;
 	GPtrArray *extra_mounts;
@@ -32,7 +33,7 @@ struct invocation {
 
 struct invocation invocation_to_run(const struct process_spec *spec,
 				    const struct launch_env *launch_env);
-/* Removes the container of an image, should it have outlived the engine's own process. */
+/* Removes the container of an image, should it have outlived what stands for it. */
 struct invocation invocation_to_clean(const struct process_spec *spec,
 				      const struct launch_env *launch_env);
 void invocation_clear(struct invocation *invocation);

@@ -75,6 +75,7 @@ struct launch_env process_launch_env(const struct process *process)
 		.cdi_directory = supervisor->cdi_directory,
 		.root_alias = supervisor->owner->root_alias,
 		.secrets_directory = process->instance_dir.secrets,
+		.monitor_pid_file = process->instance_dir.monitor_pid,
 		.inherited = environ,
 	};
 }

@@ -6,7 +6,9 @@
  *
  * The driver's output goes through a pipe to a logger, `berth-launch --log LOG`, which does not
  * depend on berthd and lasts as long as any writer does, such as a FUSE server that the driver
- * left. The logger keeps the socket open, so its end tells berthd that the log is complete. */
+ * left. The logger keeps the socket open, so its end tells berthd that the log is complete.
+ *
+ * For an image, COMMAND is `berth-launch --container PID_FILE ENGINE...`: see container.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -17,6 +19,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "libexec/launch/container.h"
 #include "libexec/launch/logger.h"
 
 #define NAME "berth-launch"
@@ -73,6 +76,13 @@ int main(int argc, char **argv)
 		prctl(PR_SET_NAME, NAME);
 		logger_run(argv[2]);
 		return 0;
+	}
+	if (strcmp(argv[1], "--container") == 0 && argc > 3) {
+		int status = container_run(argv[2], argv + 3);
+		if (status < 0)
+			(void)fprintf(stderr, "cannot run a container with %s: %s\n", argv[3],
+				      strerror(errno));
+		return status < 0 ? EXIT_NOT_LAUNCHED : status;
 	}
 
 	char go;

@@ -44,12 +44,13 @@ def test_an_image_mounts_for_the_host_outlives_the_daemon_and_leaves_no_containe
     assert [file.read_text() for file in node.root.glob("boxed/**/file")] == ["data"]
 
     [engine] = pids(node, "boxed")
+    assert "podman" not in lab.run("ps", "-eo", "comm").stdout.split()
     node.crash()
     node.start()
     wait_health(node, BOTH_HALVES, "boxed")
     assert pids(node, "boxed") == [engine]
 
-    # The container does not end with the engine's process, so the next start has to replace it.
+    # The container does not end with what stands for it, so the next start has to replace it.
     contained = int(podman("ps", "--format", "{{.Pid}}"))
     os.kill(engine, signal.SIGKILL)
     wait_until(lambda: not is_alive(contained), "the orphaned container to go")

@@ -15,13 +15,9 @@
 
 static void check_invocation(const struct process_spec *spec)
 {
-	struct launch_env launch_env = {"id",
-					"node",
-					"/root",
-					"/cdi",
-					KUBELET_ROOT,
-					"/secrets",
-					(char *[]){"PATH=/bin", NULL}};
+	struct launch_env launch_env = {
+		"id",         "node",     "/root", "/cdi",
+		KUBELET_ROOT, "/secrets", "/pid",  (char *[]){"PATH=/bin", NULL}};
 	strmap_set(&launch_env.secret_env, "TOKEN", SECRET);
 	struct invocation invocation = invocation_to_run(spec, &launch_env);
 	STRV_FOR_EACH(argument, invocation.arguments)

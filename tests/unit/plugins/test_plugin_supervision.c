@@ -29,6 +29,7 @@ static void invoke(const char *text, char **arguments, char **environment)
 					"/cdi",
 					KUBELET_ROOT,
 					"/r/secrets",
+					"/r/pid",
 					(char *[]){"HOME=/root", "NOTIFY_SOCKET=/run/notify", NULL},
 					.extra_env = extras,
 					.secret_env = secrets};
