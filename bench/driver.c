@@ -1,8 +1,9 @@
-/* berth-bench-driver NAME SOCKET LOG [REGISTRATION_SOCKET]
+/* berth-bench-driver [--attach] NAME SOCKET LOG [REGISTRATION_SOCKET]
  *
- * The node half of a CSI driver that stages and publishes nothing. It only makes and removes the
- * target directory, as CSI demands, and appends to LOG a line for each call as it arrives:
- * microseconds on CLOCK_MONOTONIC, the method and the volume. */
+ * The node half of a CSI driver that stages and publishes nothing; with --attach also a controller,
+ * which attaches nothing. It only makes and removes the target directory, as CSI demands, and
+ * appends to LOG a line for each call as it arrives: microseconds on CLOCK_MONOTONIC, the method
+ * and the volume. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@ struct driver {
 	char *name;
 	char *socket;
 	int log;
+	bool attaches;
 };
 
 static void note(const struct driver *driver, const char *what, const char *volume)
@@ -58,16 +60,44 @@ static void get_plugin_info(struct rpc_exchange *exchange, const void *request, 
 	note_and_reply(exchange, driver, "-", &reply.base);
 }
 
-static void get_node_capabilities(struct rpc_exchange *exchange, const void *request, void *data)
+/* With 0 there is none. */
+static void reply_capability(struct rpc_exchange *exchange, const struct driver *driver, int type)
 {
-	Csi__CapabilityType stage = CSI__CAPABILITY_TYPE__INIT;
+	Csi__CapabilityType service = CSI__CAPABILITY_TYPE__INIT;
 	Csi__Capability capability = CSI__CAPABILITY__INIT;
 	Csi__Capabilities reply = CSI__CAPABILITIES__INIT;
-	stage.type = CSI_NODE_CAN_STAGE;
-	capability.service = &stage;
-	reply.n_capabilities = 1;
+	service.type = type;
+	capability.service = &service;
+	reply.n_capabilities = type != 0;
 	reply.capabilities = (Csi__Capability *[]){&capability};
-	note_and_reply(exchange, data, "-", &reply.base);
+	note_and_reply(exchange, driver, "-", &reply.base);
+}
+
+static void get_plugin_capabilities(struct rpc_exchange *exchange, const void *request, void *data)
+{
+	const struct driver *driver = data;
+	reply_capability(exchange, driver, driver->attaches ? CSI_PLUGIN_CONTROLLER_SERVICE : 0);
+}
+
+static void get_controller_capabilities(struct rpc_exchange *exchange, const void *request,
+					void *data)
+{
+	reply_capability(exchange, data, CSI_CONTROLLER_CAN_PUBLISH);
+}
+
+static void get_node_capabilities(struct rpc_exchange *exchange, const void *request, void *data)
+{
+	reply_capability(exchange, data, CSI_NODE_CAN_STAGE);
+}
+
+static void attach(struct rpc_exchange *exchange, const void *request, void *data)
+{
+	note_and_reply(exchange, data, ((const Csi__AttachRequest *)request)->volume_id, NULL);
+}
+
+static void detach(struct rpc_exchange *exchange, const void *request, void *data)
+{
+	note_and_reply(exchange, data, ((const Csi__DetachRequest *)request)->volume_id, NULL);
 }
 
 static void get_node_info(struct rpc_exchange *exchange, const void *request, void *data)
@@ -121,8 +151,14 @@ static void hear_verdict(struct rpc_exchange *exchange, const void *request, voi
 
 static const struct rpc_method methods[] = {
 	{"/csi.v1.Identity/GetPluginInfo", &csi__empty__descriptor, get_plugin_info},
-	{"/csi.v1.Identity/GetPluginCapabilities", &csi__empty__descriptor, say_nothing},
+	{"/csi.v1.Identity/GetPluginCapabilities", &csi__empty__descriptor,
+	 get_plugin_capabilities},
 	{"/csi.v1.Identity/Probe", &csi__empty__descriptor, probe},
+	{"/csi.v1.Controller/ControllerGetCapabilities", &csi__empty__descriptor,
+	 get_controller_capabilities},
+	{"/csi.v1.Controller/ValidateVolumeCapabilities", &csi__empty__descriptor, say_nothing},
+	{"/csi.v1.Controller/ControllerPublishVolume", &csi__attach_request__descriptor, attach},
+	{"/csi.v1.Controller/ControllerUnpublishVolume", &csi__detach_request__descriptor, detach},
 	{"/csi.v1.Node/NodeGetCapabilities", &csi__empty__descriptor, get_node_capabilities},
 	{"/csi.v1.Node/NodeGetInfo", &csi__empty__descriptor, get_node_info},
 	{"/csi.v1.Node/NodeStageVolume", &csi__stage_request__descriptor, stage},
@@ -148,12 +184,16 @@ static struct rpc_server *serve(struct loop *loop, const char *socket, struct dr
 
 int main(int argc, char **argv)
 {
+	bool attaches = argc > 1 && g_str_equal(argv[1], "--attach");
+	argc -= attaches;
+	argv += attaches;
 	if (argc != 4 && argc != 5) {
-		g_printerr("usage: %s NAME SOCKET LOG [REGISTRATION_SOCKET]\n", argv[0]);
+		g_printerr("usage: berth-bench-driver [--attach] NAME SOCKET LOG "
+			   "[REGISTRATION_SOCKET]\n");
 		return 2;
 	}
 	struct driver driver = {argv[1], argv[2],
-				open(argv[3], O_WRONLY | O_CREAT | O_APPEND, 0600)};
+				open(argv[3], O_WRONLY | O_CREAT | O_APPEND, 0600), attaches};
 	if (driver.log < 0) {
 		perror(argv[3]);
 		return EXIT_FAILURE;

@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rig import backups, compare, copies, growth, report, storage
+from rig import backups, compare, containers, copies, growth, report, storage
 from rig.berth import Berth
 from rig.chart import chart
 from rig.host import Host
@@ -30,10 +30,13 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 PEERS: dict[str, type[Host]] = {"nomad": Nomad, "kubelet": Kubelet}
 GROWTH = {"claims": growth.claims, "churn": growth.churn, "devices": growth.devices,
           "status": growth.status_under_load, "mounts": growth.real_mounts, "dump": copies.dump,
-          "backup": backups.second_backup, "pauses": storage.pauses, "writes": storage.writes}
-PARTS = ["floor", "berth", *PEERS, *GROWTH]
-NEED_ROOT = [*PEERS, "devices", "dump", *storage.NEEDS]
-NEEDS = {"backup": ["restic"], **storage.NEEDS}
+          "backup": backups.second_backup, "pauses": storage.pauses, "writes": storage.writes,
+          "docker": containers.docker_run, "installed": containers.installed_driver}
+# kubelet leaves attaching to a controller manager and a sidecar.
+ATTACHING = {"berth-attach": "berth", "nomad-attach": "nomad"}
+PARTS = ["floor", "berth", *PEERS, *ATTACHING, *GROWTH]
+NEED_ROOT = [*PEERS, "devices", "dump", *storage.NEEDS, *containers.NEEDS]
+NEEDS = {"backup": ["restic"], **storage.NEEDS, **containers.NEEDS}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -79,10 +82,11 @@ def measure(part: str, programs: Path, directory: Path, sizes: Sizes,
     """Returns the host that the samples are of, and the samples."""
     if part == "floor":
         return part, compare.floor(programs, directory, sizes)
-    with PEERS.get(part, Berth)(programs, directory) as host:
+    with PEERS.get(ATTACHING.get(part, part), Berth)(programs, directory) as host:
+        host.attaches = part in ATTACHING
         host.start()
         versions[host.name] = host.version()
-        if not isinstance(host, Berth):
+        if host.attaches or not isinstance(host, Berth):
             return host.name, compare.measure(host, sizes)
         if part in GROWTH:
             return host.name, GROWTH[part](host, sizes)
@@ -115,7 +119,7 @@ def main(arguments: argparse.Namespace) -> None:
     result: Json = {"machine": describe_machine(state), "sizes": dataclasses.asdict(sizes),
                     "versions": {}, "skipped": {}, "figures": {"berth": {}}}
     for part in arguments.parts or PARTS:
-        if reason := obstacle(part):
+        if reason := obstacle(ATTACHING.get(part, part)):
             result["skipped"][part] = reason
             continue
         print(f"Measuring {part}...", file=sys.stderr, flush=True)

@@ -28,6 +28,7 @@ class Berth(Host):
         self.socket = self.root / "berth.sock"
         self.api = Http(self.socket)
         self.holders: dict[str, Process] = {}
+        self.flags: list[object] = []
 
     def __exit__(self, *_: object) -> None:
         """What berthd starts is made to outlive it."""
@@ -47,7 +48,8 @@ class Berth(Host):
     def launch(self) -> None:
         self.api.close()
         self.daemon = self.processes.start(self.programs / "berthd", "--root", self.root,
-                                           "--node", "bench", "--cdi-dir", self.directory / "cdi")
+                                           "--node", "bench", "--cdi-dir", self.directory / "cdi",
+                                           *self.flags)
 
     def has_plugin(self, name: str) -> bool:
         return any(entry["name"] == name and entry["healthy"]
@@ -94,6 +96,10 @@ class Berth(Host):
     def cycle(self, wants: Json, name: str = "cycle", api: Http | None = None) -> None:
         (api or self.api).call("PUT", f"{SPACE}/workloads/{name}", wants)
         (api or self.api).call("DELETE", f"{SPACE}/workloads/{name}")
+
+    def wait_released(self) -> None:
+        """Waits for workloads that end by themselves."""
+        wait_until(lambda: not self.api.call("GET", f"{SPACE}/workloads"), "the workloads to end")
 
     def request(self, name: str, volumes: list[str]) -> float:
         self.holders[name] = self.processes.start("/bin/sleep", "infinity")

@@ -3,7 +3,6 @@
 import random
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rig.berth import SPACE, Berth, wanting
@@ -13,8 +12,6 @@ from rig.tools import Samples, now, rss_bytes, timed, wait_until, wakeups_per_se
 
 # Lets a host finish its bookkeeping, so that no sample pays for the one before.
 REST_S = 0.02
-# As many as berthd has workers.
-REMOVERS = 8
 
 
 def names(prefix: str, start: int, stop: int | None = None) -> list[str]:
@@ -63,7 +60,8 @@ def many_volumes(host: Host, volumes: list[str], runs: int) -> Samples:
         pid = host.holder(name)
         rest(host, 1)
         began = host.end(name, pid)
-        down.append(host.calls.wait_for("NodeUnstageVolume", len(volumes)) - began)
+        last_call = "ControllerUnpublishVolume" if host.attaches else "NodeUnstageVolume"
+        down.append(host.calls.wait_for(last_call, len(volumes)) - began)
         host.forget(name)
     return {"many_up": up, "many_down": down}
 
@@ -97,6 +95,8 @@ def measure(host: Host, sizes: Sizes) -> Samples:
     figures = {**idle(host, sizes), **one_volume(host, runs)}
     host.register(volumes)
     figures.update(many_volumes(host, volumes, few))
+    if host.attaches:
+        return {f"{figure}_attach": samples for figure, samples in figures.items()}
     if host.name == "nomad":
         # It takes many seconds over a plugin, and its restart is not measured.
         return {**figures, **registrations(host, 1)}
@@ -104,18 +104,11 @@ def measure(host: Host, sizes: Sizes) -> Samples:
 
 
 def remove_targets(pod: Path, count: int) -> float:
-    """What kubelet's layout leaves to remove after each unpublish, with no call and no commit."""
-    def remove(volume: Path) -> None:
-        (volume / "mount").rmdir()
-        (volume / "vol_data.json").unlink()
-        volume.rmdir()
-
-    volumes = [pod / name for name in names("v", count)]
-    for volume in volumes:
-        (volume / "mount").mkdir(parents=True)
-        (volume / "vol_data.json").write_text("{}")
-    with ThreadPoolExecutor(REMOVERS) as pool:
-        return timed(lambda: list(pool.map(remove, volumes)))
+    """What the driver itself does in its unpublishes, with no call and no commit."""
+    targets = [pod / name / "mount" for name in names("v", count)]
+    for target in targets:
+        target.mkdir(parents=True)
+    return timed(lambda: list(map(Path.rmdir, targets)))
 
 
 def floor(programs: Path, directory: Path, sizes: Sizes) -> Samples:

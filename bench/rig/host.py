@@ -46,6 +46,7 @@ class Rig:
 
     def __init__(self, programs: Path, directory: Path) -> None:
         self.programs, self.directory = programs, directory
+        self.attaches = False  # whether the drivers that are started from now on do
         directory.mkdir()
         self.processes = Processes(directory)
         self.calls = CallLog()
@@ -60,9 +61,12 @@ class Rig:
     def start_driver(self, name: str, registry: Path | None = None) -> tuple[Process, Path]:
         socket = Path(tempfile.mkdtemp()) / "csi.sock"
         announcement = [registry / f"{name}-reg.sock"] if registry else []
-        process = self.processes.start(self.programs / "bench/berth-bench-driver", name, socket,
-                                       self.calls.path, *announcement)
+        process = self.processes.start(*self.driver_command(), name, socket, self.calls.path,
+                                       *announcement)
         return process, socket
+
+    def driver_command(self) -> list[str]:
+        return [str(self.programs / "bench/berth-bench-driver"), *["--attach"] * self.attaches]
 
 
 class Host(Rig, ABC):

@@ -66,17 +66,18 @@ class Nomad(Host):
 
     def run_driver(self, name: str) -> float:
         """A plugin is a task. Returns the seconds from its socket until it was healthy."""
-        script = 'exec "$0" "$1" "$(echo $CSI_ENDPOINT | cut -c8-)" "$2"'
+        script = 'exec "$@" "$(echo $CSI_ENDPOINT | cut -c8-)" "$0"'
+        type = "monolith" if self.attaches else "node"
         self.calls.skip()
         self.submit(name, "service", {
             "Driver": "raw_exec",
             "Config": {"command": "/bin/sh", "args": [
-                "-c", script, str(self.programs / "bench/berth-bench-driver"), name,
-                self.calls.path]},
-            "CSIPluginConfig": {"ID": name, "Type": "node", "StagePublishBaseDir":
-                                str(self.directory / "data/client/csi/node" / name)}})
+                "-c", script, self.calls.path, *self.driver_command(), name]},
+            "CSIPluginConfig": {"ID": name, "Type": type, "StagePublishBaseDir":
+                                str(self.directory / "data/client/csi" / type / name)}})
         began = self.calls.wait_for("Announce")
-        wait_until(lambda: self.api.call("GET", f"/v1/plugin/csi/{name}")["NodesHealthy"],
+        healthy = ["NodesHealthy", *["ControllersHealthy"] * self.attaches]
+        wait_until(lambda: all(map(self.api.call("GET", f"/v1/plugin/csi/{name}").get, healthy)),
                    "the plugin", pause_s=0.05)
         return now() - began
 
