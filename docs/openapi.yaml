@@ -224,6 +224,7 @@ paths:
       summary: List the volumes of every namespace
       parameters:
       - {$ref: '#/components/parameters/usage'}
+      - {$ref: '#/components/parameters/containers'}
       responses:
         '200':
           description: Done.
@@ -238,6 +239,7 @@ paths:
       summary: List volumes
       parameters:
       - {$ref: '#/components/parameters/usage'}
+      - {$ref: '#/components/parameters/containers'}
       responses:
         '200':
           description: Done.
@@ -253,6 +255,7 @@ paths:
       summary: Show a volume
       parameters:
       - {$ref: '#/components/parameters/usage'}
+      - {$ref: '#/components/parameters/containers'}
       responses:
         '200':
           description: Done.
@@ -1669,6 +1672,11 @@ components:
       in: query
       description: Have the plugins measure first.
       schema: {type: boolean}
+    containers:
+      name: containers
+      in: query
+      description: Ask this host's container engines first, and add the member of this name.
+      schema: {type: boolean}
     follow:
       name: follow
       in: query
@@ -1922,6 +1930,7 @@ components:
             endedAt: {type: string, format: date-time}
             holder: {type: string}
         lastCopyAt: {type: string, format: date-time, description: Of its newest snapshot or backup.}
+        containers: {type: array, items: {type: string}, description: 'Those that refer to it, running or not.'}
         condition: {$ref: '#/components/schemas/Condition'}
         lastError: {type: string}
         waitingFor: {type: string}
@@ -1941,7 +1950,8 @@ components:
         usedPercent: {type: integer, description: As df counts.}
         inodesPercent: {type: integer}
         measuredAt: {type: string, format: date-time}
-        current: {type: boolean, description: False if it is from an earlier use.}
+        current: {type: boolean, description: 'False if it is from an earlier use, or measuring fails now.'}
+        outdated: {type: boolean, description: 'True if it may have changed since, so that it sets off no alert.'}
     Claim:
       description: A claim that is not taken is a past one, and keeps its slot until it is gone.
       type: object

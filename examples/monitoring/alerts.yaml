@@ -54,7 +54,8 @@ groups:
     annotations:
       summary: Volume {{ $labels.volume }} is {{ $value }}% full.
   - alert: BerthVolumeFull
-    expr: berth_volume_used_percent >= 98
+    # Unlike the percentage, this outlasts a program that ends for want of room.
+    expr: max without (plugin, class, health, scope) (berth_volume_info{health="full"})
     for: 1m
     labels: {severity: critical}
     annotations:

@@ -67,8 +67,9 @@ static const char *reason_for(const struct volume_report *report, const char *la
 	int percent = space_percent(&report->space);
 	if (report->health == VOLUME_HEALTH_ABNORMAL)
 		return "abnormal";
-	/* No news, or news that is told as a stall. */
-	if (report->health > VOLUME_HEALTH_ABNORMAL || !report->space.is_current)
+	/* No news, or news that is told as a stall. A volume that nobody has does count, since a
+	 * program that runs out of room often ends before the next measurement. */
+	if (report->health > VOLUME_HEALTH_ABNORMAL || percent < 0 || report->space.is_outdated)
 		return report->health == VOLUME_HEALTH_OK && text_equal(last, "abnormal") ? NULL
 											  : last;
 	if (percent >= SPACE_FULL_PERCENT - (text_equal(last, "full") ? WATCH_RELIEF_PERCENT : 0))

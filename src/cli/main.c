@@ -3,7 +3,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/each.h"
+#include "base/name.h"
 #include "base/text.h"
 #include "cli/commands/mount_helper.h"
 #include "cli/framework/help.h"
@@ -11,19 +14,49 @@
 #include "cli/framework/parse.h"
 #include "cli/framework/tables.h"
 
+/* Whether `list -A -q` prints the command's objects, which it does as NAMESPACE/NAME. */
+static bool is_listed_with_namespace(const struct command *command)
+{
+	g_autofree char *name =
+		g_strdup_printf("%.*s list", (int)strcspn(command->name, " "), command->name);
+	g_autoptr(GPtrArray) flags = command_flags(command_find(name), false);
+	ARRAY_FOR_EACH(const struct flag, flag, flags)
+		if (g_str_equal(flag->name, "all-namespaces"))
+			return true;
+	return false;
+}
+
+static bool run_for_one(struct cli *cli, char *operand, GError **error)
+{
+	struct cli one = *cli;
+	char *slash = is_listed_with_namespace(cli->command) ? strchr(operand, '/') : NULL;
+	g_autofree char *namespace = slash ? g_strndup(operand, slash - operand) : NULL;
+	if (namespace && !namespace_check(namespace, error)) {
+		cli->exit_status = EXIT_USAGE;
+		return false;
+	}
+	if (namespace && cli_has(cli, "namespace") && !g_str_equal(namespace, cli->namespace))
+		return usage_error(cli, error, "%s is not in the namespace %s", operand,
+				   cli->namespace);
+
+	one.namespace = namespace ?: cli->namespace;
+	one.operands = (char *[]){slash ? slash + 1 : operand, NULL};
+	one.exit_status = 0;
+	bool done = cli->command->run(&one, error);
+	cli->exit_status = MAX(cli->exit_status, one.exit_status);
+	cli->signal = one.signal;
+	return done;
+}
+
 /* As rm does, it goes on after a failure. */
 static bool run_for_each(struct cli *cli, GError **error)
 {
 	size_t count = strv_length(cli->operands), failures = 0;
 	for (size_t i = 0; i < count; i++) {
-		struct cli one = *cli;
-		one.operands = (char *[]){cli->operands[i], NULL};
 		g_autoptr(GError) failure = NULL;
-		if (cli->command->run(&one, &failure))
+		if (run_for_one(cli, cli->operands[i], &failure))
 			continue;
-		cli->exit_status = MAX(cli->exit_status, one.exit_status);
-		cli->signal = one.signal;
-		if (one.signal) {
+		if (cli->signal || count == 1) {
 			g_propagate_error(error, g_steal_pointer(&failure));
 			return false;
 		}
@@ -39,9 +72,8 @@ static bool perform(struct cli *cli, char **arguments, const char **topic, GErro
 	g_autofree char *help = NULL;
 	switch (cli_parse(cli, arguments, topic, error)) {
 	case PARSE_RUN:
-		return command_count_operands(cli->command).repeats && cli->operands[1]
-			       ? run_for_each(cli, error)
-			       : cli->command->run(cli, error);
+		return command_count_operands(cli->command).repeats ? run_for_each(cli, error)
+								    : cli->command->run(cli, error);
 	case PARSE_HELP:
 		help = cli->command ? help_for_command(cli->command) : help_for_topic(*topic);
 		fputs(help, stdout);

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "base/each.h"
 #include "base/error.h"
 #include "base/name.h"
+#include "base/text.h"
 #include "engine/ask/answers.h"
 #include "engine/engine.h"
 #include "engine/restarts.h"
@@ -41,6 +43,19 @@ static bool check_no_container(const char *key, int64_t *since_us, void *data, G
 	return true;
 }
 
+static char **name_containers(const char *key, void *data)
+{
+	const struct daemon *daemon = data;
+	char **all = NULL;
+	for (int podman = 0; podman < 2 && g_str_has_prefix(key, DEFAULT_NAMESPACE "/"); podman++) {
+		g_auto(GStrv) names = known_engines_containers(daemon->known, podman,
+							       strchr(key, '/') + 1, false);
+		STRV_FOR_EACH(name, names)
+			strv_append(&all, name);
+	}
+	return all;
+}
+
 static void note_client(const struct ucred *client, void *data)
 {
 	const struct daemon *daemon = data;
@@ -56,6 +71,7 @@ bool daemon_start_engine(struct daemon *daemon, GError **error)
 	daemon_own(daemon, daemon->known, known_engines_stop, known_engines_free);
 	daemon->service->engines_have_met = engines_have_met;
 	daemon->service->check_no_container = check_no_container;
+	daemon->service->name_containers = name_containers;
 	daemon->service->note_client = note_client;
 
 	/* Even without the socket, since an earlier run of the daemon may have had one. */

@@ -22,8 +22,9 @@ struct asker {
 
 /* All other events just happen, whoever is waiting at the time. */
 static const char *const reasons_of_removals[] = {"deleted", "deregistered", "released", NULL};
-static const char *const reasons_of_changes[] = {"created", "registered",  "expanded", "modified",
-						 "ready",   "written-off", NULL};
+static const char *const reasons_of_changes[] = {"created",   "registered",  "expanded",
+						 "modified",  "ready",       "written-off",
+						 "protected", "unprotected", NULL};
 
 static char *asker_key(const char *kind, const char *object, bool removes)
 {

@@ -64,9 +64,9 @@ static void add_figures(GString **sections, const char *labels, const struct vol
 	add(sections, CAPACITY, labels, volume->capacity_bytes ?: NONE);
 	add(sections, PENDING_SIZE, labels, report->pending_bytes ?: NONE);
 	add(sections, LAST_COPY, labels, report->last_copy_ms / 1000 ?: NONE);
-	if (measured)
+	if (measured && !measured->error)
 		add(sections, BYTES_TOTAL, labels, measured->stats.bytes.total ?: NONE);
-	if (measured && measured->stats.inodes.total > 0) {
+	if (measured && !measured->error && measured->stats.inodes.total > 0) {
 		add(sections, INODES_TOTAL, labels, measured->stats.inodes.total);
 		add(sections, INODES_USED, labels, measured->stats.inodes.used);
 	}

@@ -81,12 +81,12 @@ static const char *keep_text(struct reporter *reporter, char *text)
 }
 
 static struct space find_space(const struct reporter *reporter, const struct volume *volume,
-			       const struct measurement *measured)
+			       const struct measurement *measured, bool grows)
 {
 	const struct last_use *last = volume->last_use;
-	bool is_current = measured && measured->stats.bytes.total > 0;
+	bool is_of_this_use = measured && measured->stats.bytes.total > 0;
 	struct space_facts facts = {0};
-	if (is_current)
+	if (is_of_this_use)
 		facts = (struct space_facts){measured->wall_ms, measured->stats.bytes,
 					     measured->stats.inodes, measured->own_filesystem};
 	else if (last)
@@ -98,7 +98,13 @@ static struct space find_space(const struct reporter *reporter, const struct vol
 		facts.measured_ms && registry_has_driver(reporter->sources.volumes->registry,
 							 volume->spec.plugin, LOCAL_PLUGIN_NAME);
 	struct space space = space_of(volume, &facts);
-	space.is_current = is_current;
+	space.is_current = is_of_this_use && !measured->error;
+	/* What was full at its last use still is, unless somebody has had it since, others share
+	 * its room, or it is to grow. One that is kept from a move has often been left for being
+	 * full. */
+	space.is_outdated =
+		!is_of_this_use && (schema_list_length(volume->claims) > 0 ||
+				    space.scope != SPACE_OF_VOLUME || grows || volume->replaced);
 	return space;
 }
 
@@ -129,14 +135,6 @@ static const char *find_stall(const struct reporter *reporter, const char *key,
 		       : NULL;
 }
 
-/* What was full at its last use still is, unless others have freed room or it has grown. */
-static bool is_full(const struct volume_report *report)
-{
-	const struct space *space = &report->space;
-	return space_percent(space) >= SPACE_FULL_PERCENT &&
-	       (space->is_current || (space->scope == SPACE_OF_VOLUME && !report->pending_bytes));
-}
-
 static enum volume_health judge(struct reporter *reporter, const char *key,
 				const struct csi_condition *condition, struct volume_report *report)
 {
@@ -154,7 +152,7 @@ static enum volume_health judge(struct reporter *reporter, const char *key,
 		report->why = condition->message ?: "its driver does not say why";
 		return VOLUME_HEALTH_ABNORMAL;
 	}
-	if (is_full(report)) {
+	if (space_is_over(&report->space, SPACE_FULL_PERCENT)) {
 		report->why = keep_text(reporter, space_describe(&report->space));
 		return VOLUME_HEALTH_FULL;
 	}
@@ -176,7 +174,8 @@ struct volume_report reporter_read(struct reporter *reporter, const char *key,
 	int64_t scheduled_ms = schedule_last_copy_ms(reporter->catalog, volume);
 	struct volume_report report = {
 		volume,
-		.space = find_space(reporter, volume, measured),
+		.space = find_space(reporter, volume, measured, grows),
+		.measure_error = measured ? measured->error : NULL,
 		.pending_bytes = grows ? expansion->size_bytes : 0,
 		.last_copy_ms = MAX(snapshot_ms, scheduled_ms),
 	};
@@ -232,13 +231,14 @@ static json_t *space_json(const struct space *space)
 {
 	if (!space->measured_ms)
 		return NULL;
-	return json_pack("{s:s,s:I,s:I,s:I,s:i,s:o*,s:o,s:b}", "scope",
+	return json_pack("{s:s,s:I,s:I,s:I,s:i,s:o*,s:o,s:b,s:b}", "scope",
 			 space_scope_names[space->scope], "totalBytes",
 			 (json_int_t)space->total_bytes, "usedBytes", (json_int_t)space->used_bytes,
 			 "availableBytes", (json_int_t)space->available_bytes, "usedPercent",
 			 space->used_percent, "inodesPercent",
 			 space->inodes_percent < 0 ? NULL : json_integer(space->inodes_percent),
-			 "measuredAt", view_time(space->measured_ms), "current", space->is_current);
+			 "measuredAt", view_time(space->measured_ms), "current", space->is_current,
+			 "outdated", space->is_outdated);
 }
 
 void view_add_report(json_t *json, const struct reporter *reporter,

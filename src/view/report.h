@@ -40,8 +40,9 @@ struct volume_report {
 	enum volume_health health;
 	const char *why; /* if that is bad; borrowed from the reporter */
 	struct space space;
-	int64_t pending_bytes; /* the size that an unfinished expansion is to give it, or 0 */
-	int64_t last_copy_ms;  /* of its newest snapshot or backup, or 0 */
+	const char *measure_error; /* why its driver has not measured it this time; likewise */
+	int64_t pending_bytes;     /* the size that an unfinished expansion is to give it, or 0 */
+	int64_t last_copy_ms;      /* of its newest snapshot or backup, or 0 */
 };
 
 /* It looks through the snapshots and the unsettled work once, so make one for a whole list. It

@@ -59,6 +59,11 @@ int space_percent(const struct space *space)
 	return MAX(space->used_percent, space->inodes_percent);
 }
 
+bool space_is_over(const struct space *space, int percent)
+{
+	return !space->is_outdated && space_percent(space) >= percent;
+}
+
 char *space_describe(const struct space *space)
 {
 	static const char *const subjects[] = {"", "the host's disk is ", "the whole share is "};

@@ -19,6 +19,7 @@ extern const char *const space_scope_names[];
 struct space {
 	int64_t measured_ms; /* 0 if nothing is known */
 	bool is_current;     /* measured in this use of the volume, not kept from the last */
+	bool is_outdated;    /* it may have changed since, or no longer matters */
 	enum space_scope scope;
 	int64_t total_bytes;
 	int64_t used_bytes;
@@ -40,5 +41,7 @@ struct space_facts {
 struct space space_of(const struct volume *volume, const struct space_facts *facts);
 /* The higher of the two percentages. */
 int space_percent(const struct space *space);
+/* Whether it is at least that full now, for all that is known. */
+bool space_is_over(const struct space *space, int percent);
 /* "97% full, 1.2Gi left". The caller frees it. */
 char *space_describe(const struct space *space);

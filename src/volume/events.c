@@ -30,6 +30,51 @@ static bool is_attached(const struct attachment *attachment)
 	return attachment && !attachment->implicit && attachment->state != ATTACHMENT_ATTACHING;
 }
 
+/* A mount that keeps failing has its attachment asked for again at each try, which would push all
+ * else out of the history. */
+static bool is_told_as_attached(const struct events *events, const char *key, const char *node)
+{
+	g_autofree char *to = g_strconcat("to node ", node, NULL);
+	g_autofree char *from = g_strconcat("from node ", node, NULL);
+	for (const GList *link = events_history(events)->tail; link; link = link->prev) {
+		const struct event_entry *event = link->data;
+		if (!text_equal(event->object, key) || !g_str_equal(event->kind, "volume"))
+			continue;
+		if (g_str_equal(event->message, to))
+			return true;
+		if (g_str_equal(event->message, from) || g_str_equal(event->reason, "used"))
+			return false;
+	}
+	return false;
+}
+
+/* It names the settings, but not their values, which may hold credentials. */
+static void tell_of_settings(struct events *events, const char *key,
+			     const struct volume_spec *before, const struct volume_spec *after)
+{
+	if (before->protected != after->protected)
+		events_note(events, "volume", key, after->protected ? "protected" : "unprotected",
+			    "it can %s be deleted", after->protected ? "no longer" : "now");
+
+	g_auto(GStrv) names = NULL;
+	VOLUME_SETTINGS_FOR_EACH(setting) {
+		if ((setting->change != CHANGE_ANY_TIME &&
+		     setting->change != CHANGE_WHILE_UNUSED) ||
+		    g_str_equal(setting->name, "protected"))
+			continue;
+		const struct field *field = volume_spec_field(setting);
+		if (schema_field_is_zero(field, before) && schema_field_is_zero(field, after))
+			continue;
+		json_auto_t *old = schema_field_encode(field, before);
+		json_auto_t *new = schema_field_encode(field, after);
+		if (!json_equal(old, new))
+			strv_append(&names, setting->name);
+	}
+	g_autofree char *list = names ? g_strjoinv(", ", names) : NULL;
+	if (list)
+		events_note(events, "volume", key, "modified", "new settings: %s", list);
+}
+
 static void tell_of_use(struct events *events, const char *key, const struct volume *before,
 			const struct volume *after)
 {
@@ -38,10 +83,13 @@ static void tell_of_use(struct events *events, const char *key, const struct vol
 						 ? !is_attached(volume_attachment(after, old->node))
 						 : !volume_attachment(after, old->node)))
 			events_note(events, "volume", key, "detached", "from node %s", old->node);
-	ARRAY_FOR_EACH(struct attachment, new, after->attachments)
-		if (is_attached(new) && new->state == ATTACHMENT_ATTACHED &&
-		    !is_attached(volume_attachment(before, new->node)))
+	ARRAY_FOR_EACH(struct attachment, new, after->attachments) {
+		const struct attachment *old = volume_attachment(before, new->node);
+		if (is_attached(new) && new->state == ATTACHMENT_ATTACHED && !is_attached(old) &&
+		    !(old && old->leader_term.uncertain &&
+		      is_told_as_attached(events, key, new->node)))
 			events_note(events, "volume", key, "attached", "to node %s", new->node);
+	}
 
 	if (after->last_use &&
 	    (!before->last_use || before->last_use->ended_ms != after->last_use->ended_ms))
@@ -108,6 +156,9 @@ static void on_volume(const char *key, const void *detail, void *data)
 		tell_of_state(events, key, before, after);
 	if (after && before)
 		tell_of_use(events, key, before, after);
+	if (after && before && before->state == VOLUME_READY &&
+	    g_str_equal(before->uid, after->uid))
+		tell_of_settings(events, key, &before->spec, &after->spec);
 	if (!after && before->state == VOLUME_DELETING)
 		tell_of_deletion(catalog, key, before);
 	else if (!after && before->state == VOLUME_READY)

@@ -23,6 +23,9 @@ struct volume_service {
 	 * as 0. */
 	bool (*engines_have_met)(const char *key, int64_t *since_us, void *data);
 	bool (*check_no_container)(const char *key, int64_t *since_us, void *data, GError **error);
+	/* The containers that refer to a volume, running or not, as the engines last said; or NULL.
+	 */
+	char **(*name_containers)(const char *key, void *data);
 	/* Told who asks for a volume, since its environment may name an engine. */
 	void (*note_client)(const struct ucred *client, void *data);
 

@@ -3,6 +3,7 @@
 #include "web/data.h"
 
 #include "base/each.h"
+#include "base/name.h"
 #include "base/strmap.h"
 #include "base/text.h"
 #include "web/problems.h"
@@ -35,8 +36,14 @@ static bool is_found(const struct reporter *reporter, const char *key,
 
 	const struct volume *volume = report->volume;
 	g_autoptr(GString) text = g_string_new(key);
-	g_string_append_printf(text, " %s %s %s", volume->spec.plugin, volume->spec.class ?: "",
-			       volume_health_names[report->health]);
+	/* The words that the page shows for it. */
+	g_string_append_printf(text, " %s %s %s %s%s%s%s%s", volume->spec.plugin,
+			       volume->spec.class ?: "", volume_health_names[report->health],
+			       volume_state_name(volume),
+			       schema_list_length(volume->claims) ? " in use" : "",
+			       volume->spec.protected ? " protected" : "",
+			       volume->holder && !volume->filling ? " temporary" : "",
+			       volume->replaced ? " replaced" : "");
 	g_autofree const char **labels = strmap_keys(volume->spec.labels);
 	STRV_FOR_EACH(label, labels)
 		g_string_append_printf(text, " %s=%s", label,
@@ -47,22 +54,38 @@ static bool is_found(const struct reporter *reporter, const char *key,
 	return rows_text_has(text->str, words);
 }
 
+/* The worst first, since only so many are listed. */
+static void add_problems(struct problems *problems, GArray *troubled)
+{
+	g_array_sort_with_data(troubled, compare_reports, NULL);
+	for (guint i = 0; i < troubled->len; i++) {
+		const struct volume_report *report =
+			&g_array_index(troubled, struct volume_report, i);
+		g_autofree char *key = name_join(report->volume->namespace, report->volume->name);
+		problems_add_volume(problems, key, report);
+	}
+}
+
 static json_t *volumes_section(const struct page_sources *sources, const struct page_query *query,
 			       char *const *words, struct problems *problems)
 {
 	g_autoptr(Reporter) reporter = reporter_new(&sources->reports);
 	g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct volume_report));
 	g_autofree const char **keys = table_keys(sources->reports.volumes->catalog->volumes, "");
-	int total = 0, in_use = 0, copied = 0;
+	g_autoptr(GArray) troubled = g_array_new(false, false, sizeof(struct volume_report));
+	int total = 0, in_use = 0, copied = 0, elsewhere = 0;
 	STRV_FOR_EACH(key, keys) {
 		struct volume_report report = reporter_read(reporter, key, NULL);
 		total++;
 		in_use += schema_list_length(report.volume->claims) > 0;
 		copied += report.last_copy_ms != 0;
-		problems_add_volume(problems, key, &report);
+		elsewhere += report.health == VOLUME_HEALTH_UNKNOWN;
+		if (problems_concern(&report))
+			g_array_append_val(troubled, report);
 		if (is_found(reporter, key, &report, words))
 			g_array_append_val(found, report);
 	}
+	add_problems(problems, troubled);
 	g_array_sort_with_data(found, compare_reports, (void *)query->sort);
 
 	guint pages = MAX(1, (found->len + PAGE_VOLUMES - 1) / PAGE_VOLUMES);
@@ -72,9 +95,9 @@ static json_t *volumes_section(const struct page_sources *sources, const struct 
 		json_array_append_new(
 			rows,
 			rows_volume(reporter, &g_array_index(found, struct volume_report, i)));
-	return json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:o}", "total", total, "matched",
-			 (int)found->len, "inUse", in_use, "copied", copied, "page", (int)page,
-			 "pages", (int)pages, "rows", rows);
+	return json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:o}", "total", total, "elsewhere",
+			 elsewhere, "matched", (int)found->len, "inUse", in_use, "copied", copied,
+			 "page", (int)page, "pages", (int)pages, "rows", rows);
 }
 
 json_t *page_overview(const struct page_sources *sources, const struct page_query *query)

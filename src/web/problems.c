@@ -126,7 +126,8 @@ void problems_add_host(struct problems *problems, const json_t *nodes, const jso
 	}
 }
 
-static char *advise(const struct volume_report *report, const struct work_report *stall)
+static char *advise(const struct volume_report *report, const struct work_report *stall,
+		    const char *node)
 {
 	const struct volume *volume = report->volume;
 	bool is_default = g_str_equal(volume->namespace, "default");
@@ -134,15 +135,28 @@ static char *advise(const struct volume_report *report, const struct work_report
 		g_strconcat(volume->name, is_default ? NULL : " -n ", volume->namespace, NULL);
 	if (report->health == VOLUME_HEALTH_FAILED)
 		return g_strdup_printf("create it again, or `berth volume delete %s`", name);
+	if (report->health > VOLUME_HEALTH_ABNORMAL && stall)
+		return g_strdup(stall->hint ?: "`berth status` says more");
 	if (report->health > VOLUME_HEALTH_ABNORMAL)
-		return g_strdup(stall ? stall->hint ?: "`berth status` says more"
-				      : "run `berth status` on the node that has it");
+		return g_strdup(volume_claim_on(volume, node, CLAIM_ANY_STATE)
+					? "`berth status` says more"
+					: "look at the node that has it; `berth node list` shows "
+					  "if it is up");
 	if (report->health == VOLUME_HEALTH_ABNORMAL)
 		return g_strdup("check the storage behind it, and that you have a recent copy");
 	if (report->space.scope != SPACE_OF_VOLUME)
 		return g_strdup("free room there; `berth df` shows what berth has on it");
+	if (report->pending_bytes)
+		return g_strdup(
+			"let its expansion finish; `berth volume list` says what that waits for");
 	return g_strdup_printf("delete files from it, or `berth volume expand %s --size SIZE`",
 			       name);
+}
+
+bool problems_concern(const struct volume_report *report)
+{
+	return volume_health_is_bad(report->health) ||
+	       space_is_over(&report->space, SPACE_NEARLY_FULL_PERCENT);
 }
 
 void problems_add_volume(struct problems *problems, const char *key,
@@ -155,13 +169,12 @@ void problems_add_volume(struct problems *problems, const char *key,
 		[VOLUME_HEALTH_UNREACHABLE] = "is unreachable",
 		[VOLUME_HEALTH_FAILED] = "was refused by its driver",
 	};
-	bool is_bad = volume_health_is_bad(report->health);
-	if (!is_bad && !(report->space.is_current &&
-			 space_percent(&report->space) >= SPACE_NEARLY_FULL_PERCENT))
+	if (!problems_concern(report))
 		return;
 
+	bool is_bad = volume_health_is_bad(report->health);
 	const struct work_report *stall = g_hash_table_lookup(problems->volume_stalls, key);
-	g_autofree char *advice = advise(report, stall);
+	g_autofree char *advice = advise(report, stall, problems->catalog->context->node);
 	g_autofree char *space = is_bad ? NULL : space_describe(&report->space);
 	/* A full volume that nobody has is failing nobody's writes. */
 	bool is_urgent = report->health == VOLUME_HEALTH_FULL

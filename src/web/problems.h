@@ -14,6 +14,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Problems, problems_free)
 
 /* Call them in this order, so that causes come before their effects. The rows are rows.h's. */
 void problems_add_host(struct problems *problems, const json_t *nodes, const json_t *plugins);
+/* Whether the next one would add anything. */
+bool problems_concern(const struct volume_report *report);
 void problems_add_volume(struct problems *problems, const char *key,
 			 const struct volume_report *report);
 void problems_add_rest(struct problems *problems, const json_t *devices);

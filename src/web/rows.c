@@ -89,6 +89,8 @@ json_t *rows_volume(const struct reporter *reporter, const struct volume_report 
 			  volume->spec.protected, "temporary", volume->holder && !volume->filling,
 			  "replaced", volume->replaced, "block", volume->spec.block);
 	view_add_report(row, reporter, report);
+	if (report->measure_error)
+		json_object_set_new(row, "measureError", json_text(report->measure_error));
 
 	json_t *holders = json_object_get(row, "usedBy");
 	json_object_set_new(row, "holderCount", json_integer((json_int_t)json_array_size(holders)));

@@ -1,6 +1,7 @@
 #include "api/volumes/reports.h"
 
 #include "base/each.h"
+#include "base/json.h"
 #include "mount/watch/usage.h"
 #include "view/report.h"
 #include "view/usage.h"
@@ -18,6 +19,14 @@ static void add_report(const struct api_call *call, struct reporter *reporter, c
 	struct volume_report report = reporter_read(reporter, key, condition);
 	view_add_usage(json, usage_of(call->sources->mounter, report.volume), condition);
 	view_add_report(json, reporter, &report);
+
+	/* Unless the engines have just been asked, it may name containers that are long gone. */
+	const struct volume_service *service = call->sources->volumes;
+	bool asked = false;
+	api_read_flag(call->request, "containers", &asked, NULL);
+	g_auto(GStrv) containers = asked ? service->name_containers(key, service->data) : NULL;
+	if (containers)
+		json_object_set_new(json, "containers", json_from_strv(containers));
 }
 
 void api_add_volume_report(const struct api_call *call, const char *key,

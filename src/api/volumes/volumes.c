@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/name.h"
-#include "request/measure.h"
+#include "request/references.h"
 #include "request/settings.h"
 #include "request/write_off.h"
 #include "view/volume.h"
@@ -40,11 +40,16 @@ static json_t *view(const struct api_call *call, const char *key)
 
 static struct operation *measure_if_asked(const struct api_call *call, GError **error)
 {
-	bool usage = false;
-	if (!api_read_flag(call->request, "usage", &usage, error) || !usage)
+	const struct api_sources *sources = call->sources;
+	bool usage = false, containers = false, is_one = call->name;
+	if (!api_read_flag(call->request, "usage", &usage, error) ||
+	    !api_read_flag(call->request, "containers", &containers, error))
 		return NULL;
-	return request_measure(call->sources->volumes, call->sources->mounter, call->key,
-			       call->name != NULL);
+	if (containers)
+		return request_references(sources->volumes, sources->mounter, call->key, is_one,
+					  usage);
+	return usage ? request_measure(sources->volumes, sources->mounter, call->key, is_one)
+		     : NULL;
 }
 
 bool api_take_holder(const struct api_call *call, json_t *body, struct holder_ref *holder,
@@ -214,7 +219,7 @@ const struct api_kind api_volume_kind = {
 	.view = view,
 	.before_read = measure_if_asked,
 	.add_to_view = api_add_volume_report,
-	.read_query = "?usage",
+	.read_query = "?usage&containers",
 	.remove = remove_volume,
 	.render_removal = api_render_hint,
 	.remove_query = API_WAITS "&force&uid",

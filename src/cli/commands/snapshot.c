@@ -72,7 +72,7 @@ static const struct flag create_flags[] = {
 
 static const struct flag list_flags[] = {
 	ALL_NAMESPACES_FLAG,
-	{"filter", "KEY=VALUE", "only those with name=PART, volume=, plugin= or state=",
+	{"filter", "KEY=VALUE", "only those with name=PART, volume=, plugin= or state=", 'f',
 	 .type = FLAG_PAIR, .repeats = true},
 	{0},
 };

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/name.h"
 #include "base/text.h"
 #include "cli/client/client.h"
 #include "cli/framework/output.h"
@@ -72,10 +73,24 @@ static void print_full(const json_t *volume)
 		    inodes > bytes ? " of inodes" : "");
 	print_detail("available:", available);
 	print_detail("used by:", *holders ? holders : NULL);
-	print_detail("what to do:", text_equal(scope, "volume") ? advice
-				    : text_equal(scope, "disk")
-					    ? "free room on the host's disk (*)"
-					    : "free room on the whole share (*)");
+	print_detail(
+		"what to do:",
+		json_object_get(volume, "expansion")
+			? "let its expansion finish; \"berth volume list\" says what that waits for"
+		: text_equal(scope, "volume") ? advice
+		: text_equal(scope, "disk")   ? "free room on the host's disk (*)"
+					      : "free room on the whole share (*)");
+}
+
+static void print_troubled(const json_t *volume)
+{
+	g_autofree char *trouble = g_ascii_strup(volume_row_trouble(volume), -1);
+	g_autofree char *holders = cell_volume_holders(volume);
+	output_line("%s", "");
+	output_line("volume %s/%s: %s", json_get_string(volume, "namespace") ?: "?",
+		    json_get_string(volume, "name") ?: "?", trouble);
+	print_detail("why:", json_get_string(json_object_get(volume, "health"), "message"));
+	print_detail("used by:", *holders ? holders : NULL);
 }
 
 static void print_status(const json_t *status)
@@ -97,6 +112,8 @@ static void print_status(const json_t *status)
 		print_unsettled(item);
 	if (unsettled > (json_int_t)index)
 		output_line("and %lld more", unsettled - (json_int_t)index);
+	json_array_foreach(json_object_get(status, "troubledVolumes"), index, item)
+		print_troubled(item);
 	json_array_foreach(json_object_get(status, "fullVolumes"), index, item)
 		print_full(item);
 	json_array_foreach(json_object_get(status, "refusedKubernetesRequests"), index, item)
@@ -112,24 +129,46 @@ static bool read_percent(struct cli *cli, gint64 *percent, GError **error)
 			   text);
 }
 
-/* A volume that nobody has is as full as it was, unless its room is shared or it has grown. */
 static bool is_fuller_than(const json_t *volume, int64_t percent)
 {
-	bool counts = json_is_true(json_object_get(json_object_get(volume, "space"), "current")) ||
-		      (text_equal(volume_row_scope(volume), "volume") &&
-		       !json_object_get(volume, "expansion"));
+	bool counts = !json_is_true(json_object_get(json_object_get(volume, "space"), "outdated"));
 	return counts && (volume_row_space(volume, "usedPercent") >= percent ||
 			  volume_row_space(volume, "inodesPercent") >= percent);
 }
 
-static bool add_full_volumes(struct cli *cli, json_t *status, int64_t percent, GError **error)
+/* A stall is in the status already. So is a mount that hangs, once it has hung for a while. */
+static bool has_other_trouble(const json_t *volume, const json_t *status)
+{
+	const char *trouble = volume_row_trouble(volume);
+	if (!trouble || g_str_equal(trouble, "full"))
+		return false;
+
+	g_autofree char *key = name_join(json_get_string(volume, "namespace") ?: "",
+					 json_get_string(volume, "name") ?: "");
+	size_t index;
+	json_t *item;
+	json_array_foreach(json_object_get(status, "unsettled"), index, item) {
+		const char *kind = json_get_string(item, "kind");
+		if (json_is_true(json_object_get(item, "stalled")) &&
+		    (text_equal(kind, "mount") || text_equal(kind, "volume")) &&
+		    text_equal(json_get_string(item, "object"), key))
+			return false;
+	}
+	return true;
+}
+
+static bool add_volumes(struct cli *cli, json_t *status, int64_t percent, GError **error)
 {
 	json_auto_t *volumes = client_get(cli, "/v1/volumes?usage=true", error);
-	json_t *full = json_array(), *volume;
+	json_t *full = json_array(), *troubled = json_array(), *volume;
 	size_t index;
-	json_array_foreach(volumes, index, volume)
+	json_array_foreach(volumes, index, volume) {
 		if (is_fuller_than(volume, percent))
 			json_array_append(full, volume);
+		if (has_other_trouble(volume, status))
+			json_array_append(troubled, volume);
+	}
+	json_object_set_new(status, "troubledVolumes", troubled);
 	json_object_set_new(status, "fullVolumes", full);
 	return volumes;
 }
@@ -145,6 +184,10 @@ static bool check_status(const json_t *status, GError **error)
 	if (full > 0)
 		g_string_append_printf(text, "%s%zu %s too full", stalled ? ", and " : "", full,
 				       full == 1 ? "volume is" : "volumes are");
+	size_t troubled = json_array_size(json_object_get(status, "troubledVolumes"));
+	if (troubled > 0)
+		g_string_append_printf(text, "%s%zu %s in trouble", text->len ? ", and " : "",
+				       troubled, troubled == 1 ? "volume is" : "volumes are");
 	return text->len == 0 || error_set(error, ERROR_FAILED, "%s", text->str);
 }
 
@@ -156,7 +199,7 @@ static bool show_status(struct cli *cli, GError **error)
 	struct request request = {"GET", "/v1/status"};
 	json_auto_t *status = cli_has(cli, "timeout") ? client_call_patiently(cli, &request, error)
 						      : client_call(cli, &request, error);
-	if (!status || (percent && !add_full_volumes(cli, status, percent, error)))
+	if (!status || (percent && !add_volumes(cli, status, percent, error)))
 		return false;
 
 	if (cli->json)
@@ -231,8 +274,9 @@ static bool show_events(struct cli *cli, GError **error)
 }
 
 static const struct flag status_flags[] = {
-	{"check", NULL, "exit with 1 if anything is stalled, or too full"},
-	{"full", "PERCENT", "also show the volumes that are at least this full, such as 90%"},
+	{"check", NULL, "exit with 1 if anything is stalled, or --full finds a volume"},
+	{"full", "PERCENT",
+	 "also show the volumes that are at least this full, such as 90%, or in other trouble"},
 	{0},
 };
 

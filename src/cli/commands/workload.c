@@ -1,5 +1,6 @@
 /* berth acquire, release and workload. */
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/apply/apply.h"
 #include "cli/client/body.h"
 #include "cli/client/client.h"
@@ -150,19 +151,52 @@ static char *cell_names(const json_t *volumes)
 	return cell_members(volumes, "name");
 }
 
+static const json_t *find_unhealthy_volume(const json_t *workload)
+{
+	size_t index;
+	json_t *volume;
+	json_array_foreach(json_object_get(workload, "volumes"), index, volume)
+		if (json_get_string(volume, "ailment"))
+			return volume;
+	return NULL;
+}
+
+static char *cell_state(const json_t *workload)
+{
+	const char *state = json_get_string(workload, "state");
+	return g_strdup(text_equal(state, "ready") && find_unhealthy_volume(workload) ? "unhealthy"
+										      : state);
+}
+
+static char *cell_waiting_for(const json_t *workload)
+{
+	const json_t *volume = find_unhealthy_volume(workload);
+	const char *waiting_for = json_get_string(workload, "waitingFor");
+	return waiting_for || !volume
+		       ? g_strdup(waiting_for)
+		       : g_strdup_printf("volume %s: %s", json_get_string(volume, "name") ?: "?",
+					 json_get_string(volume, "ailment"));
+}
+
+static bool is_in_state(const json_t *workload, const char *value, GError **error)
+{
+	g_autofree char *state = cell_state(workload);
+	return text_equal(state, value);
+}
+
 static bool list_workloads(struct cli *cli, GError **error)
 {
 	static const struct column columns[] = {
 		{"NAME", "name"},
-		{"STATE", "state"},
+		{"STATE", NULL, cell_state},
 		{"HOLDER", "holder", cell_holder},
 		{"AGE", "createdAt", cell_age},
 		{"VOLUMES", "volumes", cell_names},
 		{"DEVICES", "cdiDevices"},
-		{"WAITING FOR", "waitingFor"},
+		{"WAITING FOR", NULL, cell_waiting_for},
 		{0},
 	};
-	static const struct list_filter filters[] = {{"state"}, {0}};
+	static const struct list_filter filters[] = {{"state", is_in_state}, {0}};
 	json_auto_t *workloads = list_fetch(cli, "workloads", "", filters, error);
 	return workloads && list_print(cli, workloads, columns);
 }
@@ -186,7 +220,7 @@ static const struct flag acquire_flags[] = {
 
 static const struct flag list_flags[] = {
 	ALL_NAMESPACES_FLAG,
-	{"filter", "KEY=VALUE", "only those with name=PART or state=", .type = FLAG_PAIR,
+	{"filter", "KEY=VALUE", "only those with name=PART or state=", 'f', .type = FLAG_PAIR,
 	 .repeats = true},
 	{0},
 };

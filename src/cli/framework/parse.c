@@ -167,14 +167,27 @@ static bool record_flag(struct cli *cli, const struct flag *flag, const char *va
 static bool read_flag(struct cli *cli, const GPtrArray *flags, char ***next, GError **error)
 {
 	const char *value;
-	const struct flag *flag = find_flag(flags, **next, &value);
+	g_autofree char *argument = g_strdup(**next);
+	const struct flag *flag = find_flag(flags, argument, &value);
+	/* Letters may be run together, as in -qA. */
+	while (flag && !flag->value && argument[1] != '-' && g_ascii_isalpha(argument[2])) {
+		if (!record_flag(cli, flag, "", error))
+			return false;
+		memmove(argument + 1, argument + 2, strlen(argument + 2) + 1);
+		flag = find_flag(flags, argument, &value);
+	}
 	if (!flag)
-		return refuse_flag(flags, **next, error);
+		return refuse_flag(flags, argument, error);
 	if (!flag->value && value)
 		return error_set(error, ERROR_INVALID, "--%s takes no value", flag->name);
 	if (flag->value && !value && !(value = *++*next))
 		return error_set(error, ERROR_INVALID, "--%s needs a value: %s", flag->name,
 				 flag->value);
+
+	const char *unused;
+	const struct flag *wide = find_flag(flags, "--wide", &unused);
+	if (wide && g_str_equal(flag->name, "output") && text_equal(value, "wide"))
+		return record_flag(cli, wide, "", error);
 	return record_flag(cli, flag, value ?: "", error);
 }
 

@@ -3,10 +3,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "os/clock.h"
 
 #define SHOWN_HOLDERS 3
 #define NOTE_MAX_BYTES 100
-/* A measurement this close to the end of a use is as good as one at the end. */
+/* A measurement this close to now, or to the end of a use, is as good as one made then. */
 #define FRESH_MS 5000
 
 int64_t time_ms(const char *text)
@@ -69,9 +70,8 @@ char *cell_volume_state(const json_t *volume)
 	return g_strdup(text_equal(state, "ready") ? volume_row_trouble(volume) ?: state : state);
 }
 
-char *cell_volume_holders(const json_t *volume)
+static char *join_holders(const json_t *holders)
 {
-	const json_t *holders = json_object_get(volume, "usedBy");
 	size_t count = json_array_size(holders);
 	GString *text = g_string_new(NULL);
 	for (size_t i = 0; i < MIN(count, SHOWN_HOLDERS); i++)
@@ -80,6 +80,11 @@ char *cell_volume_holders(const json_t *volume)
 	if (count > SHOWN_HOLDERS)
 		g_string_append_printf(text, " and %zu more", count - SHOWN_HOLDERS);
 	return g_string_free(text, false);
+}
+
+char *cell_volume_holders(const json_t *volume)
+{
+	return join_holders(json_object_get(volume, "usedBy"));
 }
 
 char *cell_volume_last_use(const json_t *volume)
@@ -117,12 +122,21 @@ static void note_space(GString *notes, const json_t *volume, bool in_use)
 	const json_t *space = json_object_get(volume, "space");
 	g_autofree char *age = cell_age(json_object_get(space, "measuredAt"));
 	const char *ended = json_get_string(json_object_get(volume, "lastUse"), "endedAt");
-	bool is_old =
-		in_use ? !json_is_true(json_object_get(space, "current")) ||
-				 text_equal(volume_row_trouble(volume), "unreachable")
-		       : time_ms(ended) - time_ms(json_get_string(space, "measuredAt")) > FRESH_MS;
+	int64_t lag_ms = (in_use ? clock_wall_ms() : time_ms(ended)) -
+			 time_ms(json_get_string(space, "measuredAt"));
+	bool is_old = lag_ms > FRESH_MS ||
+		      (in_use && (!json_is_true(json_object_get(space, "current")) ||
+				  text_equal(volume_row_trouble(volume), "unreachable")));
 	if (age && is_old)
 		add_note(notes, "measured %s ago", age);
+
+	const char *failure = json_get_string(json_object_get(volume, "usage"), "error");
+	if (failure && !text_equal(volume_row_trouble(volume), "unreachable")) {
+		g_autofree char *why = text_shorten_middle(failure, NOTE_MAX_BYTES);
+		add_note(notes, "cannot be measured: %s", why);
+	}
+	if (text_equal(json_get_string(json_object_get(volume, "health"), "state"), "unknown"))
+		add_note(notes, "not checked from this node");
 }
 
 char *cell_volume_notes(const json_t *volume)
@@ -143,6 +157,11 @@ char *cell_volume_notes(const json_t *volume)
 	g_autofree char *last_use = in_use ? NULL : cell_volume_last_use(volume);
 	if (last_use)
 		add_note(notes, "last used %s", last_use);
+	const json_t *containers = in_use ? NULL : json_object_get(volume, "containers");
+	g_autofree char *stopped = join_holders(containers);
+	if (*stopped)
+		add_note(notes, "in stopped container%s %s",
+			 json_array_size(containers) > 1 ? "s" : "", stopped);
 	const char *holder = json_get_string(json_object_get(volume, "holder"), "workload");
 	if (holder && !text_equal(json_get_string(volume, "state"), "filling"))
 		add_note(notes, "temporary, goes with workload %s", holder);

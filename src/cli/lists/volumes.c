@@ -37,18 +37,27 @@ static bool lacks_label(const json_t *volume, const char *value, GError **error)
 static bool is_unused(const json_t *volume)
 {
 	return json_array_size(json_object_get(volume, "claims")) == 0 &&
-	       !json_object_get(volume, "holder") && !json_object_get(volume, "reservedBy");
+	       !json_object_get(volume, "holder") && !json_object_get(volume, "reservedBy") &&
+	       !json_object_get(volume, "containers");
 }
 
 static bool is_dangling(const json_t *volume, const char *value, GError **error)
 {
-	if (!g_str_equal(value, "true") && !g_str_equal(value, "false"))
+	bool wanted = g_str_equal(value, "true") || g_str_equal(value, "1");
+	if (!wanted && !g_str_equal(value, "false") && !g_str_equal(value, "0"))
 		return error_set(error, ERROR_INVALID, "expected true or false");
-	return is_unused(volume) == g_str_equal(value, "true");
+	return is_unused(volume) == wanted;
 }
 
 static bool is_in_state(const json_t *volume, const char *value, GError **error)
 {
+	static const char *const states[] = {"ready",    "creating",    "validating", "filling",
+					     "deleting", "failed",      "full",       "abnormal",
+					     "stalled",  "unreachable", NULL};
+	if (!g_strv_contains(states, value)) {
+		g_autofree char *all = g_strjoinv(", ", (char **)states);
+		return error_set(error, ERROR_INVALID, "\"%s\" is not one of %s", value, all);
+	}
 	g_autofree char *shown = cell_volume_state(volume);
 	return text_equal(shown, value) || text_equal(volume_row_trouble(volume), value);
 }
@@ -123,9 +132,10 @@ static bool list_volumes(struct cli *cli, GError **error)
 		g_array_append_vals(columns, settings, G_N_ELEMENTS(settings));
 	g_array_append_vals(columns, texts, G_N_ELEMENTS(texts));
 
-	/* The daemon asks the drivers for usage and condition only if it is told to. */
+	/* The daemon asks the drivers and the engines only if it is told to. */
 	bool only_names = cli_has(cli, "quiet") && !cli_has(cli, "filter");
-	json_auto_t *volumes = fetch_volumes(cli, only_names ? "" : "?usage=true", error);
+	json_auto_t *volumes =
+		fetch_volumes(cli, only_names ? "" : "?usage=true&containers=true", error);
 	return volumes && list_print(cli, volumes, (const struct column *)columns->data);
 }
 
@@ -164,7 +174,7 @@ static bool is_disposable(const json_t *volume)
 
 static json_t *find_disposable(struct cli *cli, GError **error)
 {
-	json_auto_t *volumes = fetch_volumes(cli, "", error);
+	json_auto_t *volumes = fetch_volumes(cli, "?containers=true", error);
 	g_autoptr(GHashTable) wanted = volumes ? fetch_wanted(cli, error) : NULL;
 	if (!wanted)
 		return NULL;
@@ -229,7 +239,7 @@ static bool delete_all(struct cli *cli, const json_t *volumes, GError **error)
 			continue;
 		}
 		output_warning("volume %s was not deleted: %s", name, why->message);
-		/* One that turns out to be in use, as by a stopped container, is rightly kept. */
+		/* One that has come into use meanwhile is rightly kept. */
 		failures += !error_is(why, ERROR_BUSY) && !error_is(why, ERROR_NOT_FOUND);
 	}
 	if (cli->json)
@@ -264,22 +274,31 @@ static bool prune_volumes(struct cli *cli, GError **error)
 		       delete_all(cli, volumes, error));
 }
 
+/* As with Docker, -f is --filter for a list, and --force for a prune. */
+#define FILTER_FLAG(letter)                                                                        \
+	{                                                                                          \
+		"filter", "KEY=VALUE",                                                             \
+			"only those with label=KEY[=VALUE], without label!=KEY[=VALUE], with "     \
+			"name=PART, plugin=, "                                                     \
+			"class= or state=, in no use (dangling=true), or in none for a time "      \
+			"(until=30d)",                                                             \
+			letter, .type = FLAG_PAIR, .repeats = true                                 \
+	}
+
 static const struct flag choice_flags[] = {
 	ALL_NAMESPACES_FLAG,
-	{"filter", "KEY=VALUE",
-	 "only those with label=KEY[=VALUE], without label!=KEY[=VALUE], with name=PART, plugin=, "
-	 "class= or state=, in no use (dangling=true), or in none for a time (until=30d)",
-	 .type = FLAG_PAIR, .repeats = true},
 	{"selector", "SELECTOR", "only those whose labels match, as in app=shop,tier!=cache", 'l'},
 	{0},
 };
 
 static const struct flag list_flags[] = {
-	{"wide", NULL, "also show the age, access mode, class and labels"},
+	FILTER_FLAG('f'),
+	{"wide", NULL, "also show the age, access mode, class and labels; or say -o wide"},
 	{0},
 };
 
 static const struct flag prune_flags[] = {
+	FILTER_FLAG(0),
 	{"dry-run", NULL, "only list them"},
 	{"yes", NULL, "do not ask", 'y'},
 	{"force", NULL, "the same as --yes", 'f'},

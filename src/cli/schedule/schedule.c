@@ -168,7 +168,7 @@ static const struct flag create_flags[] = {
 
 static const struct flag list_flags[] = {
 	ALL_NAMESPACES_FLAG,
-	{"filter", "KEY=VALUE", "only those that match: name or state", .type = FLAG_PAIR,
+	{"filter", "KEY=VALUE", "only those that match: name or state", 'f', .type = FLAG_PAIR,
 	 .repeats = true},
 	{0},
 };

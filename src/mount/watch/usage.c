@@ -115,12 +115,16 @@ static void on_result(const struct csi_result *result, void *data)
 	g_autofree struct usage_call *call = data;
 	struct mounter *mounter = call->mounter;
 	struct node_volume *volume = g_hash_table_lookup(mounter->volumes, work_key(call->work));
-	measurement_free(volume->measurement);
-	volume->measurement = g_new0(struct measurement, 1);
-	volume->measurement->wall_ms = clock_wall_ms();
-	volume->measurement->own_filesystem = volume->own_filesystem;
-	volume->measurement->error = g_strdup(result->error ? result->error->message : NULL);
-	schema_assign(&csi_stats_schema, &volume->measurement->stats, &result->reply.stats);
+	struct measurement *measured = volume->measurement ?: g_new0(struct measurement, 1);
+	volume->measurement = measured;
+	text_set(&measured->error, result->error ? result->error->message : NULL);
+	/* A volume that was full or abnormal is no better because its driver has begun to fail. */
+	if (!result->error || measured->stats.bytes.total <= 0)
+		measured->wall_ms = clock_wall_ms();
+	if (!result->error) {
+		measured->own_filesystem = volume->own_filesystem;
+		schema_assign(&csi_stats_schema, &measured->stats, &result->reply.stats);
+	}
 
 	mounter->measuring--;
 	pass_on(mounter, volume->id);

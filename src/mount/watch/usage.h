@@ -13,7 +13,7 @@
 struct measurement {
 	int64_t wall_ms;
 	struct csi_stats stats;
-	char *error;         /* why there are no stats, or NULL */
+	char *error;         /* why the last try failed, or NULL; the rest is then from before */
 	bool own_filesystem; /* the volume is mounted from a disk of its own */
 };
 

@@ -36,6 +36,26 @@ export function relative(time, now) {
 	return seconds < 0 ? `in ${span}` : `${span} ago`;
 }
 
+/**
+ * berthd has escaped a driver's line ends. \\nas is a server, though.
+ * @param {string} text
+ */
+export function withLineEnds(text) {
+	return text.replace(/(?:\\x0d)?(?<!\\)\\n/g, "\n");
+}
+
+/**
+ * A driver's error begins with the call, and most often ends with the cause.
+ * @param {string} text
+ * @param {number} most Characters.
+ */
+export function shortened(text, most) {
+	const letters = [...text];
+	if (letters.length <= most)
+		return text;
+	return `${letters.slice(0, most / 2).join("")} … ${letters.slice(-most / 2).join("")}`;
+}
+
 /** @param {string} key */
 export function withoutDefaultNamespace(key) {
 	return key.replace(/^default\//, "");

@@ -53,7 +53,7 @@ async function get(path, request) {
  * @param {ReturnType<typeof route>} place
  */
 function show(data, {volume, query}) {
-	const subject = volume || verdict(data.attention);
+	const subject = volume || verdict(data);
 	update(content, volume ? volumePage(data, volume) : overview(data, query));
 	update(byId("verdict"), subject);
 	update(byId("node"), data.clustered ? `cluster, seen from ${data.node}` : data.node);

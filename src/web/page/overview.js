@@ -9,11 +9,14 @@ import {
 
 /** @typedef {import("./types").Overview} Overview */
 
-/** @param {import("./types").Attention} attention */
-export function verdict({problems, warnings}) {
+/** @param {Overview} data */
+export function verdict(data) {
+	const {problems, warnings} = data.attention;
 	if (problems > 0)
 		return `${count(problems, "problem")}${warnings > 0 ? ` and ${count(warnings, "warning")}` : ""}`;
-	return warnings > 0 ? count(warnings, "warning") : "Nothing is wrong";
+	if (warnings > 0)
+		return count(warnings, "warning");
+	return data.volumes.elsewhere > 0 ? `Nothing is wrong on ${data.node}` : "Nothing is wrong";
 }
 
 /** @param {Overview} data */
@@ -22,13 +25,18 @@ function verdictSection(data) {
 	let tone = warnings > 0 ? "warning" : "good";
 	if (problems > 0)
 		tone = "problem";
-	const {total, inUse, copied} = data.volumes;
+	const {total, inUse, copied, elsewhere} = data.volumes;
 	const facts = total > 0 && `${count(total, "volume")}, ${inUse.toLocaleString("en")} in use, ` +
 		`${copied.toLocaleString("en")} with a snapshot or a backup`;
 	return element("section.verdict", [
 		element(`div.headline.${tone}`, [
 			element("span.sign", tone === "good" ? "✓" : "!", {"aria-hidden": "true"}),
-			element("div", [element("h1", verdict(data.attention)), quiet(facts || "berthd is running")]),
+			element("div", [
+				element("h1", verdict(data)),
+				quiet(facts || "berthd is running"),
+				below(elsewhere > 0 && `Other nodes have ${count(elsewhere, "volume")} in use. ` +
+					"Only their own pages know if those are full or stalled."),
+			]),
 		]),
 		problemList(data),
 	], {"aria-label": "Status"});

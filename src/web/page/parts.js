@@ -1,7 +1,7 @@
 // The pieces that both pages are made of.
 
 import {element} from "./dom.js";
-import {capitalised, count, relative, size, withoutDefaultNamespace} from "./format.js";
+import {capitalised, count, relative, shortened, size, withLineEnds, withoutDefaultNamespace} from "./format.js";
 
 /** @typedef {import("./types").Content} Content */
 /** @typedef {import("./types").Volume} Volume */
@@ -10,6 +10,7 @@ import {capitalised, count, relative, size, withoutDefaultNamespace} from "./for
 const FULL_PERCENT = 98;
 const NEARLY_FULL_PERCENT = 90;
 const PROBLEMS_SHOWN_AT_FIRST = 5;
+const MESSAGE_CHARACTERS = 200;
 
 /** @param {Content} content */
 export function quiet(content) {
@@ -47,6 +48,19 @@ export function when(time, reply) {
  */
 export function withCommands(text) {
 	return text.split("`").map((part, index) => index % 2 ? element("code", part) : part);
+}
+
+/**
+ * A long one is folded, so that it does not push the advice off the screen.
+ * @param {string} text
+ */
+export function message(text) {
+	const whole = withLineEnds(text);
+	const short = shortened(whole, MESSAGE_CHARACTERS);
+	return element("div.message", [
+		short,
+		short !== whole && element("details", [element("summary", "Show all of it"), element("pre", whole)]),
+	]);
 }
 
 /**
@@ -112,8 +126,8 @@ export function listSection(title, list, columns, ifEmpty) {
 
 /** @param {Volume} volume */
 export function volumeState(volume) {
-	const {state, message} = volume.health;
-	if (message)
+	const {state} = volume.health;
+	if (volume.health.message)
 		return badge(state, "problem");
 	if (volume.state !== "ready")
 		return badge(volume.state, "warning");
@@ -136,20 +150,25 @@ function usageText(space) {
  */
 export function usage(volume, reply) {
 	const space = volume.space;
+	const failure = volume.measureError && "its driver fails to measure it";
 	if (!space)
-		return quiet(volume.block ? "block device" : "not measured");
+		return quiet(failure || (volume.block ? "block device" : "not measured"));
 
-	const percent = space.usedPercent;
-	const isOld = !space.current || Date.parse(reply.time) - Date.parse(space.measuredAt) > 60000;
+	const inodes = space.inodesPercent || 0;
+	const lacksInodes = inodes >= NEARLY_FULL_PERCENT && inodes > space.usedPercent;
+	const percent = lacksInodes ? inodes : space.usedPercent;
+	const isOld = !space.current || volume.health.state === "unreachable" ||
+		Date.parse(reply.time) - Date.parse(space.measuredAt) > 60000;
 	let tone = isOld ? "plain" : "good";
 	if (percent >= NEARLY_FULL_PERCENT)
 		tone = percent >= FULL_PERCENT ? "problem" : "warning";
 	return [
 		element("div.usage", [
 			element(`meter.${tone}`, "", {"max": "100", "value": `${percent}`, "aria-label": "Used"}),
-			element("span", `${percent}%`),
+			element("span", `${percent}%${lacksInodes ? " of inodes" : ""}`),
 		]),
 		below([usageText(space), isOld && [" (measured ", when(space.measuredAt, reply), ")"]]),
+		below(failure),
 	];
 }
 
@@ -205,7 +224,7 @@ function problemItem(problem, reply) {
 			`${capitalised(problem.kind.replace(/-/g, " "))} `, objectName(problem.kind, problem.object),
 			` ${problem.verdict} `, problem.since && quiet(["began ", when(problem.since, reply)]),
 		]),
-		problem.detail && element("p.detail", capitalised(problem.detail)),
+		problem.detail && message(capitalised(problem.detail)),
 		element("p", [element("strong", "What to do: "), withCommands(problem.advice), "."]),
 	]);
 }
@@ -238,7 +257,7 @@ export function eventSection(title, reply) {
 		{title: "Event", cell: event => event.level === "warning" ? badge(event.reason, "warning") : event.reason},
 		{
 			title: "Details",
-			cell: ({message, by}) => [message, below(by && !message.includes(by) && `asked by ${by}`)],
+			cell: ({message: text, by}) => [message(text), below(by && !text.includes(by) && `asked by ${by}`)],
 		},
 	], "Nothing has happened lately.");
 }

@@ -48,6 +48,7 @@ export interface Volume {
 	block: boolean;
 	health: {state: string; message?: string};
 	space?: Space;
+	measureError?: string;
 	usedBy: string[];
 	holderCount: number;
 	lastUse?: {endedAt: string; holder?: string};
@@ -99,7 +100,7 @@ export interface Reply {
 }
 
 export interface Overview extends Reply {
-	volumes: Section<Volume> & {inUse: number; copied: number; page: number; pages: number};
+	volumes: Section<Volume> & {inUse: number; elsewhere: number; copied: number; page: number; pages: number};
 	schedules: Section<Schedule>;
 	plugins: Section<{name: string; types: string[]; healthy: boolean; message?: string}>;
 	devices: Section<{name: string; driver: string; pool: string; health: string; workloads: string[]}>;

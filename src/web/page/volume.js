@@ -3,8 +3,8 @@
 import {element} from "./dom.js";
 import {size, withoutDefaultNamespace} from "./format.js";
 import {
-	badge, eventSection, holders, lastCopy, listSection, problemList, quiet, tags, usage, volumeSize,
-	volumeState, when,
+	badge, eventSection, holders, lastCopy, listSection, message, problemList, quiet, tags, usage,
+	volumeSize, volumeState, when,
 } from "./parts.js";
 
 /** @typedef {import("./types").VolumePage} VolumePage */
@@ -19,6 +19,7 @@ function facts(volume, data) {
 	/** @type {[string, import("./types").Content][]} */
 	const rows = [
 		["Usage", usage(volume, data)],
+		["Measuring fails", volume.measureError && message(volume.measureError)],
 		["Size", volumeSize(volume)],
 		["Used by", holders(volume, data)],
 		["Last copy", lastCopy(volume, data)],

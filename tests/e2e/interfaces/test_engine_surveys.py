@@ -203,6 +203,16 @@ def test_podman_lists_its_volumes_while_a_container_refers_to_a_deleted_one(lab,
     podman("volume", "ls")
 
 
+def test_a_stopped_containers_volume_is_neither_dangling_nor_pruned(lab, node, driver):
+    docker = known_engine(lab, Docker)
+    docker("create", "--name", "web", "-v", "db:/data", "busybox", "date")
+    assert "in stopped container web" in node.cli("volume", "ls").stdout
+    assert node.cli("volume", "ls", "-q", "--filter", "dangling=true").stdout == ""
+    assert node.json("volume", "prune", "--dry-run") == node.json("volume", "prune", "-y") == []
+    docker("rm", "web")
+    assert [each["name"] for each in node.json("volume", "prune", "-y")] == ["db"]
+
+
 def test_a_stopped_container_protects_its_volume_while_docker_is_down(lab, node, driver):
     docker = known_engine(lab, Docker)
     docker.run(["--name", "web", "-v", "db:/data"], "date")

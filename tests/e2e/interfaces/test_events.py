@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from support.needs import need_loop_devices, need_programs
 from support.script import ALWAYS
 from support.wait import wait_until
 
@@ -39,6 +40,38 @@ def test_events_say_who_asked_and_only_for_what_was_asked(node, driver):
     assert "root" in asked["by"] and f"berth[{releaser.pid}]" in asked["message"]
     assert find(node, "secret", "requested")[0]["object"] == "default/login"
     assert f"berth[{creator.pid}]" in node.cli("events").stdout
+
+
+def test_events_say_who_lifted_a_protection_and_which_settings_changed(node, driver):
+    node.create("db", protected=True)
+    asker = node.cli("volume", "modify", "db", "--unprotect")
+    node.cli("volume", "modify", "db", "--label", "app=shop", "--mount-option", "pass=hunter2")
+    assert f"berth[{asker.pid}]" in find(node, "volume", "unprotected")[0]["by"]
+    [modified] = find(node, "volume", "modified")
+    assert modified["message"] == "new settings: mountOptions, labels" and "by" in modified
+
+
+def test_a_mount_that_keeps_failing_does_not_flood_the_history(node, driver):
+    node.create("db")
+    driver.fail("NodeStageVolume", times=4)
+    node.acquire("w", "db", wait=False)
+    node.retry_until(lambda: node.workload("w")["state"] == "ready")
+    assert driver.count("ControllerPublishVolume") > 1
+    node.release("w")
+    node.acquire("w", "db")
+    assert len(find(node, "volume", "attached")) == 2
+
+
+def test_the_program_hears_of_a_full_volume_whose_writer_has_ended(node, tmp_path):
+    need_loop_devices()
+    need_programs("mkfs.ext4")
+    heard = tmp_path / "heard"
+    node.cli("volume", "create", "db", "--size", "8Mi")
+    node.cli("run", "-v", "db:/mnt", "--", "dd", "if=/dev/zero", "of=/mnt/f", "bs=4k", status=1)
+    node.wait_free("db")
+    node.stop()
+    node.start("--on-event", script(tmp_path / "hook", f"cat >>{heard}"))
+    wait_until(lambda: heard.exists() and '"reason":"full"' in heard.read_text())
 
 
 def test_events_outlast_a_crash_and_a_torn_line_and_their_files_stay_bounded(node, driver):

@@ -68,6 +68,40 @@ def test_a_dead_mount_is_not_ready_in_the_list_or_the_metrics(lab, node, driver)
     assert cells["STATE"] == "unreachable" and "the server has gone" in cells["NOTES"]
     page = node.api.request("GET", "/metrics").body.decode()
     assert 'berth_volume_abnormal{namespace="default",volume="nas"} 1' in page
+    cells = table(node.cli("workload", "ls", "-f", "state=unhealthy").stdout)["w"]
+    assert cells["STATE"] == "unhealthy" and "volume nas: its mount" in cells["WAITING FOR"]
+
+
+def test_a_volume_stays_full_when_its_driver_fails_to_measure_it(node, driver):
+    node.create("db", size="1Mi")
+    node.acquire("w", "db")
+    (node.path("w") / "file").write_bytes(bytes(1 << 20))
+    assert row(node, "db")["STATE"] == "full"
+    driver.fail(STATS, message="stale handle", times=ALWAYS)
+    cells = row(node, "db")
+    assert (cells["STATE"], cells["USE%"]) == ("full", "100%")
+    assert re.search(r"measured \d+s ago; cannot be measured: .*stale handle", cells["NOTES"])
+    node.cli("status", "--check", "--full", "90%", status=1)
+
+
+def test_the_check_of_volumes_fails_for_one_that_its_driver_calls_abnormal(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    node.cli("status", "--check", "--full", "90%")
+    driver.volume("db").condition = "the mirror is degraded"
+    check = node.cli("status", "--check", "--full", "90%", status=1)
+    assert "db: ABNORMAL" in check.stdout and "degraded" in check.stdout
+
+
+def test_what_is_kept_from_moving_a_full_volume_sets_off_no_alert(node):
+    need_loop_devices()
+    need_programs("mkfs.ext4")
+    node.cli("volume", "create", "db", "--size", "8Mi")
+    node.cli("run", "-v", "db:/mnt", "--", "dd", "if=/dev/zero", "of=/mnt/f", "bs=4k", status=1)
+    node.wait_free("db")
+    node.cli("volume", "move", "db", "--plugin", "local", "--size", "32Mi")
+    assert len(names(node)) == 2
+    node.cli("status", "--check", "--full", "90%")
 
 
 def test_a_stall_shows_on_its_volume_alone(node, driver):
@@ -143,12 +177,26 @@ def test_filters_namespaces_and_several_names(node, driver):
     assert names(node, "-A", "--filter", "name=db") == ["default/db", "team/db"]
     assert node.cli("workload", "ls", "-A").stdout.split()[0] == "NAMESPACE"
     assert node.cli("plugin", "ls", "-q").stdout == "local\nstrict\n"
-    for wrong in ("lable=app", "dangling=yes", "until=soon", "label=a b"):
+    assert node.cli("volume", "ls", "-qAf", "dangling=0").stdout == "default/blog\n"
+    assert table(node.cli("volume", "ls", "-o", "wide").stdout)["blog"]["LABELS"] == "app=blog"
+    for wrong in ("lable=app", "state=stale", "dangling=yes", "until=soon", "label=a b"):
         assert "--filter" in node.fails("volume", "ls", "--filter", wrong, status=2)
 
     message = node.fails("volume", "rm", "db", "blog", "missing", "cache")
     assert "in use" in message and "missing" in message and "2 of 4 failed" in message
     assert names(node) == ["blog"]
+
+
+def test_delete_takes_the_names_that_a_list_of_all_namespaces_prints(node, driver):
+    for namespace in ("default", "team", "other"):
+        node.cli("volume", "create", "db", "--plugin", "strict", "-n", namespace)
+    node.cli("class", "create", "fast", "--plugin", "strict")
+    assert "not in the namespace" in node.fails("volume", "rm", "team/db", "-n", "other", status=2)
+    node.fails("class", "rm", "team/fast", status=2)
+    node.cli("volume", "rm", "team/db")
+    assert names(node, "-A") == ["default/db", "other/db"]
+    node.cli("volume", "rm", *names(node, "-A"))
+    assert names(node, "-A") == []
 
 
 @pytest.fixture

@@ -22,6 +22,9 @@ tests:
   - {series: 'berth_volume_used_percent{volume="fine"}', values: 89x30}
   - {series: 'berth_volume_used_percent{volume="nearly"}', values: 90x30}
   - {series: 'berth_volume_used_percent{volume="full"}', values: 100x30}
+  - {series: 'berth_volume_info{volume="full",health="full"}', values: 1x30}
+  - {series: 'berth_volume_info{volume="crashed",health="full"}', values: 1x30}
+  - {series: 'berth_volume_info{volume="fine",health="ok"}', values: 1x30}
   - {series: 'berth_volume_used_inodes{volume="mail"}', values: 95x30}
   - {series: 'berth_volume_inodes{volume="mail"}', values: 100x30}
   - {series: 'berth_volume_used_inodes{volume="fine"}', values: 5x30}
@@ -45,6 +48,7 @@ tests:
     - {value: 1, labels: '{alertname="BerthVolumeAbnormal",volume="hung"}'}
     - {value: 1, labels: '{alertname="BerthVolumeNearlyFull",volume="nearly"}'}
     - {value: 1, labels: '{alertname="BerthVolumeFull",volume="full"}'}
+    - {value: 1, labels: '{alertname="BerthVolumeFull",volume="crashed"}'}
     - {value: 1, labels: '{alertname="BerthVolumeOutOfInodes",volume="mail"}'}
     - {value: 1, labels: '{alertname="BerthScheduleFailing",schedule="failing"}'}
     - {value: 1, labels: '{alertname="BerthCopyTooOld",volume="stale"}'}

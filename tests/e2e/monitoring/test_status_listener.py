@@ -117,9 +117,13 @@ def test_in_a_cluster_it_shows_the_whole_catalog_and_a_lost_nodes_volumes(cluste
     [row] = data("overview")["volumes"]["rows"]
     assert re.fullmatch(rf"\w+\[{holder.pid}\].* on n2", row["usedBy"][0])
 
+    assert data("overview")["volumes"]["elsewhere"] == 1
+    assert "not checked from this node" in watcher.cli("volume", "list").stdout
+
     other.crash()
     wait_state(watcher, other, "lost")
     problems = data("overview")["attention"]["rows"]
     assert [(each["object"], each["verdict"]) for each in problems] == [
         ("n2", "is lost"), ("default/db", "is unreachable")]
+    assert "db: UNREACHABLE" in watcher.cli("status", "--check", "--full", "90%", status=1).stdout
     other.start()

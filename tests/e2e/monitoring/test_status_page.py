@@ -69,6 +69,36 @@ def test_trouble_comes_first_with_advice_and_markup_stays_text(page, node, drive
     assert page.errors() == []
 
 
+def test_the_first_screen_has_the_worst_problem_with_advice_and_any_width_fits(page, node, driver):
+    node.create("a-mail", size="1Gi")
+    node.acquire("w", "a-mail", holder=node.holder())
+    driver.lie("NodeGetVolumeStats", {"usage": [
+        {"unit": 1, "total": 1 << 30, "used": 1 << 20, "available": 1 << 29},
+        {"unit": 2, "total": 100, "used": 100, "available": 0}]}, times=ALWAYS)
+    name = "z" * 63
+    stuck = node.create(name, protected=True)["handle"]
+    error = "mount failed\nMounting arguments: " + "-o option " * 80 + "\nOutput: Permission denied"
+    driver.fail("NodeStageVolume", message=error, times=ALWAYS, volume_id=stuck)
+    node.acquire("waits", name, wait=False)
+    node.wait_unsettled("denied")
+
+    page.emulate(375, 667)
+    page.open(URL)
+    page.wait_for(".usage", "100% of inodes")
+    page.wait_for(".problems li:first-child", "\nOutput: Permission denied")
+    first = "document.querySelector('.problems li')"
+    assert page.evaluate(f"{first}.getBoundingClientRect().bottom") < 667
+    for width in (320, 820, 1000, 1280):
+        page.emulate(width)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        heights = page.evaluate("[...document.querySelectorAll('[data-title=\"Used by\"] div div')]"
+                                ".map(each => each.offsetHeight)")
+        assert max(heights) < 30, f"a holder's name is broken at {width}"
+    page.press("/")
+    page.press("in use protected")
+    wait_until(lambda: page.texts(NAMES) == [name])
+
+
 def test_the_keyboard_finds_a_volume_and_opens_its_claims_snapshots_and_history(page, node, driver):
     node.create("blog")
     node.create("db", labels={"app": "shop"})
