@@ -61,6 +61,16 @@ static json_t *data_source(const struct volume_spec *spec)
 				 : NULL;
 }
 
+/* Kubernetes has put these on a claim before its driver hears of it, and some drivers crash on a
+ * claim that has none. */
+static json_t *claim_annotations(sources_t sources, const struct volume *volume)
+{
+	const char *provisioner = volume->registered ? NULL : driver_of(sources, volume);
+	return json_pack("{s:s*,s:s*,s:s*}", "volume.kubernetes.io/storage-provisioner",
+			 provisioner, "volume.beta.kubernetes.io/storage-provisioner", provisioner,
+			 "pv.kubernetes.io/bind-completed", volume->handle ? "yes" : NULL);
+}
+
 static void render_claim(sources_t sources, const char *key, json_t *objects)
 {
 	const struct volume *volume = catalog_volume(sources->catalog, key);
@@ -71,6 +81,7 @@ static void render_claim(sources_t sources, const char *key, json_t *objects)
 		view_metadata(volume->namespace, volume->name, volume->uid, volume->created_ms);
 	if (strmap_size(volume->spec.labels) > 0)
 		json_object_set_new(metadata, "labels", json_from_strmap(volume->spec.labels));
+	json_object_set_new(metadata, "annotations", claim_annotations(sources, volume));
 	g_autofree char *bound_to = volume->handle ? persistent_volume_name(sources, volume) : NULL;
 	int64_t wanted_bytes = MAX(volume->expansion.size_bytes, volume->spec.size_bytes);
 	json_t *spec = json_pack(

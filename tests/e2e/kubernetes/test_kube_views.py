@@ -44,6 +44,8 @@ def test_a_volume_is_a_claim_while_it_is_made_and_then_has_a_bound_volume(node, 
     claim = kube.call("GET", f"{CLAIMS}/db")
     assert name == f"pvc-{claim['metadata']['uid']}" and claim["status"] == {"phase": "Pending"}
     assert claim["spec"]["resources"] == {"requests": {"storage": "1536Mi"}}
+    # A driver in Go that adds an annotation here panics if there are none.
+    assert claim["metadata"]["annotations"]["volume.kubernetes.io/storage-provisioner"] == "strict"
 
     creating.release()
     event = next(events)
