@@ -55,6 +55,14 @@ static bool check_may_change(const struct volume *volume, const struct volume_se
 static bool check_changes(const struct volume *volume, const struct volume_spec *spec,
 			  GError **error)
 {
+	/* One that is being filled is to stay, if that succeeds. */
+	if (spec->protected && !volume->spec.protected && volume->holder && !volume->filling)
+		return error_set(
+			error, ERROR_CONFLICT,
+			"volume %s is temporary and goes with workload %s, so it cannot be "
+			"protected; to keep its data, copy it",
+			volume->name, volume->holder->workload);
+
 	json_auto_t *before = schema_encode(&volume_spec_schema, &volume->spec);
 	json_auto_t *after = schema_encode(&volume_spec_schema, spec);
 	VOLUME_SETTINGS_FOR_EACH(setting) {

@@ -65,6 +65,9 @@ bool api_take_holder(const struct api_call *call, json_t *body, struct holder_re
 	if (json_get_string(body, "handle") || json_get_string(body, "workload"))
 		return error_set(error, ERROR_INVALID,
 				 "holder goes with neither handle nor workload");
+	if (json_is_true(json_object_get(body, "protected")))
+		return error_set(error, ERROR_INVALID,
+				 "a volume that goes with its holder cannot be protected");
 	if (!holders_identify(call->sources->volumes->holders, call->namespace,
 			      json_string_value(name), holder, error))
 		return false;

@@ -1,5 +1,6 @@
 /* berth volume list and prune. */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/json.h"
@@ -136,6 +137,11 @@ static bool list_volumes(struct cli *cli, GError **error)
 	bool only_names = cli_has(cli, "quiet") && !cli_has(cli, "filter");
 	json_auto_t *volumes =
 		fetch_volumes(cli, only_names ? "" : "?usage=true&containers=true", error);
+	/* After an upgrade, berthd is of the release before until it restarts. */
+	if (!volumes && strstr((*error)->message, "unknown query key \"containers\"")) {
+		g_clear_error(error);
+		volumes = fetch_volumes(cli, "?usage=true", error);
+	}
 	return volumes && list_print(cli, volumes, (const struct column *)columns->data);
 }
 

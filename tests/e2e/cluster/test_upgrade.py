@@ -127,8 +127,9 @@ def test_the_last_release_refuses_a_store_that_this_one_has_written(lab):
     driver = lab.driver(node)
     node.create("db")
     node.acquire("w", "db")
-    node.stop()
     node.programs = PROGRAMS
+    assert "db" in node.cli("volume", "list").stdout, "the new command must work before the restart"
+    node.stop()
     node.start().wait_ready("w")
     assert not driver.calls(*DOWN)
     node.release("w")

@@ -23,6 +23,15 @@ def test_nothing_removes_a_protected_volume(node, driver):
     assert node.volume("db") is None
 
 
+def test_a_temporary_volume_is_not_promised_protection(node, driver):
+    node.create("db")
+    node.acquire("w", "db")
+    node.create("scratch", holder="w")
+    assert "cannot be protected" in node.fails("volume", "modify", "scratch", "--protect")
+    body = {"plugin": "strict", "holder": "w", "protected": True}
+    assert node.api.request("PUT", "volumes/other", body).status == 400
+
+
 def test_what_shapes_a_mount_changes_only_while_the_volume_is_free(node, driver):
     node.cli("volume", "create", "db", "--plugin", "strict", "--mount-option", "noatime")
     change = ("volume", "modify", "db", "--access", "ReadWriteOnce", "--unset", "mount-option")
