@@ -22,12 +22,17 @@ struct client {
 	char *authorization;
 	SSL_CTX *tls;
 	GQueue calls;
+	struct evhttp_connection *idle; /* or NULL */
 };
 
-/* Each has a connection of its own: calls are rare, and none then meets one that went stale. */
+/* Each has a connection to itself. A handshake costs more than all the rest of a prepare, so a GET
+ * takes the last call's. That may have gone stale, and the GET is then sent again on a new one. */
 struct call {
 	struct client *client; /* NULL once it has ended */
 	struct evhttp_connection *connection;
+	char *uri;
+	bool may_repeat;
+	struct timer *repeat; /* or NULL */
 	client_done_fn *done;
 	void *data;
 	json_t *reply;
@@ -83,6 +88,7 @@ static void deliver(void *data)
 	call->done(call->error ? NULL : call->reply, call->error, call->data);
 	json_decref(call->reply);
 	g_clear_error(&call->error);
+	g_free(call->uri);
 	g_free(call);
 }
 
@@ -91,6 +97,7 @@ static void end(struct call *call)
 {
 	struct client *client = g_steal_pointer(&call->client);
 	g_queue_remove(&client->calls, call);
+	g_clear_pointer(&call->repeat, timer_free);
 	loop_post(client->loop, deliver, call);
 }
 
@@ -103,16 +110,25 @@ void client_free(struct client *client)
 		g_clear_pointer(&call->connection, evhttp_connection_free);
 		call->error = error_new(ERROR_UNAVAILABLE, "the driver is stopping");
 	}
+	g_clear_pointer(&client->idle, evhttp_connection_free);
 	SSL_CTX_free(client->tls);
 	g_free(client->authorization);
 	g_free(client->host);
 	g_free(client);
 }
 
+static void repeat(void *data);
+
 static void on_reply(struct evhttp_request *request, void *data)
 {
 	struct call *call = data;
 	int status = request ? evhttp_request_get_response_code(request) : 0;
+	if (status == 0 && call->may_repeat) {
+		call->may_repeat = false;
+		call->repeat = timer_new(call->client->loop, repeat, call);
+		timer_start(call->repeat, 0);
+		return;
+	}
 	if (status == 0) {
 		call->error = error_new(ERROR_UNAVAILABLE,
 					"no trusted answer from berthd's Kubernetes API at %s:%d",
@@ -127,6 +143,8 @@ static void on_reply(struct evhttp_request *request, void *data)
 	if (call->reply && status / 100 != 2)
 		call->error = error_new(ERROR_FAILED, "the Kubernetes API answered %d: %s", status,
 					json_get_string(call->reply, "message") ?: "");
+	if (!call->client->idle)
+		call->client->idle = g_steal_pointer(&call->connection);
 	end(call);
 }
 
@@ -161,6 +179,21 @@ static struct evhttp_request *request_new(struct call *call, const json_t *body)
 	return request;
 }
 
+static void send_request(struct call *call, enum evhttp_cmd_type type, const json_t *body)
+{
+	if (evhttp_make_request(call->connection, request_new(call, body), type, call->uri) != 0 &&
+	    call->client && !(call->repeat && timer_is_running(call->repeat)))
+		on_reply(NULL, call);
+}
+
+static void repeat(void *data)
+{
+	struct call *call = data;
+	evhttp_connection_free(call->connection);
+	call->connection = open_connection(call->client);
+	send_request(call, EVHTTP_REQ_GET, NULL);
+}
+
 void client_request(struct client *client, const char *method, const char *path, const json_t *body,
 		    client_done_fn *done, void *data)
 {
@@ -168,11 +201,16 @@ void client_request(struct client *client, const char *method, const char *path,
 				    : g_str_equal(method, "POST") ? EVHTTP_REQ_POST
 				    : g_str_equal(method, "PUT")  ? EVHTTP_REQ_PUT
 								  : EVHTTP_REQ_DELETE;
-	g_autofree char *uri = g_strconcat("/apis/" RESOURCE_API, path, NULL);
+	bool reuses = type == EVHTTP_REQ_GET && client->idle;
 	struct call *call = g_new(struct call, 1);
-	*call = (struct call){client, open_connection(client), done, data};
+	*call = (struct call){
+		.client = client,
+		.connection = reuses ? g_steal_pointer(&client->idle) : open_connection(client),
+		.uri = g_strconcat("/apis/" RESOURCE_API, path, NULL),
+		.may_repeat = reuses,
+		.done = done,
+		.data = data,
+	};
 	g_queue_push_tail(&client->calls, call);
-	if (evhttp_make_request(call->connection, request_new(call, body), type, uri) != 0 &&
-	    call->client)
-		on_reply(NULL, call);
+	send_request(call, type, body);
 }

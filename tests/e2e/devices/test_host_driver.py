@@ -94,6 +94,22 @@ def test_jobs_share_the_ports_and_each_talks_to_its_own(node, ports):
     wait_until(lambda: not specs(node), "the specs to go")
 
 
+def test_its_connection_to_the_api_is_kept_and_replaced_when_stale(lab, node, ports):
+    def cycle():
+        node.cli("acquire", "w", "--device", "host")
+        node.cli("release", "w")
+        return lab.run("ss", "-Htn", "state", "established").stdout
+
+    ports.plug("a")
+    run_driver(node, ports.pattern)
+    connections = cycle()
+    assert connections and cycle() == connections
+    node.crash()
+    node.start()
+    assert cycle() != connections
+    assert "no trusted answer" not in node.log
+
+
 def test_it_follows_hot_plug_also_while_the_daemon_is_away(node, ports):
     run_driver(node, ports.pattern)
     ports.plug("a")
