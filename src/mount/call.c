@@ -56,6 +56,7 @@ struct node_call {
 	struct mount_outcome outcome;
 	bool staging_lost;
 	struct measurement *measurement; /* the last look before an unpublish, or NULL */
+	struct hold *hold;               /* or NULL */
 	GError *error;
 };
 
@@ -148,8 +149,10 @@ static void verify(void *data)
 	else if (!sets_up(call) && (outcome->call == CSI_OUTCOME_DONE || outcome->not_found))
 		verify_undone(call);
 
-	if (mount_fact_after(call->step, call->before, outcome) == FACT_NO &&
-	    !disk_tidy(call->root, call->place, call->error ? NULL : &call->error))
+	if (mount_fact_after(call->step, call->before, outcome) != FACT_NO)
+		return;
+	disk_hold(call->root, call->place, call->hold);
+	if (!disk_tidy(call->root, call->place, call->error ? NULL : &call->error))
 		outcome->mounted = FACT_UNCERTAIN;
 }
 
@@ -181,6 +184,7 @@ static void finish(void *data)
 	struct target *target = target_find(mounter, volume, call->place->uid);
 	bool was_unclaimed = target && mount_is_unclaimed(target);
 	mounter->publishing -= sets_up(call);
+	reclaimer_take_back(mounter->reclaimer, call->hold);
 	mount_note_outcome(volume, target, call->step, &call->outcome);
 	if (was_unclaimed && volume->key)
 		catalog_announce(mounter->catalog, volume->key);
@@ -215,6 +219,8 @@ static void conclude(struct node_call *call, enum csi_outcome outcome, const GEr
 	call->outcome.call = outcome;
 	if (error)
 		call->error = g_error_copy(error);
+	if (!sets_up(call))
+		call->hold = reclaimer_lend(call->mounter->reclaimer);
 	loop_offload(call->mounter->context->loop, verify, finish, call);
 }
 

@@ -1,5 +1,6 @@
 #include "mount/disk.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -193,6 +194,20 @@ static bool tidy_block(const char *root, const struct place *place, GError **err
 		return false;
 	rmdir(own);
 	return true;
+}
+
+void disk_hold(const char *root, const struct place *place, struct hold *hold)
+{
+	if (!hold)
+		return;
+
+	g_autofree char *record = layout_record_path(root, place);
+	hold->record_fd = open(record, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	/* A plugin removes its own targets. */
+	if (!place->uid) {
+		g_autofree char *path = layout_path(root, place);
+		hold->mount_point_fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	}
 }
 
 bool disk_tidy(const char *root, const struct place *place, GError **error)

@@ -7,6 +7,7 @@
 
 #include "mount/layout.h"
 #include "mount/plan.h"
+#include "mount/reclaimer.h"
 
 #define SET_ASIDE_DIRECTORY "set-aside"
 #define RECORD_MAX_BYTES 65536
@@ -27,6 +28,9 @@ void disk_remove_device_name(const char *root, const struct place *place);
 /* Is the target merely the bare staging directory, bound? Writes would go to the root's disk. */
 bool disk_target_is_bare_staging(const char *root, const struct place *target,
 				 const struct place *staging);
+
+/* Opens what disk_tidy is about to remove. Takes a NULL hold. */
+void disk_hold(const char *root, const struct place *place, struct hold *hold);
 
 /* Removes all that disk_prepare made and the plugin left. Nothing may be mounted. */
 bool disk_tidy(const char *root, const struct place *place, GError **error);

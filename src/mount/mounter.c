@@ -8,6 +8,7 @@
 #include "base/strmap.h"
 #include "base/text.h"
 #include "mount/disk.h"
+#include "mount/reclaimer.h"
 #include "mount/recover/owed.h"
 #include "mount/recover/reconstruct.h"
 #include "mount/recover/unknown_dirs.h"
@@ -134,6 +135,7 @@ struct mounter *mounter_new(struct catalog *catalog, struct registry *registry)
 		.queue = workqueue_new(catalog->context->board, "mount", mount_run, mounter),
 		.children = children_new(catalog->context->loop),
 		.table = mount_table_new(catalog->context->loop),
+		.reclaimer = reclaimer_new(catalog->context->loop),
 		.subscribers = broadcast_new(),
 		.subscriptions = subscriptions_new(),
 		.volumes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, node_volume_free),
@@ -163,6 +165,7 @@ void mounter_stop(struct mounter *mounter)
 	unknown_dirs_stop(mounter->unknown_dirs);
 	monitor_stop(mounter->monitor);
 	mount_table_stop(mounter->table);
+	reclaimer_stop(mounter->reclaimer);
 	children_stop(mounter->children);
 }
 
@@ -176,6 +179,7 @@ void mounter_free(struct mounter *mounter)
 	monitor_free(mounter->monitor);
 	mount_table_free(mounter->table);
 	republisher_free(mounter->republisher);
+	reclaimer_free(mounter->reclaimer);
 	unknown_dirs_free(mounter->unknown_dirs);
 	g_hash_table_unref(mounter->to_measure);
 	g_hash_table_unref(mounter->by_uid);

@@ -30,6 +30,7 @@ struct mounter {
 	struct mount_table *table;
 	struct monitor *monitor;
 	struct republisher *republisher;
+	struct reclaimer *reclaimer;
 };
 
 /* "plugin/sha256 of the handle": one disk, whatever it is called. The caller frees it. */

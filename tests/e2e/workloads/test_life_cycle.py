@@ -248,3 +248,13 @@ def test_waiter_holds_none_of_its_volumes(node, driver):
     node.acquire("waiter", "free", "busy", wait=False)
     wait_until(lambda: "owner" in node.workload("waiter").get("waitingFor", ""))
     assert node.claims("free") == {}
+
+
+def test_what_a_release_removed_does_not_stay_open(lab, node, driver):
+    def removed():
+        return "(deleted)" in lab.run("ls", "-l", f"/proc/{node.pid}/fd", status=None).stdout
+
+    node.create("db")
+    node.acquire("w", "db")
+    node.release("w")
+    wait_until(lambda: node.is_tidy() and not removed(), "berthd to close the volume's directories")
