@@ -18,6 +18,10 @@ char *text_escape(const char *text)
 {
 	GString *out = g_string_sized_new(strlen(text));
 	while (*text) {
+		if (g_ascii_isprint(*text)) {
+			g_string_append_c(out, *text++);
+			continue;
+		}
 		gunichar c = g_utf8_get_char_validated(text, -1);
 		if (c == (gunichar)-1 || c == (gunichar)-2) {
 			g_string_append_printf(out, "\\x%02x", (unsigned char)*text++);

@@ -136,6 +136,8 @@ static void connection_free(struct http_connection *connection)
 	connection->server->buffered_bytes -= connection->buffered_bytes;
 	g_hash_table_remove(connection->server->connections, stream);
 	g_queue_unlink(queue_of(connection), &connection->link);
+	if (connection->postponed)
+		g_queue_unlink(&connection->server->postponed, &connection->postponed_link);
 	evbuffer_remove_cb(bufferevent_get_input(stream), on_input, connection);
 	evbuffer_remove_cb(bufferevent_get_output(stream), on_output, connection);
 	/* libevent would keep the memory until the end of this turn. */
@@ -284,6 +286,7 @@ struct bufferevent *connection_new_stream(struct event_base *base, void *data)
 	*connection = (struct http_connection){
 		.server = server,
 		.link.data = connection,
+		.postponed_link.data = connection,
 		.stream = stream,
 		.timeout = timer_new(server->loop, on_timeout, connection),
 		.deferred = event_new(base, -1, 0, do_deferred, connection),
@@ -308,6 +311,19 @@ struct http_connection *connection_find(struct http_server *server, struct evhtt
 	return g_hash_table_lookup(
 		server->connections,
 		evhttp_connection_get_bufferevent(evhttp_request_get_connection(incoming)));
+}
+
+void connection_postpone(struct http_connection *connection, struct evhttp_request *incoming)
+{
+	bufferevent_disable(connection->stream, EV_READ);
+	connection->postponed = incoming;
+	g_queue_push_tail_link(&connection->server->postponed, &connection->postponed_link);
+}
+
+struct evhttp_request *connections_take_postponed(struct http_server *server)
+{
+	struct http_connection *connection = g_queue_pop_head_link(&server->postponed)->data;
+	return g_steal_pointer(&connection->postponed);
 }
 
 void connection_begin_handling(struct http_connection *connection, struct http_request *request)

@@ -30,6 +30,10 @@ struct http_server {
 	GQueue handled;   /* connections whose request is with a handler */
 	GQueue unhandled; /* the rest, the longest there first */
 	GQueue drains;    /* closed connections whose clients may still be sending */
+
+	GQueue postponed; /* connections whose request waits for a later turn, oldest first */
+	struct timer *next_turn;
+	unsigned int changes_this_turn;
 };
 
 struct http_connection {
@@ -39,6 +43,8 @@ struct http_connection {
 	struct bufferevent *stream;
 	struct evhttp_connection *evhttp;
 	struct http_request *request; /* while handling */
+	struct evhttp_request *postponed;
+	GList postponed_link;
 
 	struct timer *timeout; /* while reading */
 	size_t heard_bytes;    /* of the next request */
@@ -64,6 +70,10 @@ struct http_tls {
 struct bufferevent *connection_new_stream(struct event_base *base, void *data);
 struct http_connection *connection_find(struct http_server *server,
 					struct evhttp_request *incoming);
+/* It stays as if the request had yet to arrive, and may be closed as such. */
+void connection_postpone(struct http_connection *connection, struct evhttp_request *incoming);
+/* The oldest of them, of which there must be one. */
+struct evhttp_request *connections_take_postponed(struct http_server *server);
 void connection_begin_handling(struct http_connection *connection, struct http_request *request);
 void connection_end_handling(struct http_connection *connection, struct evhttp_request *incoming);
 /* After that, for a chunked reply. It may free the connection. */

@@ -12,6 +12,9 @@
 /* After a failure to accept, which is nearly always a lack of descriptors. */
 #define ACCEPT_PAUSE_MS 100
 #define MAX_QUOTED_PATH_BYTES 200
+/* Requests other than GET that are begun in one turn, so that a question is answered promptly in a
+ * flood of them. */
+#define CHANGES_PER_TURN 4
 
 json_t *server_shape_error(const struct http_server *server, int status, const char *message)
 {
@@ -79,9 +82,8 @@ static void route_request(struct http_server *server, struct http_request *reque
 		refuse_unrouted(server, request);
 }
 
-static void on_request(struct evhttp_request *incoming, void *data)
+static void handle(struct http_server *server, struct evhttp_request *incoming)
 {
-	struct http_server *server = data;
 	g_autoptr(GError) error = NULL;
 	struct http_request *request =
 		request_new(connection_find(server, incoming), incoming, &error);
@@ -92,6 +94,32 @@ static void on_request(struct evhttp_request *incoming, void *data)
 		http_refuse(request, HTTP_BADREQUEST, "%s", error->message);
 	else
 		route_request(server, request);
+}
+
+static void handle_change(struct http_server *server, struct evhttp_request *incoming)
+{
+	if (server->changes_this_turn++ == 0)
+		timer_start(server->next_turn, 0);
+	handle(server, incoming);
+}
+
+static void on_next_turn(void *data)
+{
+	struct http_server *server = data;
+	server->changes_this_turn = 0;
+	while (server->postponed.head && server->changes_this_turn < CHANGES_PER_TURN)
+		handle_change(server, connections_take_postponed(server));
+}
+
+static void on_request(struct evhttp_request *incoming, void *data)
+{
+	struct http_server *server = data;
+	if (evhttp_request_get_command(incoming) == EVHTTP_REQ_GET)
+		handle(server, incoming);
+	else if (server->changes_this_turn < CHANGES_PER_TURN)
+		handle_change(server, incoming);
+	else
+		connection_postpone(connection_find(server, incoming), incoming);
 }
 
 static void resume_accepting(void *data)
@@ -144,6 +172,7 @@ struct http_server *http_server_new(struct loop *loop, int listen_fd,
 					       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
 					       listen_fd),
 		.pause = timer_new(loop, resume_accepting, server),
+		.next_turn = timer_new(loop, on_next_turn, server),
 		.routes = g_ptr_array_new_with_free_func(route_free),
 		.connections = g_hash_table_new(NULL, NULL),
 	};
@@ -174,6 +203,7 @@ void http_server_free(struct http_server *server)
 	servers = g_slist_remove(servers, server);
 	connections_close_all(server);
 	evhttp_free(server->evhttp);
+	timer_free(server->next_turn);
 	timer_free(server->pause);
 	g_hash_table_unref(server->connections);
 	g_ptr_array_unref(server->routes);

@@ -53,6 +53,8 @@ enum statement {
 	STATEMENT_DELETE,
 	STATEMENT_RANGE,
 	STATEMENT_COUNT_UP,
+	STATEMENT_BEGIN,
+	STATEMENT_COMMIT,
 	STATEMENT_COUNT,
 };
 
@@ -62,6 +64,8 @@ static const char *const statement_sql[STATEMENT_COUNT] = {
 	[STATEMENT_DELETE] = "DELETE FROM records WHERE key = ?",
 	[STATEMENT_RANGE] = "SELECT key, value, revision FROM records WHERE key >= ? AND key < ?",
 	[STATEMENT_COUNT_UP] = "UPDATE counter SET revision = ?",
+	[STATEMENT_BEGIN] = "BEGIN IMMEDIATE",
+	[STATEMENT_COMMIT] = "COMMIT",
 };
 
 struct database {
@@ -464,7 +468,7 @@ static bool try_all(struct database *database, GPtrArray *txns)
 	int64_t revision = MAX(database->revision, database->least_revision);
 	/* Not sooner: on a file that was restored from a backup, these settings are a write. */
 	database->writing = database->writing || execute(database->sqlite, settings_sql);
-	if (!database->writing || !execute(database->sqlite, "BEGIN IMMEDIATE"))
+	if (!database->writing || !statement_run(database->statements[STATEMENT_BEGIN]))
 		return false;
 	ARRAY_FOR_EACH(struct database_txn, txn, txns) {
 		if (!try_txn(database, txn, &revision))
@@ -479,7 +483,7 @@ static bool try_all(struct database *database, GPtrArray *txns)
 	if (database->format < STORE_FORMAT &&
 	    !execute(database->sqlite, "PRAGMA user_version = " G_STRINGIFY(STORE_FORMAT)))
 		return false;
-	if (!execute(database->sqlite, "COMMIT"))
+	if (!statement_run(database->statements[STATEMENT_COMMIT]))
 		return false;
 	database->format = STORE_FORMAT;
 	database->revision = revision;

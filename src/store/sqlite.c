@@ -10,6 +10,9 @@
 
 /* How often spare room that was given up is asked for again, while nothing is committed. */
 #define SPARE_RETRY_MS 2000
+/* Transactions reported in one turn, so that a large group does not keep the loop from its sockets.
+ */
+#define REPORTS_PER_TURN 16
 
 struct pending {
 	struct database_txn txn; /* first, for database_commit */
@@ -31,6 +34,8 @@ struct sqlite_store {
 	bool busy;         /* a worker is about to start or is running */
 	uint64_t commits;
 	struct timer *spare_timer;
+
+	guint reported; /* of the group */
 
 	/* The worker's, while a commit runs. */
 	GPtrArray *group;
@@ -100,21 +105,25 @@ static void commit_group(void *data)
 	take_spare_room(sqlite);
 }
 
-static void on_group_committed(void *data)
+static void report_group(void *data)
 {
 	struct sqlite_store *sqlite = data;
-	g_autoptr(GPtrArray) group = g_steal_pointer(&sqlite->group);
-	g_autoptr(GError) error = g_steal_pointer(&sqlite->group_error);
+	struct pending **group = (struct pending **)sqlite->group->pdata;
+	guint start = sqlite->reported, end = MIN(start + REPORTS_PER_TURN, sqlite->group->len);
+	sqlite->commits += start == 0 && !sqlite->group_error;
+	for (guint i = start; i < end && !sqlite->group_error; i++)
+		ARRAY_FOR_EACH(struct sqlite_watch, watch, sqlite->watches)
+			report_writes(watch, &group[i]->txn);
+	for (guint i = start; i < end; i++)
+		report_outcome(group[i], sqlite->group_error);
 
-	if (!error) {
-		ARRAY_FOR_EACH(struct pending, pending, group) {
-			ARRAY_FOR_EACH(struct sqlite_watch, watch, sqlite->watches)
-				report_writes(watch, &pending->txn);
-		}
-		sqlite->commits++;
+	sqlite->reported = end;
+	if (end < sqlite->group->len) {
+		loop_post(sqlite->store.loop, report_group, sqlite);
+		return;
 	}
-	ARRAY_FOR_EACH(struct pending, pending, group)
-		report_outcome(pending, error);
+	g_clear_pointer(&sqlite->group, g_ptr_array_unref);
+	g_clear_error(&sqlite->group_error);
 	on_worker_done(sqlite);
 }
 
@@ -123,7 +132,8 @@ static void start_group(void *data)
 	struct sqlite_store *sqlite = data;
 	sqlite->group = sqlite->queued;
 	sqlite->queued = g_ptr_array_new_with_free_func(pending_free);
-	loop_offload(sqlite->store.loop, commit_group, on_group_committed, sqlite);
+	sqlite->reported = 0;
+	loop_offload(sqlite->store.loop, commit_group, report_group, sqlite);
 }
 
 /* A posted call can run before the timers of its turn, and those are the work queues' runners.

@@ -82,6 +82,10 @@ static void print_escaped(FILE *stream, const char *prefix, const char *format, 
 void output_long_text(FILE *stream, const char *label, const char *margin, const char *text)
 {
 	g_autofree char *escaped = text_escape(text);
+	if (!strstr(escaped, "\\n")) {
+		fprintf(stream, "%s%s\n", label, escaped);
+		return;
+	}
 	/* The daemon has escaped a driver's line ends already. \\nas is a server, though. */
 	g_auto(GStrv) lines = g_regex_split_simple("(?:\\\\x0d)?(?<!\\\\)\\\\n", escaped, 0, 0);
 	fprintf(stream, "%s%s\n", label, lines[0] ?: "");

@@ -64,6 +64,7 @@ static void serve(struct bench *bench, struct http_server_options options)
 	http_server_route(bench->server, "GET", "/things/{name}", echo, bench);
 	http_server_route(bench->server, "PATCH", "/things/{name}", echo, bench);
 	http_server_route(bench->server, "GET", "/held", hold, bench);
+	http_server_route(bench->server, "DELETE", "/held", hold, bench);
 }
 
 static int set_up(void **state)
@@ -379,6 +380,32 @@ static void tcp_addresses_are_checked(void **state)
 	}
 }
 
+static void a_question_passes_a_flood_of_changes_which_keep_their_order(void **state)
+{
+	struct bench *bench = *state;
+	const unsigned int count = 100;
+	for (unsigned int i = 0; i < count; i++) {
+		struct peer *peer = peer_connect(bench->loop, bench->path);
+		g_ptr_array_add(bench->peers, peer);
+		g_autofree char *text =
+			g_strdup_printf("DELETE /held HTTP/1.1\r\nX-Tag: %u\r\n\r\n", i);
+		assert_int_equal(write(peer->fd, text, strlen(text)), strlen(text));
+	}
+	expect(client(bench, "GET /things/a HTTP/1.1\r\n\r\n"), "200", "\"a\"");
+	assert_in_range(bench->held.length, 1, count / 2);
+
+	/* While it waits, one client sends more, and another leaves. */
+	assert_true(peer_say(bench->peers->pdata[count - 2], "GET /things/b HTTP/1.1\r\n\r\n"));
+	g_ptr_array_remove_index(bench->peers, count - 1);
+	while (bench->hangups == 0)
+		loop_turn(bench->loop);
+	assert_int_equal(bench->held.length, count);
+	for (unsigned int i = 0; i < count; i++)
+		assert_int_equal(
+			strtol(http_header(g_queue_peek_nth(&bench->held, i), "X-Tag"), NULL, 10),
+			i);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -402,6 +429,7 @@ int main(void)
 		TEST(without_descriptors_it_neither_spins_nor_gives_up),
 		TEST(without_descriptors_an_idle_client_gives_up_its_own),
 		TEST(tcp_addresses_are_checked),
+		TEST(a_question_passes_a_flood_of_changes_which_keep_their_order),
 	};
 	signal(SIGPIPE, SIG_IGN);
 	return cmocka_run_group_tests(tests, NULL, NULL);
