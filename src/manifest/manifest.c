@@ -30,6 +30,14 @@ void manifest_free(struct manifest *manifest)
 	g_free(manifest);
 }
 
+bool manifest_has_kind(const struct manifest *manifest, enum manifest_kind kind)
+{
+	ARRAY_FOR_EACH(const struct manifest_object, object, manifest->objects)
+		if (object->kind == kind)
+			return true;
+	return false;
+}
+
 bool manifest_check_namespace(const struct manifest *manifest, const struct manifest_object *object,
 			      GError **error)
 {
@@ -82,6 +90,13 @@ static bool is_full(const struct manifest *manifest)
 	return manifest->objects->len + manifest->errors->len > MANIFEST_MAX_OBJECTS;
 }
 
+/* Some releases of Helm print this ahead of a chart that they have pulled from a registry. */
+static bool is_pull_report(const struct value *document)
+{
+	return value_member(document, "Pulled") && value_member(document, "Digest") &&
+	       document->children->len == 2;
+}
+
 static void add_document(struct manifest *manifest, const struct value *document)
 {
 	const struct value *items = items_of(document);
@@ -90,7 +105,7 @@ static void add_document(struct manifest *manifest, const struct value *document
 			add_document(manifest, item);
 		return;
 	}
-	if (is_full(manifest))
+	if (is_full(manifest) || is_pull_report(document))
 		return;
 
 	GError *error = NULL;

@@ -9,6 +9,7 @@
 static const char *const fs_group_policies[] = {"ReadWriteOnceWithFSType", "File", "None", NULL};
 static const char *const lifecycle_modes[] = {"Persistent", "Ephemeral", NULL};
 static const char *const halves[] = {"both", "controller", "node", NULL};
+static const char *const api_policies[] = {"auto", "always", "never", NULL};
 static const char *const types[] = {"csi", "csi-controller", "csi-node", "dra", "device", NULL};
 static const char *const updates[] = {"rolling", "stop-first", NULL};
 
@@ -105,6 +106,7 @@ static json_t *as_command(const struct value *value, const struct rule *rule, GE
 	{"hostLocal", "hostLocal", as_bool}, \
 	{"autoFenceAfter", "autoFenceAfter", as_duration}, \
 	{"republishInterval", "republishInterval", as_duration}, \
+	{"kubernetesApi", "kubernetesApi", as_choice, .choices = api_policies}, \
 	{"createMetadata", "createMetadata", as_bool}, \
 	{"snapshotMetadata", "snapshotMetadata", as_bool}, \
 	{"defaultFsType", "defaultFsType", as_text}, \

@@ -5,7 +5,9 @@
 
 #include "base/each.h"
 #include "base/json.h"
+#include "base/strmap.h"
 #include "base/text.h"
+#include "manifest/driver/workload.h"
 #include "manifest/kinds.h"
 #include "manifest/sources.h"
 #include "manifest/templates.h"
@@ -66,16 +68,21 @@ static const struct rule resources_rules[] = {
 };
 
 /* Kubernetes takes "./data", "data/" and "data//logs" too. */
-static json_t *as_sub_path(const struct value *value, const struct rule *rule, GError **error)
+static json_t *clean_sub_path(const char *text)
 {
-	if (!value->text || *value->text == '/')
-		return as_text(value, rule, error);
-	g_auto(GStrv) names = g_strsplit(value->text, "/", 0);
+	if (*text == '/')
+		return json_string(text);
+	g_auto(GStrv) names = g_strsplit(text, "/", 0);
 	g_autoptr(GString) path = g_string_new(NULL);
 	STRV_FOR_EACH(name, names)
 		if (*name && !g_str_equal(name, "."))
 			g_string_append_printf(path, "%s%s", path->len > 0 ? "/" : "", name);
 	return json_string(path->str);
+}
+
+static json_t *as_sub_path(const struct value *value, const struct rule *rule, GError **error)
+{
+	return value->text ? clean_sub_path(value->text) : as_text(value, rule, error);
 }
 
 static const struct rule mount_rules[] = {
@@ -217,6 +224,33 @@ static bool check_uses(const struct value *container, const char *path, const js
 	return true;
 }
 
+/* Turns each subPathExpr into a subPath, unless it has a variable that the file does not settle. */
+static void expand_sub_paths(const struct manifest_object *pod, const struct value *container,
+			     json_t *mounts)
+{
+	static const char *const maps[] = {"metadata.labels", "metadata.annotations", NULL};
+	g_autoptr(GHashTable) fields = NULL;
+	strmap_set(&fields, "metadata.name", pod->name);
+	strmap_set(&fields, "metadata.namespace", pod->namespace);
+	STRV_FOR_EACH(map, maps) {
+		ARRAY_FOR_EACH(const struct value, entry, children_at(pod->source, map)) {
+			g_autofree char *field = g_strdup_printf("%s['%s']", map, entry->key);
+			strmap_set(&fields, field, entry->text ?: "");
+		}
+	}
+
+	size_t i;
+	json_t *mount;
+	json_array_foreach(mounts, i, mount) {
+		const char *expression = json_get_string(mount, "subPathExpr");
+		g_autofree char *path = container_expand(container, expression ?: "", fields);
+		if (!*path || strstr(path, "$("))
+			continue;
+		json_object_set_new(mount, "subPath", clean_sub_path(path));
+		json_object_del(mount, "subPathExpr");
+	}
+}
+
 /* Adds the containers of one of the spec's lists to `containers`, and their mounts to `mounts`. */
 static bool take_containers(struct manifest_object *object, const json_t *spec, const char *list,
 			    json_t *containers, json_t *mounts, GError **error)
@@ -242,6 +276,7 @@ static bool take_containers(struct manifest_object *object, const json_t *spec, 
 						json_object_get(container, "claims"), "devices",
 						json_array_size(devices) > 0 ? devices : NULL,
 						"init", passes_devices_on ? json_true() : NULL));
+		expand_sub_paths(object, source, json_object_get(container, "mounts"));
 		json_array_extend(mounts, json_object_get(container, "mounts"));
 	}
 	return true;

@@ -94,6 +94,12 @@ static void on_changed(const char *name, const struct deployment *deployment, vo
 	registry_withhold(supervised->registry, name, leaving);
 }
 
+static void on_trial_ends(const char *name, bool is_promoted, void *data)
+{
+	const struct supervised *supervised = data;
+	registry_end_trial(supervised->registry, name, is_promoted);
+}
+
 static void *attach(struct process *process, void *data)
 {
 	struct supervised *supervised = data;
@@ -282,6 +288,7 @@ static const struct supervisor_owner owner = {
 	.rules = PLUGIN_PROCESS_RULES,
 	.check = check,
 	.changed = on_changed,
+	.trial_ends = on_trial_ends,
 	.attach = attach,
 	.detach = detach,
 	.readiness = readiness_of,

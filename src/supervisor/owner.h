@@ -51,6 +51,8 @@ struct supervisor_owner {
 	/* After each change of a group, and for each stored one at the start. NULL if it is gone.
 	 */
 	void (*changed)(const char *name, const struct deployment *deployment, void *data);
+	/* Before that outcome is stored, so it may come again after a crash. */
+	void (*trial_ends)(const char *name, bool is_promoted, void *data);
 	/* Returns the `state` that the hooks below get. */
 	void *(*attach)(struct process *process, void *data);
 

@@ -202,8 +202,16 @@ static void cancel_helper(struct process *process, const struct process_spec *sp
 	process_end_step(process, NULL);
 }
 
+static void end_trial(const struct process *process, bool is_promoted)
+{
+	const struct supervisor *supervisor = process->supervisor;
+	if (supervisor->owner->trial_ends)
+		supervisor->owner->trial_ends(process->group, is_promoted, supervisor->owner_data);
+}
+
 static void promote(struct process *process, const struct process_spec *spec)
 {
+	end_trial(process, true);
 	supervisor_edit(process->supervisor, process->group, deployment_promote, process->id,
 			on_stored, process);
 }
@@ -217,6 +225,7 @@ static void abandon(struct process *process, const struct process_spec *spec)
 	strmap_set(&process->supervisor->abandoned, process->group, why);
 	events_warn(events_of(process), noun_of(process), process->group, "upgrade-abandoned",
 		    "instance %s did not come up", process->id);
+	end_trial(process, false);
 	supervisor_edit(process->supervisor, process->group, deployment_abandon, process->id,
 			on_stored, process);
 }

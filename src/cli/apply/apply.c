@@ -11,6 +11,7 @@
 #include "cli/apply/custom.h"
 #include "cli/apply/delete_guard.h"
 #include "cli/apply/driver.h"
+#include "cli/apply/driverless.h"
 #include "cli/apply/files.h"
 #include "cli/apply/pod.h"
 #include "cli/apply/preview.h"
@@ -329,9 +330,11 @@ static bool apply(struct cli *cli, GError **error)
 {
 	g_autoptr(Manifest) manifest =
 		apply_files_read(cli, cli_texts(cli, "file"), prepare_to_apply, NULL, error);
-	if (!manifest || !drivers_compare(cli, manifest, false, error))
+	if (!manifest || !driverless_check(cli, manifest, cli_texts(cli, "file"), error) ||
+	    !drivers_compare(cli, manifest, false, error))
 		return false;
 
+	drivers_take_settings(manifest);
 	skip_kind(manifest, KIND_POD, "\"berth acquire -f\" takes a Pod");
 	bool is_dry = cli_has(cli, "dry-run");
 	if (!is_dry && !drivers_find_missing(cli, manifest, manifest->errors, error))

@@ -120,6 +120,32 @@ bool drivers_compare(struct cli *cli, struct manifest *manifest, bool deleting, 
 	return true;
 }
 
+static struct manifest_object *find_driver(const struct manifest *manifest, const char *name)
+{
+	ARRAY_FOR_EACH(struct manifest_object, driver, manifest->objects)
+		if (driver->kind == KIND_DRIVER && !driver->skipped && !driver->refusal &&
+		    g_str_equal(driver->name, name))
+			return driver;
+	return NULL;
+}
+
+void drivers_take_settings(struct manifest *manifest)
+{
+	for (guint i = manifest->objects->len; i-- > 0;) {
+		struct manifest_object *object = manifest->objects->pdata[i];
+		struct manifest_object *driver = object->kind == KIND_CSI_DRIVER
+							 ? find_driver(manifest, object->name)
+							 : NULL;
+		if (!driver)
+			continue;
+		json_object_update_missing(json_object_get(driver->body, "settings"), object->body);
+		STRV_FOR_EACH(note, object->notes)
+			strv_append(&driver->notes, note);
+		g_ptr_array_insert(driver->parts, 0, object);
+		g_ptr_array_add(manifest->parts, g_ptr_array_steal_index(manifest->objects, i));
+	}
+}
+
 static bool is_shared(enum manifest_kind kind)
 {
 	return kind == KIND_DEFINITION || kind == KIND_CLUSTER_CUSTOM || kind == KIND_CUSTOM ||

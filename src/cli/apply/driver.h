@@ -8,6 +8,10 @@
  * One of which the files have only some halves gets a refusal, since the rest would be stopped. */
 bool drivers_compare(struct cli *cli, struct manifest *manifest, bool deleting, GError **error);
 
+/* For applying. Makes the CSIDriver of each driver that is to run a part of it, so that an upgrade
+ * that fails changes none of its settings. */
+void drivers_take_settings(struct manifest *manifest);
+
 /* For deleting. A driver is one host's, but its classes, secrets and config maps are the cluster's.
  * So those are skipped if the files have a driver, and the cluster has other hosts. */
 bool drivers_spare_shared(struct cli *cli, struct manifest *manifest, GError **error);

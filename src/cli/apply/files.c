@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "cli/apply/attributes.h"
+#include "cli/apply/folder.h"
 #include "cli/apply/match.h"
 #include "cli/framework/output.h"
 #include "document/document.h"
@@ -22,37 +23,19 @@ static bool add_file(struct manifest *manifest, const char *path, GError **error
 	return bytes != NULL;
 }
 
-/* Hidden files are editors' copies, and a kustomization describes the files beside it. */
-static bool is_manifest_name(const char *name)
-{
-	static const char *const suffixes[] = {".yaml", ".yml", ".json", ".hcl", NULL};
-	g_autofree char *lower = g_ascii_strdown(name, -1);
-	if (*name == '.' || g_str_has_prefix(lower, "kustomization."))
-		return false;
-	STRV_FOR_EACH(suffix, suffixes)
-		if (g_str_has_suffix(lower, suffix))
-			return true;
-	return false;
-}
-
 static bool add_directory(struct manifest *manifest, const char *directory, GError **error)
 {
-	g_auto(GStrv) names = directory_list(directory, error);
-	if (!names)
-		return false;
-
-	bool found = false;
-	STRV_FOR_EACH(name, names) {
-		g_autofree char *path = g_build_filename(directory, name, NULL);
-		if (!is_manifest_name(name) || g_file_test(path, G_FILE_TEST_IS_DIR))
-			continue;
+	g_auto(GStrv) paths = folder_manifests(directory, error);
+	STRV_FOR_EACH(path, paths)
 		if (!add_file(manifest, path, error))
 			return false;
-		found = true;
-	}
-	return found ||
-	       error_set(error, ERROR_NOT_FOUND,
-			 "%s has no .yaml, .yml, .json or .hcl file directly in it", directory);
+	if (!paths || *paths)
+		return paths != NULL;
+
+	g_autofree char *advice = folder_advise(directory);
+	return error_set(error, ERROR_NOT_FOUND,
+			 "%s has no .yaml, .yml, .json or .hcl file directly in it%s%s", directory,
+			 advice ? ": " : "", advice ?: "");
 }
 
 bool apply_files_report(const struct manifest *manifest, GError **error)

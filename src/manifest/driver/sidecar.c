@@ -46,6 +46,20 @@ static enum sidecar_role role_by_name(const char *path, bool in_part)
 	return SIDECAR_NONE;
 }
 
+/* Containers are named after their programs, with or without "csi-" and the like. */
+static enum sidecar_role role_by_short_name(const char *name)
+{
+	static const char *const prefixes[] = {"", "csi-", "driver-", NULL};
+	if (g_regex_match_simple("^(csi-)?liveness-?probe$", name, 0, 0))
+		return SIDECAR_OTHER;
+	enum sidecar_role role = SIDECAR_NONE;
+	STRV_FOR_EACH(prefix, prefixes) {
+		g_autofree char *full = g_strconcat(prefix, name, NULL);
+		role = role ?: role_by_name(full, false);
+	}
+	return role;
+}
+
 enum sidecar_role sidecar_role(const struct value *container)
 {
 	g_autofree char *repository = container_repository(container);
@@ -57,12 +71,15 @@ enum sidecar_role sidecar_role(const struct value *container)
 		return role;
 
 	/* Mirrors and distributions rename images. A name that is only alike could be the driver's
-	 * own, so it counts only together with the flag that every sidecar has. */
+	 * own, so it counts only together with the flag that every sidecar has, and never for a
+	 * container that mounts for the host. */
 	g_autofree char *address = container_flag(container, "csi-address");
-	if (!address)
+	if (!address || container_shares_mounts(container))
 		return SIDECAR_NONE;
-	return role_by_name(repository, true)
-		       ?: role_by_name(value_get_text(container, "name"), false);
+	g_autofree char *registers = container_flag(container, "kubelet-registration-path");
+	return role_by_name(value_get_text(container, "image"), true)
+		       ?: role_by_short_name(value_get_text(container, "name") ?: "")
+		       ?: registers ? SIDECAR_REGISTRAR : SIDECAR_NONE;
 }
 
 char *sidecar_socket(const struct value *sidecar)

@@ -157,23 +157,37 @@ const char *path_below(const char *path, const char *directory)
 	return path + length + (path[length] == '/');
 }
 
+/* Distributions move kubelet's directory, but keep its name. What follows it in the path, which is
+ * "" or starts with a slash; or NULL. Its program, its settings and its logs have that name too. */
+static const char *after_kubelet_dir(const char *path)
+{
+	static const char *const children[] = {
+		"pods", "plugins", "plugins_registry", "device-plugins", "pod-resources", NULL};
+	const char *at = strstr(path, KUBELET_DIR);
+	if (at && path_below(at, KUBELET_DIR))
+		return at + strlen(KUBELET_DIR);
+	if (path_below(path, "/etc") || path_below(path, "/var/log") ||
+	    g_str_has_suffix(path, "bin/kubelet"))
+		return NULL;
+
+	for (at = path; (at = strstr(at, "/kubelet")); at++) {
+		const char *below = path_below(at, "/kubelet");
+		STRV_FOR_EACH(child, below ? children : NULL)
+			if (!*below || path_below(below, child))
+				return at + strlen("/kubelet");
+	}
+	return NULL;
+}
+
 char *volume_host_path(const struct value *volume)
 {
-	static const char *const kubelet_dirs[] = {
-		"/var/lib/k0s/kubelet",
-		"/var/snap/microk8s/common" KUBELET_DIR,
-		"/var/data/kubelet",
-		NULL,
-	};
 	const char *written = value_get_text(volume, "hostPath.path");
 	if (!written || *written != '/')
 		return NULL;
 
 	g_autofree char *path = g_canonicalize_filename(written, "/");
-	STRV_FOR_EACH(directory, kubelet_dirs)
-		if (path_below(path, directory))
-			return g_strconcat(KUBELET_DIR, path + strlen(directory), NULL);
-	return g_steal_pointer(&path);
+	const char *rest = after_kubelet_dir(path);
+	return rest ? g_strconcat(KUBELET_DIR, rest, NULL) : g_steal_pointer(&path);
 }
 
 /* By kubelet's rules: $$ is a $, and an unknown $(NAME) stays as it is. */
@@ -195,41 +209,80 @@ static char *expand(const char *text, GHashTable *variables)
 	return g_string_free(result, false);
 }
 
-static GHashTable *spelt_variables(const struct value *container)
+/* `fields` is a strmap of those of the pod's own fields that are known, or NULL. */
+static GHashTable *known_variables(const struct value *container, GHashTable *fields)
 {
 	GHashTable *variables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	VALUE_FOR_EACH(variable, container, "env")
 	{
 		const char *name = value_get_text(variable, "name");
 		const char *value = value_get_text(variable, "value");
+		const char *field = value_get_text(variable, "valueFrom.fieldRef.fieldPath");
 		if (name && value)
 			g_hash_table_insert(variables, g_strdup(name), expand(value, variables));
+		else if (name && field && strmap_get(fields, field))
+			strmap_set(&variables, name, strmap_get(fields, field));
 	}
 	return variables;
 }
 
+char *container_expand(const struct value *container, const char *text, GHashTable *fields)
+{
+	g_autoptr(GHashTable) variables = known_variables(container, fields);
+	return expand(text, variables);
+}
+
+/* What a command such as `sh -c` runs, or NULL. */
+static const char *find_script(const GPtrArray *words)
+{
+	if (words->len < 3 || !g_regex_match_simple("(^|/)(a|ba|da)?sh$", words->pdata[0], 0, 0))
+		return NULL;
+	for (guint i = 1; i + 1 < words->len; i++)
+		if (g_regex_match_simple("^-[a-z]*c[a-z]*$", words->pdata[i], 0, 0))
+			return words->pdata[i + 1];
+	return NULL;
+}
+
+/* Enough of a shell to find flags. A variable that is not known becomes $(NAME), as in arguments.
+ */
+static void add_script_words(GPtrArray *words, const char *script, GHashTable *variables)
+{
+	g_autoptr(GRegex) variable = g_regex_new("\\$(?|\\{(\\w+)\\}|(\\w+))", 0, 0, NULL);
+	g_auto(GStrv) parts = NULL;
+	if (!g_shell_parse_argv(script, NULL, &parts, NULL))
+		return;
+	for (char **part = parts; *part; part++) {
+		(*part)[strcspn(*part, ";&|")] = '\0';
+		g_autofree char *word = g_regex_replace(variable, *part, -1, 0, "$(\\1)", 0, NULL);
+		g_ptr_array_add(words, expand(word ?: "", variables));
+	}
+}
+
 char **container_words(const struct value *container)
 {
-	g_autoptr(GHashTable) variables = spelt_variables(container);
+	g_autoptr(GHashTable) variables = known_variables(container, NULL);
 	GPtrArray *words = g_ptr_array_new();
 	VALUE_FOR_EACH(word, container, "command")
 	g_ptr_array_add(words, expand(word->text ?: "", variables));
 	VALUE_FOR_EACH(word, container, "args")
 	g_ptr_array_add(words, expand(word->text ?: "", variables));
+	const char *script = find_script(words);
+	if (script)
+		add_script_words(words, script, variables);
 	g_ptr_array_add(words, NULL);
 	return (char **)g_ptr_array_free(words, false);
 }
 
 char *container_variable(const struct value *container, const char *name)
 {
-	g_autoptr(GHashTable) variables = spelt_variables(container);
+	g_autoptr(GHashTable) variables = known_variables(container, NULL);
 	return g_strdup(strmap_get(variables, name));
 }
 
 char **container_texts(const struct value *container)
 {
 	char **texts = container_words(container);
-	g_autoptr(GHashTable) variables = spelt_variables(container);
+	g_autoptr(GHashTable) variables = known_variables(container, NULL);
 	g_autofree const char **names = strmap_keys(variables);
 	STRV_FOR_EACH(name, names)
 		strv_append(&texts, strmap_get(variables, name));

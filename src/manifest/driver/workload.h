@@ -36,7 +36,10 @@ char *volume_host_path(const struct value *volume);
 /* What follows `directory` in `path`, which is "" for the directory itself, or NULL. */
 const char *path_below(const char *path, const char *directory);
 
-/* Its command and arguments, with those variables expanded whose values the manifest spells out. */
+/* The text with those variables expanded whose values the manifest spells out, or takes from one of
+ * `fields`: a strmap with keys such as "metadata.name". */
+char *container_expand(const struct value *container, const char *text, GHashTable *fields);
+/* Its command and arguments, expanded likewise, and then the words of a shell's script. */
 char **container_words(const struct value *container);
 /* The value of such a variable, or NULL. */
 char *container_variable(const struct value *container, const char *name);

@@ -10,6 +10,7 @@ struct order {
 	struct plugin_instance *instance;
 	char *id;
 	json_t *changes;
+	bool keeps_settings;
 };
 
 static void order_free(void *data)
@@ -54,6 +55,32 @@ void registry_configure(struct registry *registry, const char *name, const json_
 {
 	submit(registry, name, (struct order){.changes = json_deep_copy(changes)},
 	       (struct edit){apply_configure, .done = done, .data = data});
+}
+
+static bool apply_trial(void **record, void *argument, GError **error)
+{
+	const struct order *order = argument;
+	return plugin_name_check(PLUGIN_CSI_TYPES, order->name, error) &&
+	       plugin_record_try(ensure_record(record, order->name), order->changes, error);
+}
+
+void registry_try_settings(struct registry *registry, const char *name, const json_t *changes,
+			   plugin_done_fn *done, void *data)
+{
+	submit(registry, name, (struct order){.changes = json_deep_copy(changes)},
+	       (struct edit){apply_trial, .done = done, .data = data});
+}
+
+static bool apply_trial_end(void **record, void *argument, GError **error)
+{
+	const struct order *order = argument;
+	return !*record || plugin_record_end_trial(*record, order->keeps_settings, error);
+}
+
+void registry_end_trial(struct registry *registry, const char *name, bool keeps_settings)
+{
+	submit(registry, name, (struct order){.keeps_settings = keeps_settings},
+	       (struct edit){apply_trial_end});
 }
 
 static bool apply_register(void **stored, void *argument, GError **error)

@@ -2,6 +2,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 
 #define DEFAULT_ID_LENGTH 8
@@ -30,6 +31,7 @@ const struct schema plugin_record_schema = SCHEMA({
 	FIELD_LIST("instances", instances, &plugin_instance_schema),
 	FIELD_POINTER("settings", settings, &plugin_settings_schema),
 	FIELD_STRV("givenSettings", given_settings, .since = 2),
+	FIELD_JSON("undoSettings", undo_settings, .since = 2),
 	FIELD_END,
 });
 #undef SCHEMA_TYPE
@@ -122,6 +124,18 @@ struct plugin_settings plugin_record_settings(const struct plugin_record *record
 	return settings;
 }
 
+/* The stored one is shared with other copies of the record. */
+static json_t *copy_undo(const struct plugin_record *record)
+{
+	return json_copy(record->undo_settings) ?: json_object();
+}
+
+static void set_undo(struct plugin_record *record, json_t *undo)
+{
+	json_decref(record->undo_settings);
+	record->undo_settings = json_object_size(undo) > 0 ? json_incref(undo) : NULL;
+}
+
 bool plugin_record_configure(struct plugin_record *record, const json_t *changes, GError **error)
 {
 	struct plugin_settings *merged = plugin_settings_merge(record->settings, changes, error);
@@ -143,7 +157,43 @@ bool plugin_record_configure(struct plugin_record *record, const json_t *changes
 			  : strv_contains(before, name))
 			strv_append(&record->given_settings, name);
 	}
+
+	json_auto_t *undo = copy_undo(record);
+	const char *key;
+	json_t *value;
+	json_object_foreach((json_t *)changes, key, value)
+		json_object_del(undo, key);
+	set_undo(record, undo);
 	return true;
+}
+
+bool plugin_record_try(struct plugin_record *record, const json_t *changes, GError **error)
+{
+	const struct schema *schema = &plugin_settings_schema;
+	json_auto_t *defaults = schema_encode(schema, plugin_settings_default());
+	json_auto_t *stored = schema_encode(schema, record->settings ?: plugin_settings_default());
+	json_auto_t *undo = copy_undo(record);
+	const char *key;
+	json_t *value;
+	json_object_foreach((json_t *)changes, key, value) {
+		json_t *before = json_object_get(stored, key);
+		if (strv_contains(record->given_settings, key))
+			before = before ?: json_false();
+		else if (!before || json_equal(before, json_object_get(defaults, key)))
+			before = json_null();
+		if (!json_object_get(undo, key))
+			json_object_set(undo, key, before);
+	}
+	if (!plugin_record_configure(record, changes, error))
+		return false;
+	set_undo(record, undo);
+	return true;
+}
+
+bool plugin_record_end_trial(struct plugin_record *record, bool keeps_settings, GError **error)
+{
+	json_auto_t *undo = g_steal_pointer(&record->undo_settings);
+	return !undo || keeps_settings || plugin_record_configure(record, undo, error);
 }
 
 static bool make_room(struct plugin_record *record, enum plugin_type type,

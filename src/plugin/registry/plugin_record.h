@@ -34,6 +34,7 @@ struct plugin_record {
 	GPtrArray *instances;             /* of every type, newest first */
 	struct plugin_settings *settings; /* NULL means the defaults */
 	char **given_settings; /* of those whose default depends on the driver, the ones given */
+	json_t *undo_settings; /* during an upgrade, the changes that would take its own back */
 };
 
 extern const struct schema plugin_instance_schema;
@@ -61,6 +62,9 @@ const struct plugin_instance *plugin_record_serving(const struct plugin_record *
 struct plugin_settings plugin_record_settings(const struct plugin_record *record, const char *name);
 /* See plugin_settings_merge. */
 bool plugin_record_configure(struct plugin_record *record, const json_t *changes, GError **error);
+/* The same, until the trial ends. A setting that is configured meanwhile stays in any case. */
+bool plugin_record_try(struct plugin_record *record, const json_t *changes, GError **error);
+bool plugin_record_end_trial(struct plugin_record *record, bool keeps_settings, GError **error);
 
 /* Copies the instance to the front. One that is there already, with the same socket, keeps its
  * place. A socket that another instance has is ERROR_CONFLICT. */

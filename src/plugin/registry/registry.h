@@ -114,6 +114,10 @@ void registry_forget(struct registry *registry, const char *name, plugin_done_fn
 /* See plugin_settings_merge. The name need not be known, and does not become so. */
 void registry_configure(struct registry *registry, const char *name, const json_t *changes,
 			plugin_done_fn *done, void *data);
+/* The same for changes that come with a new process, and are undone unless its trial succeeds. */
+void registry_try_settings(struct registry *registry, const char *name, const json_t *changes,
+			   plugin_done_fn *done, void *data);
+void registry_end_trial(struct registry *registry, const char *name, bool keeps_settings);
 
 /* Makes a name known, for this run only, ahead of its first instance. `why` completes "it ...",
  * as in "is starting"; NULL withdraws it. */

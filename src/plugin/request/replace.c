@@ -100,17 +100,39 @@ static bool check_mounts(struct change *request)
 	return true;
 }
 
-/* The settings are queued before the new process can be, so it never serves without them. */
+static bool has_trial(const struct deployment *deployment)
+{
+	ARRAY_FOR_EACH(const struct process_record, record,
+		       deployment ? deployment->processes : NULL)
+		if (record->stage == STAGE_TRIAL)
+			return true;
+	return false;
+}
+
+/* The settings are queued before the new process can be, so it never serves without them. If it
+ * does not come up, the old one gets its own back. */
 static void on_applied(bool changed, const GError *error, void *data)
 {
 	const struct change *request = data;
+	const struct plugin_service *service = request->service;
 	const json_t *settings = request->declaration->settings;
 	operation_result(request->operation)->changed |= changed;
-	if (settings && !error)
-		registry_configure(request->service->registry, request->name, settings,
-				   operation_step_done, request->operation);
-	else
+	if (error) {
 		operation_step_done(changed, error, request->operation);
+		return;
+	}
+	bool is_tried = has_trial(supervisor_deployment(service->supervisor, request->name));
+	/* A request for what already runs calls off an upgrade that was under way. */
+	if (changed && !is_tried)
+		registry_end_trial(service->registry, request->name, false);
+	if (!settings)
+		operation_step_done(changed, NULL, request->operation);
+	else if (is_tried)
+		registry_try_settings(service->registry, request->name, settings,
+				      operation_step_done, request->operation);
+	else
+		registry_configure(service->registry, request->name, settings, operation_step_done,
+				   request->operation);
 }
 
 static bool advance(struct operation *operation, void *data, GError **error)

@@ -115,9 +115,12 @@ def test_a_driver_is_installed_upgraded_under_a_live_volume_and_uninstalled(lab)
     assert "version 2, welcome, token of 7" in log()
     assert (node.path("w") / "file").read_text() == "data"
 
+    broken = manifest(node, "acme/disk:broken", "welcome").replace(
+        "attachRequired: false", "podInfoOnMount: true").replace("--timeout=5m", "--workers=1")
     assert "seems to need the Kubernetes API" in node.fails(
-        "apply", "-f", "-", input=manifest(node, "acme/disk:broken", "welcome") + LOGIN)
+        "apply", "-f", "-", input=broken + LOGIN)
     wait_health(node, BOTH_HALVES, DRIVER)
+    assert node.api.get(f"/v1/plugins/{DRIVER}")["settings"] == settings
     assert set(podman("ps", "--format", "{{.Image}}").split()) == {"docker.io/acme/disk:2"}
 
     assert DRIVER in node.fails("delete", "-f", "-", input=second)
@@ -242,6 +245,59 @@ def test_the_pods_of_a_driver_that_runs_under_another_label_are_skipped(node):
     [instance] = node.api.get("/v1/plugins/mine")["types"][0]["instances"]
     text = manifest(node).replace(DRIVER, instance["driver"])
     assert "already runs by `berth plugin run`" in node.cli("apply", "-f", "-", input=text).stdout
+
+
+def test_a_folder_whose_driver_is_in_a_subfolder_is_refused_with_that_subfolder(lab, node):
+    deploy = lab.directory("deploy")
+    (deploy / "v2/pods").mkdir(parents=True)
+    (deploy / "v2/pods/all.yaml").write_text(manifest(node))
+    (deploy / "v2/loop").symlink_to(deploy)
+    for top in None, MAKES_PODS, without(manifest(node), "apps/v1"):
+        if top:
+            (deploy / "top.yaml").write_text(top)
+        assert f"a driver's pods are in {deploy}/v2/pods;" in node.fails("apply", "-f", deploy)
+    assert node.api.find("/v1/storage-classes/disks") is None
+
+    (deploy / "top.yaml").write_text(LOGIN)
+    assert node.cli("apply", "-f", deploy).stdout == "Secret storage/disk-login applied\n"
+
+
+def test_a_kustomization_is_not_passed_over_in_silence(lab, node):
+    folder = lab.directory("overlay")
+    advice = f"kubectl kustomize {folder} | berth apply -f -"
+    (folder / "kustomization.yaml").write_text("resources: [../base]\nimages: [{name: a}]\n")
+    assert advice in node.fails("apply", "-f", folder)
+    (folder / "patch.yaml").write_text(
+        "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: disk-node}}")
+    assert advice in node.fails("apply", "-f", folder)
+
+    (folder / "patch.yaml").write_text(manifest(node) + LOGIN)
+    assert advice in node.cli("apply", "--dry-run", "-f", folder).stderr
+    (folder / "kustomization.yaml").write_text("resources: [patch.yaml]\n")
+    assert node.cli("apply", "--dry-run", "-f", folder).stderr == ""
+
+
+def test_files_that_only_point_to_a_driver_are_refused(lab, node):
+    release = ("---\n{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, "
+               "metadata: {name: %s}}\n")
+    for text in release % "disk", release % "disk-csi" + LOGIN:
+        assert "helm template" in node.fails("apply", "-f", "-", input=text)
+    assert results(node, "apply", release % "shop" + LOGIN)["shop"] == "skipped"
+
+    podless = without(manifest(node), "apps/v1")
+    assert "but none of its pods" in node.fails("apply", "-f", "-", input=podless)
+    alone = node.cli("apply", "-f", "-", input=without(podless, "ServiceAccount"))
+    assert f"no plugin runs the driver {DRIVER} yet" in alone.stderr
+    lab.driver(node, name=DRIVER)
+    assert node.cli("apply", "-f", "-", input=podless).stderr == ""
+
+
+def test_a_plugin_in_the_files_can_give_the_driver_the_kubernetes_api(node):
+    plugin = ("{apiVersion: berth/v1, kind: Plugin, metadata: {name: %s}, "
+              "spec: {settings: {kubernetesApi: always, attachRequired: true}}}\n---\n" % DRIVER)
+    printed = node.cli("apply", "--dry-run", "-f", "-", input=plugin + manifest(node) + LOGIN)
+    assert "setting kubernetesApi=always" in printed.stdout
+    assert "setting attachRequired=true" in printed.stdout
 
 
 def test_a_config_maps_binary_data_is_stored_and_counts_as_its_keys(node):

@@ -268,6 +268,28 @@ def test_an_upgrade_that_never_gets_healthy_leaves_the_old_spec_serving(node, ba
     assert not node.helpers("sleep")
 
 
+def test_an_upgrades_settings_share_its_fate_even_across_a_crash(lab, node, backend, tmp_path):
+    def settings():
+        return node.api.get("/v1/plugins/strict")["settings"]
+    run(node, backend.command("v1"))
+    run(node, backend.command("v2"), "--set", "maxControllerCalls=3")
+    before = settings()
+
+    os.mkfifo(tmp_path / "end")
+    node.api.put("/v1/plugins/strict?wait=false", {
+        "processes": [{"command": ["cat", str(tmp_path / "end")]}],
+        "settings": {"maxControllerCalls": None, "controllerPublishReadOnly": False,
+                     "volumeNamePrefix": "new", "podInfoOnMount": True}})
+    node.cli("plugin", "configure", "strict", "--set", "volumeNamePrefix=mine")
+    wait_until(lambda: node.helpers("cat"))
+    node.crash()
+    node.start()
+    assert settings()["podInfoOnMount"]
+    (tmp_path / "end").write_text("")
+    wait_until(lambda: not settings()["podInfoOnMount"], "the old settings")
+    assert settings() == {**before, "volumeNamePrefix": "mine"}
+
+
 def test_a_driver_that_cannot_run_twice_is_stopped_first(node, backend, tmp_path):
     def alone(version):
         return ["flock", "--nonblock", "--no-fork", tmp_path / "lock", *backend.command(version)]

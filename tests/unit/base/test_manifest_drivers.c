@@ -145,6 +145,63 @@ static void a_sidecar_is_known_by_its_command_or_under_a_mirrors_name(void **sta
 	assert_outline(NODE("n", "acme-csi-provisioner", "a.io", ""), "a.io[n/d=csi-node]");
 }
 
+#define RENAMED(name, image, flags) \
+	"{name: " name ", image: '" image "', args: [--csi-address=/s/csi.sock, " flags "], " \
+	"volumeMounts: [" MOUNT("s", "/s") "]}"
+
+static void a_sidecar_is_known_whatever_its_repository_is_called(void **state)
+{
+	const char *both = "a.io[n/d=csi-node c/d=csi-controller]";
+	assert_outline(PLAIN_NODE CONTROLLER("c", "i", RENAMED("x", "r/all:csi-attacher-4", "")),
+		       both);
+	assert_outline(PLAIN_NODE CONTROLLER("c", "i", RENAMED("provisioner", "r/all", "") ", "
+					     RENAMED("csi-liveness-probe", "r/all", "")), both);
+	assert_outline(WORKLOAD("DaemonSet", "n", "containers: [" DRIVER("i", "") ", "
+				RENAMED("x", "r/all", "--kubelet-registration-path=/p") "], "
+				SOCKETS("a.io")), "a.io[n/d=csi-node]");
+	assert_outline(PLAIN_NODE CONTROLLER("c", "i", RENAMED("acme-provisioner", "r/all", "")),
+		       "a.io[n/d=csi-node]");
+}
+
+static void flags_are_read_through_a_shell(void **state)
+{
+	json_auto_t *body = body_of(PLAIN_NODE CONTROLLER("c", "i",
+		"{name: p, image: csi-provisioner, command: [/bin/sh, -ec], args: [\"sleep 1; "
+		"exec /p --csi-address \\\"${DIR}/x.sock\\\" \\\\\\n --timeout=$T; true\"], "
+		"env: [{name: DIR, value: /s}, {name: T, value: 9m}], "
+		"volumeMounts: [" MOUNT("s", "/s") "]}"));
+	assert_json(json_object_get(json_object_get(body, "settings"), "callTimeout"), "'9m'");
+	const json_t *controller = json_array_get(json_object_get(body, "pods"), 1);
+	assert_json(json_object_get(first(controller, "containers"), "socket"),
+		    "{'volume': 's', 'path': 'x.sock'}");
+}
+
+static void kubelets_directory_is_known_wherever_a_distribution_has_it(void **state)
+{
+	static const char *const cases[][2] = {
+		{"/var/vcap/data/kubelet", "/var/lib/kubelet"},
+		{"/var/lib/rancher/k3s/agent/kubelet/pods/", "/var/lib/kubelet/pods"},
+		{"/kubelet/lib/kubelet/plugins/kubelet", "/var/lib/kubelet/plugins/kubelet"},
+		{"/var/snap/microk8s/common/var/lib/kubelet/x", "/var/lib/kubelet/x"},
+		{"/opt/bin/kubelet", "/opt/bin/kubelet"},
+		{"/etc/kubernetes/kubelet", "/etc/kubernetes/kubelet"},
+		{"/srv/kubelet/notes", "/srv/kubelet/notes"},
+	};
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_autofree char *text = g_strdup_printf(CSI_DRIVER("a.io") WORKLOAD("DaemonSet",
+			"n", "containers: [" DRIVER("i", "") ", " REGISTRAR "], "
+			"volumes: [" HOST_PATH("s", "%s") "]"), cases[i][0]);
+		json_auto_t *body = body_of(text);
+		assert_string_equal(json_get_string(first(first(body, "pods"), "volumes"),
+						    "hostPath"), cases[i][1]);
+	}
+}
+
+static void helms_report_of_a_pull_is_passed_over(void **state)
+{
+	assert_outline("Pulled: r.io/chart:1\nDigest: sha256:00\n" PLAIN_NODE, "a.io[n/d=csi-node]");
+}
+
 static void the_socket_is_followed_through_variables_and_mounts(void **state)
 {
 	json_auto_t *body = body_of(WORKLOAD("DaemonSet", "n",
@@ -447,6 +504,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_sidecars_tell_the_halves_whatever_the_kind),
 		cmocka_unit_test(a_sidecar_is_known_by_its_command_or_under_a_mirrors_name),
+		cmocka_unit_test(a_sidecar_is_known_whatever_its_repository_is_called),
+		cmocka_unit_test(flags_are_read_through_a_shell),
+		cmocka_unit_test(kubelets_directory_is_known_wherever_a_distribution_has_it),
+		cmocka_unit_test(helms_report_of_a_pull_is_passed_over),
 		cmocka_unit_test(the_socket_is_followed_through_variables_and_mounts),
 		cmocka_unit_test(sidecars_in_a_pod_of_their_own_lend_their_half),
 		cmocka_unit_test(one_workload_is_chosen_for_each_half),

@@ -106,7 +106,8 @@ static void a_mistake_in_a_secret_never_quotes_its_value(void **state)
 
 #define OTHERS_RESET                                                                               \
 	"'verifyMounts': null, 'callTimeout': null, 'halves': null, 'hostLocal': null, "           \
-	"'autoFenceAfter': null, 'republishInterval': null, 'createMetadata': null, "              \
+	"'autoFenceAfter': null, 'republishInterval': null, 'kubernetesApi': null, "               \
+	"'createMetadata': null, "                                                                 \
 	"'snapshotMetadata': null, "                                                               \
 	"'defaultFsType': null, 'volumeNamePrefix': null, 'volumeNameUuidLength': null, "          \
 	"'snapshotNamePrefix': null, 'snapshotNameUuidLength': null, 'strictTopology': null, "     \
@@ -245,6 +246,21 @@ static void a_pod_gives_its_volumes_and_devices_but_no_mount_path(void **state)
 		"'devices': [{'class': 'a.test/gpu', 'count': 2}]}]}}");
 }
 
+#define POD_WITH_SUB_PATH(expression)                                                              \
+	POD("containers: [{name: c, volumeMounts: [{name: a, subPathExpr: '" expression "'}], "    \
+	    "env: [{name: P, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, "                 \
+	    "{name: D, value: 'logs/$(P)'}]}], "                                                   \
+	    "volumes: [{name: a, persistentVolumeClaim: {claimName: db}}]")
+
+static void a_sub_path_is_made_of_the_variables_that_the_file_settles(void **state)
+{
+	assert_converts(POD_WITH_SUB_PATH("./$(D)/"), "/v1/namespaces/default/workloads/p",
+			"{'volumes': [{'name': 'db', 'subPath': 'logs/p'}], "
+			"'pod': {'containers': [{'name': 'c'}]}}");
+	assert_converts(POD_WITH_SUB_PATH("$(OTHER)"), "/v1/namespaces/default/workloads/p",
+			"{'volumes': [{'name': 'db'}], 'pod': {'containers': [{'name': 'c'}]}}");
+}
+
 static void a_nomad_volume_is_the_same_in_hcl_and_json(void **state)
 {
 	const char *texts[] = {
@@ -352,6 +368,7 @@ int main(void)
 		cmocka_unit_test(the_output_of_kubectl_get_is_taken_as_it_is),
 		cmocka_unit_test(an_old_device_request_is_lifted_into_exactly),
 		cmocka_unit_test(a_pod_gives_its_volumes_and_devices_but_no_mount_path),
+		cmocka_unit_test(a_sub_path_is_made_of_the_variables_that_the_file_settles),
 		cmocka_unit_test(a_nomad_volume_is_the_same_in_hcl_and_json),
 		cmocka_unit_test(a_misspelling_gets_its_line_and_the_nearest_name),
 		cmocka_unit_test(what_cannot_work_is_refused_with_its_reason),
