@@ -5,7 +5,8 @@
  * A volume that is being filled needs more care, because a commit makes it someone's data. A
  * catalog that is restored from a backup may show it as unfinished again, with its holder long
  * gone. So its node keeps a note in <root>/filling, outside the catalog, until it has seen the
- * commit, and no such volume is deleted without that note. */
+ * commit. Another node can vouch for it only if it has been in touch with the catalog ever since
+ * the volume was added. No such volume is deleted without the one or the other. */
 #include "volume/temporary/holders.h"
 
 #include <string.h>
@@ -18,6 +19,7 @@
 #include "os/clock.h"
 #include "os/file.h"
 #include "volume/origin.h"
+#include "volume/snapshot/group.h"
 #include "volume/temporary/plan.h"
 
 #define NOTES_NAME "filling"
@@ -37,6 +39,8 @@ struct holders {
 	GPtrArray *subscriptions;
 	char *notes;
 	bool notes_pruned;
+	bool in_touch;        /* false also while a catalog that was read afresh is announced */
+	GHashTable *followed; /* the UIDs of unfinished volumes whose whole history we have seen */
 };
 
 static void count(GHashTable *counts, const char *key, int delta)
@@ -237,7 +241,9 @@ static void run_volume(struct work *work, void *data)
 		.holder_ended = holder && holders_has_ended(holders, namespace, holder),
 		.reserver_ended = reserver && holders_has_ended(holders, namespace, reserver),
 		.has_dependent = g_hash_table_contains(holders->dependents, volume->uid),
-		.known_unfinished = volume->filling && has_note(holders, volume),
+		.known_unfinished =
+			volume->filling && (g_hash_table_contains(holders->followed, volume->uid) ||
+					    has_note(holders, volume)),
 	};
 	enum temporary_step step = temporary_volume_step(volume, &facts);
 	switch (step) {
@@ -293,10 +299,14 @@ static void run_snapshot(struct work *work, void *data)
 	if (!begin_write(work, "delete it with its holder"))
 		return;
 
+	struct txn *txn = txn_new(catalog->tables);
+	if (group_of(catalog, snapshot)) {
+		group_remove_member(catalog, txn, snapshot, false);
+		return txn_commit_step(txn, work);
+	}
 	g_autoptr(snapshot_record) deleting = schema_copy(&snapshot_schema, snapshot);
 	deleting->state = SNAPSHOT_DELETING;
 	schema_clear(&last_failure_schema, &deleting->last_failure);
-	struct txn *txn = txn_new(catalog->tables);
 	txn_update(txn, catalog->snapshots, work_key(work),
 		   step == TEMPORARY_STEP_FORGET ? NULL : deleting);
 	txn_commit_step(txn, work);
@@ -326,7 +336,10 @@ static void on_volume(const char *key, const void *detail, void *data)
 	    !(after && after->filling && g_str_equal(after->uid, before->uid))) {
 		g_autofree char *path = note_path(holders, before);
 		file_remove(path, NULL);
+		g_hash_table_remove(holders->followed, before->uid);
 	}
+	if (change && holders->in_touch && !before && after && after->filling)
+		g_hash_table_add(holders->followed, g_strdup(after->uid));
 
 	if (!after)
 		g_hash_table_remove(holders->retry_ms, key);
@@ -378,8 +391,12 @@ static void on_cluster(const char *plugin, const void *detail, void *data)
 	table_each(holders->catalog->snapshots, requeue_snapshot, holders);
 }
 
-static void on_catalog(const char *key, const void *detail, void *holders)
+static void on_catalog(const char *key, const void *detail, void *data)
 {
+	struct holders *holders = data;
+	holders->in_touch = catalog_is_current(holders->catalog, NULL);
+	if (!holders->in_touch)
+		g_hash_table_remove_all(holders->followed);
 	prune_notes(holders);
 	wake(holders, TOPIC_CATALOG);
 }
@@ -404,6 +421,7 @@ struct holders *holders_new(struct catalog *catalog, workload_uid_fn *uid_of, vo
 		.snapshots =
 			workqueue_new(catalog->context->board, "snapshot", run_snapshot, holders),
 		.subscriptions = subscriptions_new(),
+		.followed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.notes = g_build_filename(catalog->context->root, NOTES_NAME, NULL),
 	};
 	GPtrArray *held = holders->subscriptions;
@@ -414,6 +432,7 @@ struct holders *holders_new(struct catalog *catalog, workload_uid_fn *uid_of, vo
 	table_each(catalog->volumes, load_volume, holders);
 	table_each(catalog->snapshots, load_snapshot, holders);
 	prune_notes(holders);
+	holders->in_touch = catalog_is_current(catalog, NULL);
 	return holders;
 }
 
@@ -428,6 +447,7 @@ void holders_free(struct holders *holders)
 	g_ptr_array_unref(holders->subscriptions);
 	workqueue_free(holders->snapshots);
 	workqueue_free(holders->volumes);
+	g_hash_table_unref(holders->followed);
 	g_hash_table_unref(holders->retry_ms);
 	g_hash_table_unref(holders->dependents);
 	g_hash_table_unref(holders->kept);

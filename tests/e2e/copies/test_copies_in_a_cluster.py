@@ -4,7 +4,6 @@ import tarfile
 
 from support.copies import dump, names, read, wait_only, write
 from support.etcd import wait_leader, wait_volume
-from support.wait import wait_until
 
 pytest_plugins = ["support.etcd"]
 
@@ -49,8 +48,27 @@ def test_fencing_a_host_frees_what_it_was_moving_and_deletes_its_temporaries(clu
     attach.release()
     leader.cli("node", "fence", lost.name)
     leader.wait_ready("server")
-    wait_until(lambda: "scratch" not in names(leader), "the temporary volume to go")
+    wait_only(leader, "db")
     assert (leader.path("server") / "note").read_text() == "monday"
+    lost.start()
+    wait_only(leader, "db")
+
+
+def test_unfinished_volume_of_a_fenced_host_stays_if_nobody_has_followed_it(cluster):
+    """For all that a restarted host knows, the catalog is a backup from before the commit."""
+    leader = wait_leader(cluster.host())
+    lost = cluster.host(halves=["node"])
+    leader.create("db")
+    attach = leader.driver.hold("ControllerPublishVolume", times=2)
+    moving = lost.cli_in_background("volume", "move", "db", "--plugin", "strict")
+    attach.wait(2)
+    lost.crash()
+    moving.kill()
+    attach.release()
+    leader.restart()
+    leader.cli("node", "fence", lost.name)
+    leader.wait_unsettled("cannot tell whether that was finished")
+    assert len(names(leader)) == 2
     lost.start()
     wait_only(leader, "db")
 

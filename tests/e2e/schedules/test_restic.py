@@ -64,6 +64,16 @@ def test_new_host_lists_and_restores_with_only_the_secret(lab, node, gate, repos
     assert shell(fresh, "db", DESCRIBE) == before
 
 
+def test_group_leaves_no_snapshot_once_it_is_uploaded(node, repository):
+    need_root()
+    for name in "data", "log":
+        node.cli("volume", "create", name)
+    create(node, "--volume", "data", "--volume", "log", "--restic", "offsite")
+    assert len({each["cut"] for each in node.json("schedule", "run", "s")["copies"]}) == 1
+    wait_until(lambda: snapshots(node) == [], "the snapshots to go")
+    assert list((node.root / "local/snapshots").iterdir()) == []
+
+
 def test_retention_spares_what_others_put_in_the_repository(node, repository, tmp_path):
     node.cli("volume", "create", "db")
     create(node, "--volume", "db", "--restic", "offsite")
