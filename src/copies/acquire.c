@@ -2,8 +2,8 @@
  * UID that the workload is about to get, which the job keeps alive until then. For each:
  *
  *	an idle volume		is reserved, and the workload gets the volume itself
- *	a busy one		is cloned by the built-in driver; any other snapshots and restores
- *it a snapshot		is restored
+ *	a busy one		is cloned on the built-in driver, and else cut and restored
+ *	a snapshot		is restored
  *
  * The names of what is made follow from that UID. So a client that asks again, having lost the
  * reply, is given the same workload. If the daemon died before it stored the workload, the next one
@@ -18,6 +18,7 @@
 #include "base/strmap.h"
 #include "base/text.h"
 #include "catalog/claim_plan.h"
+#include "catalog/class.h"
 #include "copies/plan.h"
 #include "csi/client.h"
 #include "plugin/types.h"
@@ -271,6 +272,9 @@ static bool plan_replacement(struct job *job, const struct fill_want *want, cons
 		return error_set(error, ERROR_CONFLICT,
 				 "volume %s is local to node %s, so only that node can move it",
 				 old->name, old->host);
+	/* Creating the volume would find this too, but only once the user has stopped its users. */
+	if (spec->class && !class_find(job->catalog, CLASS_STORAGE, spec->class, error))
+		return false;
 	bool same_plugin = spec->plugin &&
 			   reach_names_plugin_of(job->service.volumes->registry, spec->plugin, old);
 	return spec_for_move(spec, old, same_plugin, name, error) &&
@@ -302,7 +306,8 @@ static bool make_fill(struct acquire *acquire, GError **error)
 static void add_intent(struct workload_spec *spec, const char *name, bool read_only,
 		       const char *mount_path)
 {
-	struct mount_intent intent = {(char *)name, read_only, (char *)mount_path};
+	struct mount_intent intent = {(char *)name, read_only, (char *)mount_path,
+				      .for_copy = read_only};
 	schema_list_add(&spec->volumes, schema_copy(&mount_intent_schema, &intent));
 }
 

@@ -86,6 +86,7 @@ static void print_workloads(const struct workloads *workloads, GString *page)
 struct census {
 	const struct gauge_sources *sources;
 	int64_t volumes[MAX_STATES];
+	int64_t filling;
 	int64_t claims[MAX_STATES];
 };
 
@@ -93,7 +94,10 @@ static void count_volume(const char *key, const void *record, void *data)
 {
 	struct census *census = data;
 	const struct volume *volume = record;
-	census->volumes[volume->state]++;
+	if (volume->filling && volume->state == VOLUME_READY)
+		census->filling++;
+	else
+		census->volumes[volume->state]++;
 	ARRAY_FOR_EACH(const struct claim, claim, volume->claims)
 		census->claims[claim->state] +=
 			text_equal(claim->node, census->sources->catalog->context->node);
@@ -103,8 +107,11 @@ static void print_volumes(const struct gauge_sources *sources, GString *page)
 {
 	struct census census = {sources};
 	table_each(sources->catalog->volumes, count_volume, &census);
+	g_auto(GStrv) states = g_strdupv((char **)volume_state_names);
+	census.volumes[g_strv_length(states)] = census.filling;
+	strv_append(&states, "filling");
 	print_by_state(page, "berth_volumes", "The catalog's volumes, on all nodes.",
-		       volume_state_names, census.volumes);
+		       (const char *const *)states, census.volumes);
 	print_by_state(page, "berth_claims", "This node's claims on volumes.", claim_state_names,
 		       census.claims);
 	volume_metrics_print(&sources->reports, page);

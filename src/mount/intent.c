@@ -35,6 +35,7 @@ const struct schema mount_request_schema = SCHEMA({
 
 const struct schema mount_intent_schema = SCHEMA({
 	REQUEST_FIELDS,
+	FIELD_BOOL("forCopy", for_copy, .since = 2),
 	FIELD_STRING("inlineName", inline_name),
 	FIELD_STRING("plugin", plugin),
 	FIELD_STRING("handle", handle),

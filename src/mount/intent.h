@@ -21,6 +21,7 @@ struct mount_intent {
 	char *sub_path;    /* below the volume's own, or NULL */
 	char *fs_group;    /* in place of the volume's own, or NULL */
 	bool repeat_calls; /* those of the node: see struct csi_repeat */
+	bool for_copy;     /* it is read for a backup or a move; only berthd says so */
 
 	/* For an inline volume. `name` is then made unique, and the user's goes to `inline_name`.
 	 */

@@ -123,6 +123,9 @@ static bool fill_from_archive(struct cli *cli, const char *name, json_t *spec, G
 	g_autofd int fd = is_input ? dup(STDIN_FILENO) : open(file, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return error_from_errno(error, "open %s", file);
+	struct stat about;
+	if (fstat(fd, &about) == 0 && S_ISDIR(about.st_mode))
+		return usage_error(cli, error, "%s is a directory; use --from-dir", file);
 	if (isatty(fd))
 		return usage_error(cli, error, "an archive cannot be read from a terminal");
 

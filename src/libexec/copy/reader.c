@@ -22,6 +22,7 @@ struct reader {
 	int64_t stream_bytes;
 	int64_t content_bytes; /* up to the last that is not zero */
 	int64_t reported_bytes;
+	char magic[8]; /* the first bytes, decompressed */
 };
 
 static bool damaged(struct archive *archive, GError **error)
@@ -45,6 +46,8 @@ static la_ssize_t on_input(struct archive *tar, void *data, const void **bytes)
 		return -1;
 	}
 
+	if (reader->stream_bytes == 0)
+		memcpy(reader->magic, *bytes, MIN(size_bytes, sizeof(reader->magic)));
 	size_t used = size_bytes;
 	while (used > 0 && ((const char *)*bytes)[used - 1] == 0)
 		used--;
@@ -64,6 +67,16 @@ static bool read_header(struct reader *reader, GError **error)
 	       (status == ARCHIVE_WARN &&
 		strstr(archive_error_string(reader->tar) ?: "", "can't be converted")) ||
 	       damaged(reader->tar, error);
+}
+
+static const char *explain_other_format(const struct reader *reader)
+{
+	if (memcmp(reader->magic, "PK\3\4", 4) == 0)
+		return "it is a zip archive. Unpack it, and use --from-dir";
+	if (memcmp(reader->magic, "PGDMP", 5) == 0)
+		return "it is a dump for pg_restore, not a tar archive of a volume's files";
+	return "it is truncated, or no tar archive. It may be compressed with gzip, bzip2, xz or "
+	       "zstd";
 }
 
 struct reader *reader_new(int fd, GError **error)
@@ -90,10 +103,7 @@ struct reader *reader_new(int fd, GError **error)
 	reader->tar = archive_read_new();
 	archive_read_support_format_tar(reader->tar);
 	if (archive_read_open(reader->tar, reader, NULL, on_input, NULL) != ARCHIVE_OK)
-		return error_set(
-			error, ERROR_INVALID,
-			"it is truncated, or no tar archive. It may be compressed with gzip, "
-			"bzip2, xz or zstd");
+		return error_set(error, ERROR_INVALID, "%s", explain_other_format(reader));
 	return read_header(reader, error) ? g_steal_pointer(&reader) : NULL;
 }
 

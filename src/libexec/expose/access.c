@@ -50,7 +50,8 @@ static int open_below(int parent_fd, const char *name, bool create, GError **err
 	if (errno == ELOOP || errno == ENOTDIR)
 		error_set(error, ERROR_INVALID, "%s is a link or a file, not a directory", name);
 	else if (errno == ENOENT && !create)
-		error_set(error, ERROR_INVALID, "%s is missing, and the volume is read-only", name);
+		error_set(error, ERROR_NOT_FOUND, "%s is missing, and the volume is read-only",
+			  name);
 	else
 		error_from_errno(error, "open %s", name);
 	return -1;

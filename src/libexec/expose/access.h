@@ -7,7 +7,7 @@
 #define ACCESS_MAX_DEPTH 1000
 
 /* Opens the directory that serves as the volume's top, or gives -1. A sub-directory that is missing
- * is made if `create` is set, with its parent's mode. */
+ * is made if `create` is set, with its parent's mode, and is ERROR_NOT_FOUND otherwise. */
 int access_open_top(const char *source, const char *sub_path, bool create, GError **error);
 
 /* Applies the fsGroup, and then the owner, the group and the mode. `error` must not be NULL. */

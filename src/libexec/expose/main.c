@@ -30,6 +30,7 @@
 /* Holds the ID of the boot in which the volume was given its owners. A restart of the daemon must
  * not do that again under a workload that has since changed them. */
 #define GRANTED_NAME "granted"
+#define STAND_IN_NAME "empty"
 #define SERVICE_SETTINGS "/etc/default/berth"
 #define SERVICE_SETTINGS_MAX_BYTES 65536
 
@@ -57,6 +58,36 @@ static bool grant(int top_fd, bool is_file, const struct exposure *volume, GErro
 	return (is_file ? access_grant_file : access_grant)(top_fd, &volume->ownership, error);
 }
 
+/* The sub-directory as its first writer would find it. */
+static int open_stand_in(const struct exposure *volume, GError **error)
+{
+	struct stat source;
+	g_autofree char *path = g_build_filename(volume->directory, STAND_IN_NAME, NULL);
+	if (!directory_make(path, 0700, error))
+		return -1;
+	g_autofd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || stat(volume->source, &source) < 0 || fchmod(fd, source.st_mode & 07777) < 0) {
+		error_from_errno(error, "make %s", path);
+		return -1;
+	}
+	return access_grant(fd, &volume->ownership, error) ? g_steal_fd(&fd) : -1;
+}
+
+static int open_top(const struct exposure *volume, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	int fd = access_open_top(volume->source, volume->ownership.sub_path, !volume->read_only,
+				 &failure);
+	if (fd >= 0)
+		return fd;
+	bool is_unmade = volume->read_only && error_is(failure, ERROR_NOT_FOUND) &&
+			 access(volume->source, F_OK) == 0;
+	if (is_unmade && volume->for_copy)
+		return open_stand_in(volume, error);
+	error_set(error, is_unmade ? ERROR_INVALID : failure->code, "%s", failure->message);
+	return -1;
+}
+
 static bool prepare_top(const struct exposure *volume, const char *view, GError **error)
 {
 	struct mountpoint found;
@@ -79,8 +110,7 @@ static bool prepare_top(const struct exposure *volume, const char *view, GError 
 	if (!needs_view && !needs_grant)
 		return true;
 
-	g_autofd int top =
-		access_open_top(volume->source, ownership->sub_path, !volume->read_only, error);
+	g_autofd int top = open_top(volume, error);
 	if (top < 0)
 		return false;
 	struct stat about;

@@ -15,6 +15,7 @@ const struct schema exposure_schema = SCHEMA({
 	OWNERSHIP_FIELDS(ownership),
 	FIELD_BOOL("hasView", has_view),
 	FIELD_BOOL("forEngine", for_engine),
+	FIELD_BOOL("forCopy", for_copy),
 	FIELD_STRING("mountPath", mount_path),
 	FIELD_BOOL("bindsOnce", binds_once),
 	FIELD_BOOL("renew", renew),

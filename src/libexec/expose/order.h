@@ -25,6 +25,7 @@ struct exposure {
 	struct ownership ownership;
 	bool has_view;    /* its top is mounted at EXPOSE_VIEW_NAME in the directory */
 	bool for_engine;  /* see first_use.h */
+	bool for_copy;    /* a sub-path that no writer has made yet is shown as empty */
 	char *mount_path; /* where to bind it on the host, or NULL */
 	bool binds_once;  /* a bind that someone has unmounted is not made again */
 	bool renew;       /* nothing has it in use, so what is done only once is done again */

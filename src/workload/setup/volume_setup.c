@@ -220,6 +220,7 @@ static void fill_order(struct expose_order *order, const struct workload *worklo
 			.mount_path = exposure_fixed_path(record, intent),
 			.binds_once = record->holder.type == HOLDER_BIND,
 			.renew = workload->renewing,
+			.for_copy = intent->for_copy,
 		};
 		schema_list_add(&order->volumes, schema_copy(&exposure_schema, &exposure));
 	}

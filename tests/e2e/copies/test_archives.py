@@ -7,6 +7,7 @@ import os
 import pty
 import subprocess
 import tarfile
+import zipfile
 
 import pytest
 
@@ -184,6 +185,29 @@ def test_archive_that_is_not_whole_makes_no_volume(node):
         node.cli("volume", "create", f"db{number}", "--from-archive", "-", input=data)
 
 
+def test_what_is_no_tar_archive_is_named(node, tmp_path):
+    with zipfile.ZipFile(tmp_path / "files.zip", "w") as file:
+        file.writestr("note", "text" * 1000)
+    (tmp_path / "db.dump").write_bytes(b"PGDMP" + os.urandom(2000))
+    create = ("volume", "create", "db", "--from-archive")
+    assert "Unpack it, and use --from-dir" in node.fails(*create, tmp_path / "files.zip")
+    assert "pg_restore" in node.fails(*create, tmp_path / "db.dump")
+    assert "a directory; use --from-dir" in node.fails(*create, tmp_path, status=2)
+
+
+def test_sub_path_that_no_workload_has_made_yet_is_copied_as_empty(node, tmp_path):
+    need_root()
+    node.cli("volume", "create", "db", "--sub-path", "a/b", "--owner", "12", "--mode", "750")
+    dump(node, "db", tmp_path / "db.tar")
+    with tarfile.open(tmp_path / "db.tar") as tar:
+        assert [(each.name, each.uid, each.mode) for each in tar] == [(".", 12, 0o750)]
+    assert node.cli("run", "--snapshot", "db:/run/copy", "--", "ls", "-A", "/run/copy").stdout == ""
+    assert "a is missing" in node.fails("run", "-v", "db:/run/db:ro", "--", "true", status=125)
+    node.cli("volume", "move", "db", "--plugin", "local")
+    write(node, "db", "first")
+    assert read(node, "db") == "first"
+
+
 def test_volume_is_nobody_elses_until_it_is_filled(node):
     need_root()
     data = archive("note")
@@ -193,6 +217,8 @@ def test_volume_is_nobody_elses_until_it_is_filled(node):
     filler.process.stdin.flush()
     wait_until(lambda: (node.volume("db") or {}).get("claims"), "the filling to begin")
     assert node.volume("db")["state"] == "filling"
+    metrics = node.api.request("GET", "/metrics").body.decode().splitlines()
+    assert {'berth_volumes{state="filling"} 1', 'berth_volumes{state="ready"} 0'} <= set(metrics)
     node.acquire("early", "db", wait=False)
     node.wait_waiting("early", "still being filled")
     assert "filling" in node.fails("snapshot", "create", "db", "s")

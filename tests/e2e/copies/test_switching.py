@@ -112,6 +112,13 @@ def test_busy_volume_is_waited_for_and_its_user_is_named(node, driver, command):
     assert (node.volume("db") or {}).get("uid") != uid
 
 
+def test_move_to_a_misspelt_class_fails_before_the_user_has_stopped_anything(node, driver):
+    node.create("db")
+    node.acquire("server", "db")
+    message = node.fails("volume", "move", "db", "--class", "nsa", "--timeout", "2s")
+    assert "timed out" not in message and 'class "nsa"' in message
+
+
 def test_writer_that_comes_during_a_move_waits_and_gets_the_new_volume(node, driver):
     node.cli("volume", "create", "db", "--access", "ReadWriteMany")
     detach = driver.hold("ControllerUnpublishVolume")
