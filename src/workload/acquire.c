@@ -155,7 +155,7 @@ struct operation *workload_acquire(struct workloads *workloads,
 	static const struct operation_type type = {advance, give_back, acquire_free,
 						   .needs_no_catalog = true};
 	g_autofree char *uid = request->uid ? g_strdup(request->uid) : g_uuid_string_random();
-	g_autofree char *known_as = holder_known_as(request->spec, request->peer);
+	g_autofree char *known_as = holder_known_as(request->name, request->spec, request->peer);
 	struct workload_record asked = {
 		.namespace = (char *)request->namespace,
 		.name = (char *)request->name,

@@ -141,6 +141,8 @@ static char *cell_holder(const json_t *holder)
 		return g_string_free(text, false);
 	}
 
+	if (text_equal(json_get_string(holder, "type"), "engine"))
+		return g_strdup("engine");
 	g_autofree char *detail =
 		cell_plain(json_object_get(holder, "knownAs") ?: json_object_get(holder, "pid") ?: json_object_get(holder, "ttl"));
 	return g_strjoin(" ", json_get_string(holder, "type"), detail, NULL);

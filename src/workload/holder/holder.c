@@ -42,9 +42,14 @@ bool holder_identify(struct workloads *workloads, const struct holder_spec *spec
 	}
 }
 
-char *holder_known_as(const struct workload_spec *spec, pid_t peer)
+char *holder_known_as(const char *workload, const struct workload_spec *spec, pid_t peer)
 {
 	const struct holder_spec *holder = &spec->holder;
+	/* An engine does not say which container it mounts for. Its workload is named after the
+	 * volume, as in docker-db, which people would take for a container's name. */
+	if (holder->type == HOLDER_ENGINE)
+		return g_strdup(g_str_has_prefix(workload, "podman") ? "a Podman container"
+								     : "a Docker container");
 	if (holder->type == HOLDER_PROCESS || (holder->type == HOLDER_RUN && peer > 0))
 		return process_name(holder->type == HOLDER_RUN ? peer : (pid_t)holder->pid,
 				    holder->command);

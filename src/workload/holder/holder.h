@@ -10,7 +10,7 @@ bool holder_identify(struct workloads *workloads, const struct holder_spec *spec
 		     struct holder *holder, GError **error);
 
 /* For a record's known_as. The caller frees it. */
-char *holder_known_as(const struct workload_spec *spec, pid_t peer);
+char *holder_known_as(const char *workload, const struct workload_spec *spec, pid_t peer);
 
 /* Starts watching, or tries again. If the holder is still unknown, the error says why. */
 bool holder_watch(struct workload *workload, GError **error);

@@ -25,6 +25,16 @@ def wait_for_a_search(node):
     node.wait_settled()
 
 
+def test_a_container_of_unknown_name_is_not_called_after_its_volume(node, driver):
+    node.create("db")
+    for engine, name, mount_id in (docker, "Docker", "a"), (podman, "Podman", PODMAN_ID):
+        engine.mount("db", mount_id)
+        assert node.volume("db")["usedBy"] == [f"a {name} container"]
+        engine.unmount("db", mount_id)
+        node.wait_free("db")
+        assert node.volume("db")["lastUse"]["holder"] == f"a {name} container"
+
+
 def test_create_passes_options_on_and_remove_deletes(node, driver):
     assert docker.activate() == {"Implements": ["VolumeDriver"]}
     assert docker("Capabilities") == {"Capabilities": {"Scope": "local"}}
