@@ -60,6 +60,11 @@ static json_t *as_image(const struct value *value, const struct rule *rule, GErr
 	const char *image = value->text;
 	if (!image)
 		return as_text(value, rule, error);
+	if (!g_regex_match_simple("^[[:alnum:][]([][:alnum:]._:/@-]*[[:alnum:]_.-])?$", image, 0,
+				  0))
+		return value_error(
+			value, error,
+			"\"%s\" is not the name of an image; was a value left to fill in?", image);
 	if (!strchr(image, '/'))
 		return json_sprintf("docker.io/library/%s", image);
 	bool has_registry =

@@ -20,6 +20,7 @@
 #include "os/clock.h"
 #include "os/file.h"
 #include "supervisor/pod/container.h"
+#include "supervisor/pod/logins.h"
 
 #define PROGRESS_BYTES 100
 #define IMAGE_ID_DIGITS 64
@@ -51,18 +52,16 @@ void container_cancel_helper(struct process *process)
 }
 
 /* Whether the secret holds logins, which are then in the instance's file for them. */
-static bool write_logins(const struct process *process, const struct pod_spec *pod,
+static bool write_logins(const struct process *process, const struct process_spec *spec,
 			 const char *name)
 {
 	const struct supervisor *supervisor = process->supervisor;
-	g_autofree char *key = name_join(pod_namespace(pod), name);
+	g_autofree char *key = name_join(pod_namespace(spec->pod), name);
 	g_autoptr(GHashTable) values = NULL;
 	if (!supervisor->lookup_secret ||
 	    !supervisor->lookup_secret(key, &values, supervisor->lookup_data, NULL))
 		return false;
-	const char *legacy = strmap_get(values, ".dockercfg");
-	g_autofree char *wrapped = legacy ? g_strdup_printf("{\"auths\":%s}", legacy) : NULL;
-	const char *text = strmap_get(values, ".dockerconfigjson") ?: wrapped;
+	g_autofree char *text = logins_for_image(values, spec->image);
 	return text && file_write(process->instance_dir.auth, text, 0600, FILE_VOLATILE, NULL);
 }
 
@@ -75,8 +74,7 @@ static bool start_next_pull(struct process *process, const struct process_spec *
 		return false;
 	size_t secrets = strv_length(spec->pod->image_pull_secrets);
 	while (process->pulls < secrets) {
-		if (write_logins(process, spec->pod,
-				 spec->pod->image_pull_secrets[process->pulls++]))
+		if (write_logins(process, spec, spec->pod->image_pull_secrets[process->pulls++]))
 			return start_helper(process,
 					    (char *[]){"pull", "--authfile",
 						       process->instance_dir.auth, spec->image,

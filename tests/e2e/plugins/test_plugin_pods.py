@@ -390,6 +390,14 @@ def test_an_image_is_pulled_with_a_login_while_the_old_pod_serves(node, podman):
     node.cli("plugin", "remove", NAME)
 
 
+def test_a_pull_secret_may_have_a_bare_password_and_a_pattern_as_for_kubelet(node, podman):
+    registry = Registry(podman, ENTRYPOINT, "sesame")
+    logins = {"auths": {registry.address.replace("127", "https://*") + "/": {
+        "username": "me", "password": "sesame"}}}
+    node.api.put("secrets/login", {"data": {".dockerconfigjson": json.dumps(logins)}})
+    installed(node, pod(node, driver(image=registry.image), imagePullSecrets=["login"]))
+
+
 def test_an_image_that_is_always_pulled_changes_only_with_its_pod(node, podman):
     def entrypoint(version):
         return f'#!/bin/sh\necho {version} >>/notes/starts\n[ {version} != bad ] && exec "$@"\n'

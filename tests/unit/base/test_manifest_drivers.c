@@ -423,6 +423,8 @@ static void a_pod_that_cannot_be_translated_is_refused_at_its_place(void **state
 	assert_outline_has(PLAIN_NODE CONTROLLER("c", "i", SIDECAR("csi-attacher",
 		       "--timeout=soon")),
 			   "--timeout: ");
+	assert_outline_has(NODE("n", "'${IMAGE}'", "a.io", ""), "is not the name of an image");
+	assert_outline_has(NODE("n", "'r.io/i:'", "a.io", ""), "is not the name of an image");
 }
 
 static void device_drivers_show_by_where_they_register(void **state)
