@@ -1,7 +1,7 @@
 project('berth', 'c',
   version: '0.2.0',
   license: 'Apache-2.0',
-  meson_version: '>= 1.0',
+  meson_version: '>= 0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
 
 compiler = meson.get_compiler('c')

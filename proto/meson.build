@@ -1,4 +1,5 @@
-protoc = find_program('protoc-c')
+# Newer releases of protobuf-c have only the plugin, protoc-gen-c, which protoc runs.
+protoc = find_program('protoc-c', 'protoc')
 
 generated_sources = []
 generated_headers = []

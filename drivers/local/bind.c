@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -18,10 +17,11 @@
 #include "os/file.h"
 #include "os/mountinfo.h"
 #include "os/mountpoint.h"
+#include "os/syscalls.h"
 
 bool bind_attach(int mount_fd, const char *target, GError **error)
 {
-	return move_mount(mount_fd, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) == 0 ||
+	return sys_move_mount(mount_fd, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) == 0 ||
 	       error_from_errno(error, "mount on %s", target);
 }
 
@@ -66,7 +66,7 @@ static void *restrict_unseen(void *data)
 	    mount(NULL, target, NULL, MS_PRIVATE, NULL) == 0 && statvfs(target, &status) == 0 &&
 	    mount(NULL, target, NULL, remount_flags(job->options, status.f_flag), NULL) == 0)
 		job->restricted_fd =
-			open_tree(AT_FDCWD, target, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+			sys_open_tree(AT_FDCWD, target, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	if (job->restricted_fd < 0)
 		error_from_errno(job->error, "apply the mount options to %s", target);
 	return NULL;
@@ -86,8 +86,8 @@ static bool change_then_attach(int mount_fd, const char *target, const struct op
 bool bind_make(const char *source, const char *target, const struct options *options,
 	       GError **error)
 {
-	g_autofd int fd = open_tree(AT_FDCWD, source,
-				    OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+	g_autofd int fd = sys_open_tree(AT_FDCWD, source,
+					OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
 	if (fd < 0 && errno == EPERM)
 		return error_set(error, ERROR_DENIED,
 				 "the local driver may not mount; run it as root, or in a user and "
@@ -96,7 +96,7 @@ bool bind_make(const char *source, const char *target, const struct options *opt
 		return error_from_errno(error, "bind %s", source);
 
 	struct mount_attr change = {options->set, options->clear, MS_PRIVATE};
-	if (mount_setattr(fd, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0)
+	if (sys_mount_setattr(fd, "", AT_EMPTY_PATH, &change) == 0)
 		return bind_attach(fd, target, error);
 	if (errno == ENOSYS)
 		return change_then_attach(fd, target, options, error);

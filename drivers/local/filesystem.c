@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/statvfs.h>
 
 #include "base/each.h"
@@ -12,6 +11,7 @@
 #include "base/text.h"
 #include "drivers/local/tool.h"
 #include "os/file.h"
+#include "os/syscalls.h"
 
 /* The kernel's headers for these two filesystems are not part of its usual set. */
 #define EXT4_RESIZE _IOW('f', 16, uint64_t)
@@ -98,14 +98,14 @@ static bool set_option(int context, const char *option)
 {
 	g_auto(GStrv) parts = g_strsplit(option, "=", 2);
 	return !g_str_equal(parts[0], "source") &&
-	       fsconfig(context, parts[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, parts[0],
-			parts[1], 0) == 0;
+	       sys_fsconfig(context, parts[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, parts[0],
+			    parts[1], 0) == 0;
 }
 
 static bool open_context(const struct filesystem *type, char *const *options, int *context,
 			 GError **error)
 {
-	*context = fsopen(type->name, FSOPEN_CLOEXEC);
+	*context = sys_fsopen(type->name, FSOPEN_CLOEXEC);
 	if (*context < 0 && errno == ENODEV)
 		return error_set(error, ERROR_UNSUPPORTED, "this kernel has no %s", type->name);
 	if (*context < 0 || (type->mount_option && !set_option(*context, type->mount_option)))
@@ -134,9 +134,9 @@ bool filesystem_open(const struct filesystem *type, const struct loopdev *device
 	if (!open_context(type, options, &context, error))
 		return false;
 
-	if (fsconfig(context, FSCONFIG_SET_STRING, "source", device->path, 0) == 0 &&
-	    fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-		opened->mount_fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	if (sys_fsconfig(context, FSCONFIG_SET_STRING, "source", device->path, 0) == 0 &&
+	    sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+		opened->mount_fd = sys_fsmount(context, FSMOUNT_CLOEXEC, 0);
 	if (opened->mount_fd >= 0)
 		opened->root_fd = openat(opened->mount_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (opened->root_fd >= 0)

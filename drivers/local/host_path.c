@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -10,6 +9,7 @@
 #include "drivers/local/staging.h"
 #include "os/file.h"
 #include "os/mountpoint.h"
+#include "os/syscalls.h"
 
 static const struct path_type {
 	const char *name;

@@ -1,9 +1,8 @@
 #include "drivers/local/options.h"
 
-#include <sys/mount.h>
-
 #include "base/each.h"
 #include "base/text.h"
+#include "os/syscalls.h"
 
 static const struct {
 	const char *name;

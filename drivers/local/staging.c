@@ -1,7 +1,6 @@
 #include "drivers/local/staging.h"
 
 #include <fcntl.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -14,6 +13,7 @@
 #include "os/log.h"
 #include "os/mountpoint.h"
 #include "os/spare.h"
+#include "os/syscalls.h"
 
 static bool find_device(const struct entry *volume, struct loopdev *device, GError **error)
 {

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "base/error.h"
@@ -11,6 +10,7 @@
 #include "os/file.h"
 #include "os/log.h"
 #include "os/spawn.h"
+#include "os/syscalls.h"
 #include "view/event.h"
 
 struct hook {
@@ -46,7 +46,7 @@ static void start_program(void *data)
 				    .fd_count = 3,
 				    .own_session = true};
 	if (spawn_start(&spawn, &hook->pid, &hook->failure) &&
-	    (hook->pidfd = pidfd_open(hook->pid, 0)) < 0) {
+	    (hook->pidfd = sys_pidfd_open(hook->pid)) < 0) {
 		error_from_errno(&hook->failure, "watch it");
 		kill(-hook->pid, SIGKILL);
 		waitpid(hook->pid, NULL, 0);

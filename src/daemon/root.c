@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 
 #include "base/each.h"
 #include "base/error.h"
@@ -12,6 +11,7 @@
 #include "os/log.h"
 #include "os/mountinfo.h"
 #include "os/mountpoint.h"
+#include "os/syscalls.h"
 
 char *root_resolve(const char *path, GError **error)
 {
@@ -77,7 +77,7 @@ static bool bind_and_move(const char *root, char **mounts)
 	if (covered < 0 || mount(root, root, NULL, MS_BIND, NULL) < 0)
 		return false;
 	STRV_FOR_EACH(path, mounts)
-		if (move_mount(covered, path + strlen(root) + 1, AT_FDCWD, path, 0) < 0)
+		if (sys_move_mount(covered, path + strlen(root) + 1, AT_FDCWD, path, 0) < 0)
 			return false;
 	return true;
 }

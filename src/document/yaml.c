@@ -253,13 +253,20 @@ static struct value *read_value(struct reader *reader, unsigned int depth, GErro
 	return value;
 }
 
+static int compare_names(const void *a, const void *b, void *unused)
+{
+	return strcmp(a, b);
+}
+
 static bool read_document(struct reader *reader, GPtrArray *documents, GError **error)
 {
+	g_autoptr(GTree) anchors = g_tree_new_full(compare_names, NULL, g_free, NULL);
+	reader->anchors = anchors;
 	struct value *root = advance(reader, error) ? read_value(reader, 0, error) : NULL;
+	reader->anchors = NULL;
 	if (!root)
 		return false;
 
-	g_tree_remove_all(reader->anchors);
 	g_ptr_array_set_size(reader->asides, 0);
 	if (root->type == VALUE_NULL)
 		value_free(root);
@@ -280,17 +287,10 @@ static bool read_stream(struct reader *reader, GPtrArray *documents, GError **er
 	return false;
 }
 
-static int compare_names(const void *a, const void *b, void *unused)
-{
-	return strcmp(a, b);
-}
-
 bool yaml_read(struct builder *builder, const char *text, GPtrArray *documents, GError **error)
 {
-	g_autoptr(GTree) anchors = g_tree_new_full(compare_names, NULL, g_free, NULL);
 	g_autoptr(GPtrArray) asides = g_ptr_array_new_with_free_func((GDestroyNotify)value_free);
-	struct reader reader = {
-		.builder = builder, .text = text, .anchors = anchors, .asides = asides};
+	struct reader reader = {.builder = builder, .text = text, .asides = asides};
 	if (!yaml_parser_initialize(&reader.parser))
 		g_error("out of memory");
 	yaml_parser_set_input_string(&reader.parser, (const unsigned char *)text, strlen(text));

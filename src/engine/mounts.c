@@ -2,6 +2,7 @@
 #include "engine/call.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/each.h"
 #include "base/error.h"

@@ -1,5 +1,7 @@
 #include "engine/restarts.h"
 
+#include <unistd.h>
+
 #include "base/each.h"
 #include "base/name.h"
 #include "engine/call.h"

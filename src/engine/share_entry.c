@@ -1,12 +1,12 @@
 #include "engine/share_entry.h"
 
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "engine/ask/answers.h"
 #include "os/clock.h"
+#include "os/syscalls.h"
 
 /* Searches come at growing intervals until one finds a container, whose end is then waited for. */
 #define SEARCH_FIRST_MS 100
@@ -112,7 +112,7 @@ void shares_on_search_result(const char *key, unsigned int serial, const struct 
 
 	if (entry_is_askable(entry))
 		known_engines_ask(shares->known, entry->share.podman);
-	int pidfd = syscall(SYS_pidfd_open, search->pid, 0);
+	int pidfd = sys_pidfd_open(search->pid);
 	if (pidfd >= 0)
 		entry->container_exit =
 			fd_watch_new(shares->context->loop, pidfd, on_container_ended, entry);

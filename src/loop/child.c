@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/each.h"
+#include "os/syscalls.h"
 
 struct children {
 	struct loop *loop;
@@ -78,7 +78,7 @@ static void on_overdue(void *data)
 static G_NORETURN void be_child(child_job_fn *job, const void *data)
 {
 	/* A child that is stuck for good must not hold a socket, a lock or a pipe of ours. */
-	close_range(0, ~0U, 0);
+	sys_close_range(0, ~0U);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_NAME, "berthd-probe");
 	_exit(job(data));
@@ -93,14 +93,14 @@ void child_start(struct children *children, const char *tag, int64_t timeout_ms,
 	}
 
 	/* A descriptor is set aside first, so that the child can certainly be watched. */
-	int spare_fd = syscall(SYS_pidfd_open, getpid(), 0);
+	int spare_fd = sys_pidfd_open(getpid());
 	pid_t pid = spare_fd < 0 ? -1 : fork();
 	if (pid == 0)
 		be_child(job, data);
 	int failure = errno;
 	if (spare_fd >= 0)
 		close(spare_fd);
-	int pidfd = pid < 0 ? -1 : syscall(SYS_pidfd_open, pid, 0);
+	int pidfd = pid < 0 ? -1 : sys_pidfd_open(pid);
 	if (pidfd < 0) {
 		tell(children->loop, done, data, pid < 0 ? failure : errno);
 		if (pid > 0)

@@ -30,7 +30,8 @@ json_t *object_field(const json_t *object, const char *path)
 {
 	for (;;) {
 		size_t length = strcspn(path, ".");
-		json_t *member = json_object_getn(object, path, length);
+		g_autofree char *key = g_strndup(path, length);
+		json_t *member = json_object_get(object, key);
 		if (!member || !path[length])
 			return member;
 		object = member;

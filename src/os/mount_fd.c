@@ -2,18 +2,19 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "base/error.h"
 #include "os/file.h"
 #include "os/mountinfo.h"
+#include "os/syscalls.h"
 
 int tree_copy(int directory_fd, const char *path, GError **error)
 {
-	int fd = open_tree(directory_fd, path,
-			   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_NO_AUTOMOUNT);
+	int fd =
+		sys_open_tree(directory_fd, path,
+			      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_NO_AUTOMOUNT);
 	if (fd < 0)
 		error_from_errno(error, "bind %s", path);
 	return fd;
@@ -58,20 +59,20 @@ int tree_copy_from(pid_t pid, const char *path, GError **error)
 int tree_new_tmpfs(mode_t mode, GError **error)
 {
 	g_autofree char *octal = g_strdup_printf("%o", mode);
-	g_autofd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+	g_autofd int context = sys_fsopen("tmpfs", FSOPEN_CLOEXEC);
 	int fd = -1;
-	if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", "berth", 0) < 0 ||
-	    fsconfig(context, FSCONFIG_SET_STRING, "mode", octal, 0) < 0 ||
-	    fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
-	    (fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID)) < 0)
+	if (context < 0 || sys_fsconfig(context, FSCONFIG_SET_STRING, "source", "berth", 0) < 0 ||
+	    sys_fsconfig(context, FSCONFIG_SET_STRING, "mode", octal, 0) < 0 ||
+	    sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0 ||
+	    (fd = sys_fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID)) < 0)
 		error_from_errno(error, "make a tmpfs");
 	return fd;
 }
 
 bool tree_attach(int tree_fd, int directory_fd, const char *path, GError **error)
 {
-	return move_mount(tree_fd, "", directory_fd, path,
-			  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) == 0 ||
+	return sys_move_mount(tree_fd, "", directory_fd, path,
+			      MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) == 0 ||
 	       error_from_errno(error, "mount on %s", path);
 }
 
@@ -89,8 +90,7 @@ bool mount_restrict(const char *path, unsigned long restrictions, bool recursive
 {
 	/* The kernel gives these four the same values in all its interfaces. */
 	struct mount_attr change = {.attr_set = restrictions};
-	return mount_setattr(AT_FDCWD, path, recursive ? AT_RECURSIVE : 0, &change,
-			     sizeof(change)) == 0 ||
+	return sys_mount_setattr(AT_FDCWD, path, recursive ? AT_RECURSIVE : 0, &change) == 0 ||
 	       (errno == ENOSYS && remount(path, restrictions)) ||
 	       error_from_errno(error, "make %s %s", path,
 				restrictions == MS_RDONLY ? "read-only" : "restricted");

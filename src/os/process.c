@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "os/file.h"
+#include "os/syscalls.h"
 
 /* In /proc/PID/stat, counted from the first field after the command's name. */
 #define START_TIME_FIELD 19
@@ -62,7 +62,7 @@ static int report_ended(pid_t pid, GError **error)
  * /proc entry may merely be hidden from us. */
 static int open_current(pid_t pid, int64_t *start_ticks, GError **error)
 {
-	g_autofd int pidfd = syscall(SYS_pidfd_open, pid, 0);
+	g_autofd int pidfd = sys_pidfd_open(pid);
 	/* EINVAL, or ENOENT on newer kernels, means that the number is a thread's. */
 	if (pidfd < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT))
 		return report_ended(pid, error);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -12,6 +11,7 @@
 #include "os/file.h"
 #include "os/process.h"
 #include "os/spawn.h"
+#include "os/syscalls.h"
 
 #define PIECE_BYTES 65536
 
@@ -134,7 +134,7 @@ static bool launch(struct process *process, GError **error)
 			      .own_session = true};
 	if (!spawn_start(&spawn, &process->helper.pid, error))
 		return false;
-	int pidfd = pidfd_open(process->helper.pid, 0);
+	int pidfd = sys_pidfd_open(process->helper.pid);
 	if (pidfd < 0) {
 		error_from_errno(error, "watch berth-backup");
 		fd_clear(&ours);

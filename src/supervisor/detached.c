@@ -11,6 +11,7 @@
 #include "os/file.h"
 #include "os/process.h"
 #include "os/spawn.h"
+#include "os/syscalls.h"
 
 /* How long the news of an exit waits for the log. A grandchild may keep that open for good. */
 #define LOG_GRACE_MS 1000
@@ -30,7 +31,7 @@ static char *reap(int pidfd)
 {
 	siginfo_t info = {0};
 	/* Only a parent learns the status, and an adopted process has another. */
-	if (waitid(P_PIDFD, pidfd, &info, WEXITED | WNOHANG) < 0 || !info.si_pid)
+	if (sys_pidfd_wait(pidfd, &info, WEXITED | WNOHANG) < 0 || !info.si_pid)
 		return g_strdup(DETACHED_UNKNOWN_END);
 	if (info.si_code == CLD_EXITED)
 		return g_strdup_printf("exited with status %d", info.si_status);

@@ -43,7 +43,7 @@ static int open_handle(const struct file_tree_node *node, GError **error)
 		.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
 		.resolve = node->depth > 0 ? RESOLVE_NO_XDEV : 0,
 	};
-	int fd = (int)syscall(SYS_openat2, node->parent_fd, node->name, &how, sizeof(how));
+	int fd = (int)syscall(__NR_openat2, node->parent_fd, node->name, &how, sizeof(how));
 	if (fd < 0 && errno == EXDEV)
 		error_set(error, ERROR_BUSY, "something is mounted on \"%s\" inside it",
 			  node->name);

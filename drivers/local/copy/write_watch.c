@@ -16,7 +16,6 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <sys/sysmacros.h>
@@ -25,6 +24,7 @@
 #include "base/text.h"
 #include "drivers/local/pool/record.h"
 #include "os/file.h"
+#include "os/syscalls.h"
 
 #define TRACEFS "/sys/kernel/tracing"
 #define FORMAT_FILE "events/block/block_rq_complete/format"
@@ -193,9 +193,9 @@ static int open_tracefs(void)
 {
 	if (access(TRACEFS "/" FORMAT_FILE, R_OK) == 0)
 		return open(TRACEFS, O_PATH | O_CLOEXEC);
-	g_autofd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-	return context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0
-		       ? fsmount(context, FSMOUNT_CLOEXEC, 0)
+	g_autofd int context = sys_fsopen("tracefs", FSOPEN_CLOEXEC);
+	return context >= 0 && sys_fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0
+		       ? sys_fsmount(context, FSMOUNT_CLOEXEC, 0)
 		       : -1;
 }
 

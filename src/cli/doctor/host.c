@@ -18,6 +18,11 @@
 #define SUPERVISED_SOCKET "/supervised/12345678/csi.sock"
 #define LONG_SOCKET "/plugins_registry/filestore.csi.storage.example.com-reg.sock"
 
+/* Linux's headers have these from 5.17 on. */
+#define CIFS_TYPE 0xFF534D42
+#define SMB2_TYPE 0xFE534D42
+#define FUSE_TYPE 0x65735546
+
 #define FULL_BYTES (1 << 20)
 #define LOW_BYTES (64 << 20)
 
@@ -66,8 +71,8 @@ static void check_filesystem(struct checkup *checkup, const char *path, const st
 	g_autofree char *room = size_format(free_bytes);
 	if (disk->f_type == TMPFS_MAGIC || disk->f_type == RAMFS_MAGIC)
 		found_warning(checkup, move, "%s is in memory, and a reboot loses it", path);
-	if (disk->f_type == NFS_SUPER_MAGIC || disk->f_type == SMB2_SUPER_MAGIC ||
-	    disk->f_type == CIFS_SUPER_MAGIC || disk->f_type == FUSE_SUPER_MAGIC)
+	if (disk->f_type == NFS_SUPER_MAGIC || disk->f_type == SMB2_TYPE ||
+	    disk->f_type == CIFS_TYPE || disk->f_type == FUSE_TYPE)
 		found_problem(checkup, move, "%s is on a network or FUSE filesystem", path);
 
 	if (free_bytes < FULL_BYTES)

@@ -1,5 +1,7 @@
 /* Whether mounts under the root travel between the daemon and other processes. Peer groups have the
  * same numbers in every mount namespace, so each process's mountinfo tells. */
+#include <unistd.h>
+
 #include "base/each.h"
 #include "cli/doctor/doctor.h"
 #include "os/mountinfo.h"

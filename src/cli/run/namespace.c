@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -16,6 +15,7 @@
 #include "os/mount_fd.h"
 #include "os/mountpoint.h"
 #include "os/socket.h"
+#include "os/syscalls.h"
 
 static bool write_setting(const char *path, const char *text, GError **error)
 {
@@ -130,7 +130,7 @@ static bool drop_other_volumes(const struct run_namespace *namespace, GError **e
 		return true;
 
 	g_autofd int root =
-		open_tree(AT_FDCWD, namespace->root, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+		sys_open_tree(AT_FDCWD, namespace->root, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	/* A user namespace may not uncover what it inherited. There, each volume goes when the host
 	 * unmounts it. */
 	if (root < 0)

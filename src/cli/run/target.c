@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -15,6 +14,7 @@
 #include "base/text.h"
 #include "os/file.h"
 #include "os/mount_fd.h"
+#include "os/syscalls.h"
 
 /* Where a stand-in has, while it is filled, the directory without the mounts in it. */
 #define BARE_NAME ".berth-bare"
@@ -24,8 +24,8 @@
 static bool mirror_mount_point(int stand_in_fd, const char *name, GError **error)
 {
 	g_autofree char *path = g_build_filename(BARE_NAME, name, NULL);
-	g_autofd int point =
-		open_tree(stand_in_fd, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_NO_AUTOMOUNT);
+	g_autofd int point = sys_open_tree(stand_in_fd, path,
+					   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_NO_AUTOMOUNT);
 	return point < 0 || tree_attach(point, stand_in_fd, name, error);
 }
 
@@ -115,7 +115,7 @@ bool target_cover(const char *directory, char *const *omitted, GError **error)
 	if (has_ptmx && whole < 0)
 		return false;
 	/* A user namespace may not uncover what it inherited. */
-	g_autofd int bare = open_tree(AT_FDCWD, directory, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	g_autofd int bare = sys_open_tree(AT_FDCWD, directory, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	g_autofd int stand_in = new_stand_in(original, error);
 	if (stand_in < 0 || !tree_attach(stand_in, AT_FDCWD, directory, error) ||
 	    (bare >= 0 && !attach_bare(bare, stand_in, error)))

@@ -1,11 +1,11 @@
 #include "engine/ask/peer.h"
 
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "base/each.h"
 #include "base/text.h"
 #include "os/file.h"
+#include "os/syscalls.h"
 
 #define MAX_LIST_BYTES (2 << 20)
 
@@ -67,7 +67,7 @@ char **process_open_files(pid_t pid)
 
 struct fd_watch *process_watch_exit(struct loop *loop, pid_t pid, loop_fn *fn, void *data)
 {
-	int pidfd = syscall(SYS_pidfd_open, pid, 0);
+	int pidfd = sys_pidfd_open(pid);
 	return pidfd < 0 ? NULL : fd_watch_new(loop, pidfd, fn, data);
 }
 

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/each.h"
@@ -17,6 +16,7 @@
 #include "os/file.h"
 #include "os/socket.h"
 #include "os/spawn.h"
+#include "os/syscalls.h"
 
 #define KILL_WAIT_MS 1000
 #define COMPLAINT_MAX_BYTES 400
@@ -105,7 +105,7 @@ static char *read_back(int fd)
 
 static bool wait_for_exit(const struct engine_link *link, pid_t pid, int *status, GError **error)
 {
-	g_autofd int pidfd = syscall(SYS_pidfd_open, pid, 0);
+	g_autofd int pidfd = sys_pidfd_open(pid);
 	bool ended = pidfd < 0
 			     ? error_from_errno(error, "watch Podman") != NULL
 			     : wait_readable(link, pidfd, clock_now_ms() + link->timeout_ms, error);

@@ -4,13 +4,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "os/syscalls.h"
 
 #define PIECE_BYTES 65536
 #define TICK_MS 1000
@@ -104,7 +104,7 @@ bool child_run(struct child *child, GError **error)
 	if (!started)
 		return false;
 
-	g_autofd int pidfd = pidfd_open(child->pid, 0);
+	g_autofd int pidfd = sys_pidfd_open(child->pid);
 	bool ended = (pidfd >= 0 || error_from_errno(error, "watch %s", child->arguments[0])) &&
 		     follow(child, pidfd, output_fd, error);
 	if (!ended) {

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/each.h"
@@ -18,6 +17,7 @@
 #include "os/mount_fd.h"
 #include "os/mountinfo.h"
 #include "os/mountpoint.h"
+#include "os/syscalls.h"
 
 #define NOTE_NAME "bind.json"
 #define NOTE_MAX_BYTES 65536
@@ -178,8 +178,8 @@ bool bind_mount_protect(int tree_fd, GError **error)
 {
 	/* Before Linux 5.12 it can only inherit the flag from its source. */
 	struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
-	return mount_setattr(tree_fd, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0 ||
-	       errno == ENOSYS || error_from_errno(error, "make the bind read-only");
+	return sys_mount_setattr(tree_fd, "", AT_EMPTY_PATH, &change) == 0 || errno == ENOSYS ||
+	       error_from_errno(error, "make the bind read-only");
 }
 
 bool bind_mount_unmount_view(const char *view, GError **error)
@@ -217,7 +217,7 @@ bool bind_mount_make(const char *root, const struct exposure *exposure, const ch
 		return error_prefix(error, "replace its dead bind");
 
 	/* Without the mounts below it, which would keep it from being unmounted. */
-	g_autofd int tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	g_autofd int tree = sys_open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	struct stat about;
 	if (tree < 0 || fstat(tree, &about) < 0)
 		return error_from_errno(error, "bind %s", source);

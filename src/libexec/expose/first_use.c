@@ -129,7 +129,7 @@ bool first_use_remove_placeholder(const char *directory, GError **error)
 static int open_in_image(int image_fd, const char *path)
 {
 	struct open_how how = {OPEN_DIRECTORY, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-	return syscall(SYS_openat2, image_fd, path, &how, sizeof(how));
+	return syscall(__NR_openat2, image_fd, path, &how, sizeof(how));
 }
 
 static bool give_image_owner(int top_fd, int image_fd, const char *destination)

@@ -17,7 +17,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/each.h"
@@ -32,6 +31,7 @@
 #include "os/file.h"
 #include "os/mount_fd.h"
 #include "os/mountinfo.h"
+#include "os/syscalls.h"
 
 #define NOTE_NAME "note.json"
 #define USERS_NAME "users"
@@ -181,7 +181,8 @@ static struct surroundings look_around(const char *path, const GPtrArray *mounts
  * has inherited, but neither may it set the flag. */
 static int open_underneath(const struct note *note)
 {
-	g_autofd int base = open_tree(AT_FDCWD, note->base, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	g_autofd int base =
+		sys_open_tree(AT_FDCWD, note->base, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	const char *rest = note->path + strlen(note->base);
 	return openat(base, base < 0 ? note->path : rest + (*rest == '/'),
 		      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -244,11 +245,11 @@ static bool cover(const struct guard *guard, GError **error)
 	if (!noted && !save_note(guard, error))
 		return false;
 
-	g_autofd int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	g_autofd int tree = sys_open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 	if (tree < 0)
 		return error_from_errno(error, "bind it on itself");
 	struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
-	if (mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0)
+	if (sys_mount_setattr(tree, "", AT_EMPTY_PATH, &change) == 0)
 		return tree_attach(tree, AT_FDCWD, path, error);
 	/* Before Linux 5.12 only an attached mount can be changed. */
 	return tree_attach(tree, AT_FDCWD, path, error) &&

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -26,6 +25,7 @@
 #include "os/mountinfo.h"
 #include "os/mountpoint.h"
 #include "os/process.h"
+#include "os/syscalls.h"
 
 /* Holds the ID of the boot in which the volume was given its owners. A restart of the daemon must
  * not do that again under a workload that has since changed them. */
@@ -44,7 +44,7 @@ static bool make_view(const struct exposure *volume, int top_fd, bool is_file, c
 		return true;
 
 	g_autofd int tree =
-		open_tree(top_fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+		sys_open_tree(top_fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	if (tree < 0)
 		return error_from_errno(error, "bind the sub-directory");
 	return (!volume->read_only || bind_mount_protect(tree, error)) &&

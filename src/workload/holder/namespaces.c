@@ -18,6 +18,7 @@
 #include "os/file.h"
 #include "os/log.h"
 #include "os/process.h"
+#include "os/syscalls.h"
 #include "workload/holder/keeper.h"
 
 #define DESCRIBED_MAX_PROCESSES 10
@@ -300,7 +301,7 @@ void namespaces_terminate(const struct namespaces *namespaces, const struct name
 			  pid_t pid)
 {
 	/* The pidfd comes first, so that the PID cannot pass to another process after the check. */
-	g_autofd int pidfd = syscall(SYS_pidfd_open, pid, 0);
+	g_autofd int pidfd = sys_pidfd_open(pid);
 	g_autofree char *entry = g_strdup_printf("%d", pid);
 	g_autofd int marker = pidfd >= 0 ? open_if_member(namespaces, entry, id) : -1;
 	if (marker >= 0)

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/error.h"
@@ -12,6 +11,7 @@
 #include "os/file.h"
 #include "os/process.h"
 #include "os/spawn.h"
+#include "os/syscalls.h"
 
 #define MESSAGE_MAX_BYTES 8192
 
@@ -79,7 +79,7 @@ struct setup_process *setup_process_start(struct loop *loop, const struct expose
 
 	/* Closing this first means that there is a descriptor to be had. */
 	fd_clear(&input_fd);
-	int pidfd = syscall(SYS_pidfd_open, pid, 0);
+	int pidfd = sys_pidfd_open(pid);
 	if (pidfd < 0) {
 		error_from_errno(error, "watch %s", program);
 		kill(pid, SIGKILL);

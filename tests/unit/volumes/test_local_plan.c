@@ -1,9 +1,8 @@
 /* The local driver's pure rules: from a request to a record, and mount options. */
-#include <sys/mount.h>
-
 #include "base/strmap.h"
 #include "drivers/local/options.h"
 #include "drivers/local/pool/record.h"
+#include "os/syscalls.h"
 #include "support/testing.h"
 
 #define MIB (INT64_C(1) << 20)
