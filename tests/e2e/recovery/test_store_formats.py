@@ -34,6 +34,11 @@ def records_by_table(store):
                                    for key, in database.execute("SELECT key FROM records"))
 
 
+def tables_in_etcd(release):
+    keys = json.loads((release / "etcd.json").read_text())
+    return set(re.findall("catalog/[^/\n]+/", "\n".join(keys)))
+
+
 def records_read(node):
     found = re.findall(r'msg="table read" table=(\S+) records=(\d+)', node.log)
     return {table: int(count) for table, count in found}
@@ -72,6 +77,7 @@ def test_a_clusters_encrypted_catalog_opens_with_everything_in_it(lab, release):
         cluster.etcd.call("KV/Put", pb.Put(key=key.encode(), value=value.encode()))
     node = start_on(lab, release / "member.db", *cluster.flags())
     wait_state(node, node, "up")
+    assert records_by_table(release / "member.db").items() <= records_read(node).items()
     assert [(each["name"], each["leads"]) for each in node.json("node", "list")] == [
         ("n1", []), ("n2", ["strict"])]
     assert_shows_everything(node, release)
@@ -81,3 +87,4 @@ def test_the_newest_stores_hold_every_kind_of_record(lab):
     node = start_on(lab, RELEASES[-1] / "lone.db")
     held = records_by_table(RELEASES[-1] / "lone.db") + records_by_table(RELEASES[-1] / "member.db")
     assert set(records_read(node)) == set(held)
+    assert {table for table in held if table.startswith("catalog/")} <= tables_in_etcd(RELEASES[-1])
