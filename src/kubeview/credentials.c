@@ -35,12 +35,13 @@ struct credentials {
 	struct supervisor *supervisor;
 	/* By the name that `berth status` shows: a plugin's, with its pod's if it has pods. */
 	GHashTable *clients;
-	struct subscription *subscription;
+	GPtrArray *subscriptions;
 };
 
 struct client {
 	char *plugin;
-	char *latest; /* the ID of the process that last called */
+	char *latest;           /* the ID of the process that last called */
+	enum api_policy policy; /* at that call */
 };
 
 static void client_free(void *data)
@@ -181,7 +182,8 @@ static const char *identify(const char *token, void *data)
 
 	const char *pod = record->spec.pod ? record->spec.pod->name : NULL;
 	char *name = g_strconcat(parts[0], pod ? ", pod " : NULL, pod, NULL);
-	struct client client = {g_strdup(parts[0]), g_strdup(parts[1])};
+	struct client client = {g_strdup(parts[0]), g_strdup(parts[1]),
+				policy_of(credentials, parts[0])};
 	g_hash_table_replace(credentials->clients, name, g_memdup2(&client, sizeof(client)));
 	return name;
 }
@@ -204,7 +206,8 @@ static bool allows(const char *name, const struct kube_access *access, void *dat
 		       : rights_by_default_allow(access);
 }
 
-/* What a process that has been replaced was refused says nothing about its successor. */
+/* What a process that has been replaced was refused says nothing about its successor. A watch must
+ * not outlast its token. */
 static void on_plugin(const char *plugin, const void *detail, void *data)
 {
 	const struct credentials *credentials = data;
@@ -215,7 +218,8 @@ static void on_plugin(const char *plugin, const void *detail, void *data)
 		const struct client *client = value;
 		const struct process_record *record =
 			find_process(credentials, client->plugin, client->latest);
-		if (record && record->stage != STAGE_RETIRED)
+		if (record && record->stage != STAGE_RETIRED &&
+		    policy_of(credentials, client->plugin) == client->policy)
 			continue;
 		kube_forget_client(credentials->kube, name);
 		if (!record)
@@ -233,8 +237,13 @@ struct credentials *credentials_new(struct daemon_context *context, struct kube 
 		registry,
 		supervised_supervisor(supervised),
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, client_free),
-		registry_subscribe_instances(registry, on_plugin, credentials),
+		subscriptions_new(),
 	};
+	g_ptr_array_add(credentials->subscriptions,
+			registry_subscribe_instances(registry, on_plugin, credentials));
+	/* A change of settings is announced under every type. */
+	g_ptr_array_add(credentials->subscriptions,
+			registry_subscribe(registry, PLUGIN_DRA, on_plugin, credentials));
 	supervised_set_launch_hooks(supervised,
 				    &(struct launch_hooks){equip, equip_more, credentials});
 	kube_set_guard(kube, &(struct kube_guard){identify, allows, credentials});
@@ -243,7 +252,7 @@ struct credentials *credentials_new(struct daemon_context *context, struct kube 
 
 void credentials_free(struct credentials *credentials)
 {
-	subscription_free(credentials->subscription);
+	g_ptr_array_unref(credentials->subscriptions);
 	g_hash_table_unref(credentials->clients);
 	g_free(credentials);
 }

@@ -39,8 +39,10 @@ bool rights_of_operator_allow(const struct kube_access *access)
 bool rights_by_default_allow(const struct kube_access *access)
 {
 	static const char *const reads[] = {"get", "list", "watch", NULL};
-	static const char *const written[] = {"resourceslices", "resourceclaims", "events",
-					      "leases", NULL};
+	static const char *const written[] = {
+		"resourceslices.resource.k8s.io", "resourceclaims.resource.k8s.io", "events.",
+		"events.events.k8s.io",           "leases.coordination.k8s.io",     NULL};
+	g_autofree char *resource = g_strjoin(".", access->resource, access->group, NULL);
 	return rights_of_operator_allow(access) &&
-	       (g_strv_contains(reads, access->verb) || g_strv_contains(written, access->resource));
+	       (g_strv_contains(reads, access->verb) || g_strv_contains(written, resource));
 }

@@ -155,6 +155,12 @@ static bool read_metadata(struct manifest_object *object, GError **error)
 	return true;
 }
 
+static bool is_role_or_binding(const struct value *document)
+{
+	return g_str_has_prefix(value_get_text(document, "apiVersion") ?: "",
+				"rbac.authorization.k8s.io/");
+}
+
 static bool fill(struct manifest_object *object, GError **error)
 {
 	const struct kind *kind = kinds[object->kind];
@@ -162,6 +168,8 @@ static bool fill(struct manifest_object *object, GError **error)
 	if (object->kind == KIND_FOREIGN || reason) {
 		const char *name = value_get_text(object->source, "metadata.name");
 		object->name = text_shorten(name ?: "(unnamed)", NAME_MAX_SHOWN_BYTES);
+		if (!reason && is_role_or_binding(object->source))
+			reason = "berth reads it only for the rights of a driver's pods";
 		object->skipped = g_strdup(reason ?: "not a kind that berth uses");
 		const char *namespace = value_get_text(object->source, "metadata.namespace");
 		if (!text_is_empty(namespace))

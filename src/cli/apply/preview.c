@@ -45,6 +45,42 @@ static json_t *list_host_paths(const json_t *pod, const json_t *container)
 	return paths;
 }
 
+static bool has_word(const json_t *right, const char *member, const char *word)
+{
+	size_t i;
+	json_t *item;
+	json_array_foreach(json_object_get(right, member), i, item)
+		if (text_equal(json_string_value(item), word) ||
+		    text_equal(json_string_value(item), "*"))
+			return true;
+	return false;
+}
+
+/* As "NAMESPACE/NAME", where either may be "*". */
+static json_t *list_readable_secrets(const json_t *pod)
+{
+	char **found = NULL;
+	size_t i;
+	json_t *right;
+	json_array_foreach(json_object_get(pod, "rights"), i, right) {
+		if (!has_word(right, "apiGroups", "") || !has_word(right, "resources", "secrets") ||
+		    !(has_word(right, "verbs", "get") || has_word(right, "verbs", "list") ||
+		      has_word(right, "verbs", "watch")))
+			continue;
+		const json_t *names = json_object_get(right, "resourceNames");
+		for (size_t j = 0; j < MAX(json_array_size(names), 1); j++) {
+			g_autofree char *secret =
+				g_strjoin("/", json_get_string(right, "namespace") ?: "*",
+					  json_string_value(json_array_get(names, j)) ?: "*", NULL);
+			if (!strv_contains(found, secret))
+				strv_append(&found, secret);
+		}
+	}
+	json_t *list = json_from_strv(found);
+	g_strfreev(found);
+	return list;
+}
+
 static json_t *describe(const json_t *pod, const json_t *container, bool is_init)
 {
 	json_t *paths = list_host_paths(pod, container), *path;
@@ -56,6 +92,8 @@ static json_t *describe(const json_t *pod, const json_t *container, bool is_init
 	if (is_set(pod, "needsApi") || json_object_get(pod, "rights"))
 		json_object_set_new(entry, "kubernetesApi",
 				    json_string(is_set(pod, "needsApi") ? "always" : "auto"));
+	if (json_object_get(pod, "rights"))
+		json_object_set_new(entry, "readableSecrets", list_readable_secrets(pod));
 	if (!is_init)
 		return entry;
 
@@ -115,6 +153,7 @@ static void print_container(const json_t *container)
 		output_line("    %-11s %s", "API:",
 			    g_str_equal(api, "always") ? "with the rights that the files give it"
 						       : "only if it does not start without");
+	print_words("secrets:", json_object_get(container, "readableSecrets"), ", ");
 
 	size_t i;
 	json_t *path;

@@ -81,7 +81,7 @@ static bool check_pod_making(const struct member *member, const GPtrArray *objec
 		if (!spec || workload_exclusion(object) ||
 		    (object != member->workload && !is_controller_of(spec, member)))
 			continue;
-		const struct value *right = rights_find(objects, spec, "create", MAKES_PODS);
+		const struct value *right = rights_find(objects, object, "create", MAKES_PODS);
 		if (right)
 			return error_set(
 				error, ERROR_INVALID,
@@ -120,10 +120,11 @@ static const char *find_custom_group(const struct value *rule, bool defines_its_
 	return NULL;
 }
 
-bool demands_custom_resources(const struct value *spec, const GPtrArray *objects)
+bool demands_custom_resources(const struct manifest_object *workload, const GPtrArray *objects)
 {
-	bool defines_its_own = rights_find(objects, spec, "create", "customresourcedefinitions");
-	g_autoptr(GPtrArray) rules = rights_of(objects, spec);
+	bool defines_its_own =
+		rights_find(objects, workload, "create", "customresourcedefinitions");
+	g_autoptr(GPtrArray) rules = rights_of(objects, workload);
 	ARRAY_FOR_EACH(const struct value, rule, rules)
 		if (find_custom_group(rule, defines_its_own, objects))
 			return true;
@@ -136,12 +137,12 @@ bool demands_check(const struct member *member, const GPtrArray *objects, GError
 	       check_pod_making(member, objects, error);
 }
 
-static bool mentions_drivers(const struct value *spec, const GPtrArray *objects)
+static bool mentions_drivers(const struct manifest_object *workload, const GPtrArray *objects)
 {
 	ARRAY_FOR_EACH(const struct manifest_object, object, objects)
 		if (object->kind == KIND_CSI_DRIVER)
 			return true;
-	VALUE_FOR_EACH(container, spec, "containers")
+	VALUE_FOR_EACH(container, workload_pod_spec(workload), "containers")
 	{
 		g_auto(GStrv) texts = container_texts(container);
 		strv_append(&texts, value_get_text(container, "image") ?: "");
@@ -149,15 +150,14 @@ static bool mentions_drivers(const struct value *spec, const GPtrArray *objects)
 			if (g_regex_match_simple("\\b(csi|device-plugin)\\b", text, 0, 0))
 				return true;
 	}
-	return rights_find(objects, spec, "create", "csidrivers deviceclasses resourceslices");
+	return rights_find(objects, workload, "create", "csidrivers deviceclasses resourceslices");
 }
 
 bool demands_check_stranger(const struct manifest_object *workload, const GPtrArray *objects,
 			    GError **error)
 {
-	const struct value *spec = workload_pod_spec(workload);
-	if (!rights_find(objects, spec, "create", "daemonsets *") ||
-	    !mentions_drivers(spec, objects))
+	if (!rights_find(objects, workload, "create", "daemonsets *") ||
+	    !mentions_drivers(workload, objects))
 		return true;
 	return error_set(error, ERROR_INVALID,
 			 "it is an operator, which makes the driver's pods at run time, and berth "

@@ -8,7 +8,7 @@
 bool demands_check(const struct member *member, const GPtrArray *objects, GError **error);
 
 /* Whether the pod has a right to custom resources of its vendor. It then needs the API. */
-bool demands_custom_resources(const struct value *spec, const GPtrArray *objects);
+bool demands_custom_resources(const struct manifest_object *workload, const GPtrArray *objects);
 
 /* For a workload that is part of no driver. Fails if it is an operator that installs one. */
 bool demands_check_stranger(const struct manifest_object *workload, const GPtrArray *objects,

@@ -146,10 +146,10 @@ static bool is_helper_of(const struct manifest_object *workload, const struct me
 	return false;
 }
 
-static bool reports_on_claims(const struct value *spec, const GPtrArray *objects)
+static bool reports_on_claims(const struct manifest_object *workload, const GPtrArray *objects)
 {
-	return rights_find(objects, spec, "update", "resourceclaims/status") ||
-	       rights_find(objects, spec, "patch", "resourceclaims/status");
+	return rights_find(objects, workload, "update", "resourceclaims/status") ||
+	       rights_find(objects, workload, "patch", "resourceclaims/status");
 }
 
 /* Such a controller sets the binding conditions of the driver's devices. */
@@ -159,7 +159,7 @@ static bool is_claim_controller_of(const struct manifest_object *workload,
 	const struct value *spec = workload_pod_spec(workload);
 	if (!(member->serves & SERVES_DRA) || !g_str_equal(workload->kind_name, "Deployment") ||
 	    !g_str_equal(workload->namespace, member->workload->namespace) ||
-	    !reports_on_claims(spec, objects))
+	    !reports_on_claims(workload, objects))
 		return false;
 	g_autofree char *flag_value = g_strconcat("=", member->driver, NULL);
 	VALUE_FOR_EACH(container, spec, "containers")
@@ -192,11 +192,11 @@ static void add_rights(json_t *pod, const struct member *member, const GPtrArray
 	if (text_equal(value_get_text(member->spec, "automountServiceAccountToken"), "false"))
 		return;
 
-	json_auto_t *rights = rights_translate(objects, member->spec, member->workload->namespace);
+	json_auto_t *rights = rights_translate(objects, member->workload);
 	if (json_array_size(rights) > 0)
 		json_object_set(pod, "rights", rights);
-	if ((member->serves & SERVES_DRA) || reports_on_claims(member->spec, objects) ||
-	    demands_custom_resources(member->spec, objects))
+	if ((member->serves & SERVES_DRA) || reports_on_claims(member->workload, objects) ||
+	    demands_custom_resources(member->workload, objects))
 		json_object_set_new(pod, "needsApi", json_true());
 }
 

@@ -178,7 +178,7 @@ static unsigned int registers_as(const struct member *member, const struct value
 	bool has_all = can_write(member, container, KUBELET_DIR);
 	bool has_registry = can_write(member, container, KUBELET_DIR "/plugins_registry");
 	if ((has_all || has_registry) &&
-	    rights_find(objects, member->spec, "create", "resourceslices"))
+	    rights_find(objects, member->workload, "create", "resourceslices"))
 		return SERVES_DRA;
 
 	g_autofree char *repository = container_repository(container);

@@ -6,34 +6,55 @@
 
 #define RBAC "rbac.authorization.k8s.io"
 
-/* Namespaces are not compared: charts leave them out of some objects and not of others. */
-static bool binds_account(const struct manifest_object *object, const char *account)
+static const char *namespace_of(const struct manifest_object *object)
+{
+	const char *namespace = value_get_text(object->source, "metadata.namespace");
+	return text_is_empty(namespace) ? NULL : namespace;
+}
+
+/* Charts name the release's namespace in a subject, and may leave it out of the workload. So an
+ * account's namespace is compared only if both state one. */
+static bool is_subject(const struct value *subject, const struct manifest_object *workload)
+{
+	const struct value *spec = workload_pod_spec(workload);
+	const char *account = value_get_text(spec, "serviceAccountName")
+				      ?: value_get_text(spec, "serviceAccount") ?: "default";
+	const char *kind = value_get_text(subject, "kind");
+	const char *name = value_get_text(subject, "name");
+	if (text_equal(kind, "ServiceAccount")) {
+		const char *namespace = value_get_text(subject, "namespace");
+		return text_equal(name, account) &&
+		       (text_is_empty(namespace) || !namespace_of(workload) ||
+			g_str_equal(namespace, workload->namespace));
+	}
+
+	g_autofree char *user =
+		g_strjoin(":", "system:serviceaccount", workload->namespace, account, NULL);
+	g_autofree char *group = g_strconcat("system:serviceaccounts:", workload->namespace, NULL);
+	if (text_equal(kind, "User"))
+		return text_equal(name, user);
+	return text_equal(kind, "Group") &&
+	       (text_equal(name, group) || text_equal(name, "system:serviceaccounts") ||
+		text_equal(name, "system:authenticated"));
+}
+
+static bool binds(const struct manifest_object *object, const struct manifest_object *workload)
 {
 	VALUE_FOR_EACH(subject, object->source, "subjects")
-	if (text_equal(value_get_text(subject, "kind"), "ServiceAccount") &&
-	    text_equal(value_get_text(subject, "name"), account))
+	if (is_subject(subject, workload))
 		return object_is(object, RBAC, "ClusterRoleBinding") ||
 		       object_is(object, RBAC, "RoleBinding");
 	return false;
 }
 
 /* The bindings, of struct manifest_object, of the pod's service account. */
-static GPtrArray *bindings_of(const GPtrArray *objects, const struct value *spec)
+static GPtrArray *bindings_of(const GPtrArray *objects, const struct manifest_object *workload)
 {
-	const char *account = value_get_text(spec, "serviceAccountName")
-				      ?: value_get_text(spec, "serviceAccount") ?: "default";
 	GPtrArray *bindings = g_ptr_array_new();
 	ARRAY_FOR_EACH(struct manifest_object, binding, objects)
-		if (g_str_has_suffix(binding->kind_name, "RoleBinding") &&
-		    binds_account(binding, account))
+		if (g_str_has_suffix(binding->kind_name, "RoleBinding") && binds(binding, workload))
 			g_ptr_array_add(bindings, binding);
 	return bindings;
-}
-
-static const char *namespace_of(const struct manifest_object *object)
-{
-	const char *namespace = value_get_text(object->source, "metadata.namespace");
-	return text_is_empty(namespace) ? NULL : namespace;
 }
 
 /* Two namespaces may each have a Role of one name. */
@@ -52,10 +73,10 @@ static void add_rules(GPtrArray *rules, const struct manifest_object *binding,
 	}
 }
 
-GPtrArray *rights_of(const GPtrArray *objects, const struct value *spec)
+GPtrArray *rights_of(const GPtrArray *objects, const struct manifest_object *workload)
 {
 	GPtrArray *rules = g_ptr_array_new();
-	g_autoptr(GPtrArray) bindings = bindings_of(objects, spec);
+	g_autoptr(GPtrArray) bindings = bindings_of(objects, workload);
 	ARRAY_FOR_EACH(const struct manifest_object, binding, bindings)
 		add_rules(rules, binding, objects);
 	return rules;
@@ -70,13 +91,13 @@ static json_t *texts_at(const struct value *rule, const char *path)
 	return texts;
 }
 
-json_t *rights_translate(const GPtrArray *objects, const struct value *spec, const char *namespace)
+json_t *rights_translate(const GPtrArray *objects, const struct manifest_object *workload)
 {
 	json_t *rights = json_array();
-	g_autoptr(GPtrArray) bindings = bindings_of(objects, spec);
+	g_autoptr(GPtrArray) bindings = bindings_of(objects, workload);
 	ARRAY_FOR_EACH(const struct manifest_object, binding, bindings) {
 		const char *only = object_is(binding, RBAC, "RoleBinding")
-					   ? namespace_of(binding) ?: namespace
+					   ? namespace_of(binding) ?: workload->namespace
 					   : NULL;
 		/* Every cluster has this role, so no manifest does. */
 		if (text_equal(value_get_text(binding->source, "roleRef.name"), "cluster-admin"))
@@ -98,11 +119,11 @@ json_t *rights_translate(const GPtrArray *objects, const struct value *spec, con
 	return rights;
 }
 
-const struct value *rights_find(const GPtrArray *objects, const struct value *spec,
+const struct value *rights_find(const GPtrArray *objects, const struct manifest_object *workload,
 				const char *verb, const char *resources)
 {
 	g_auto(GStrv) wanted = g_strsplit(resources, " ", -1);
-	g_autoptr(GPtrArray) rules = rights_of(objects, spec);
+	g_autoptr(GPtrArray) rules = rights_of(objects, workload);
 	ARRAY_FOR_EACH(const struct value, rule, rules)
 		if (is_listed_at(rule, "verbs", verb) || is_listed_at(rule, "verbs", "*"))
 			VALUE_FOR_EACH(resource, rule, "resources")

@@ -12,6 +12,7 @@ from support.wait import wait_until
 
 DRIVER = "disk.example.com"
 SECRETS = "/api/v1/namespaces/{}/secrets"
+ACCOUNT = {"kind": "ServiceAccount", "name": "disk", "namespace": "storage"}
 # As client-go does it. The driver starts only if it has read its Node.
 NEEDS_NODE = """#!/usr/bin/python3
 import os, ssl, sys, urllib.request
@@ -26,12 +27,11 @@ NEEDS_NOTHING = '#!/bin/sh\necho "API at [$KUBERNETES_SERVICE_HOST]"\n' \
                 'exec /programs/berth-csi-local "$@"\n'
 
 
-def rbac(kind, rules, **metadata):
-    version, name = "rbac.authorization.k8s.io/v1", {"name": "disk", **metadata}
-    return [{"apiVersion": version, "kind": kind, "metadata": name, "rules": rules},
-            {"apiVersion": version, "kind": f"{kind}Binding", "metadata": name,
-             "roleRef": {"kind": kind, "name": "disk"},
-             "subjects": [{"kind": "ServiceAccount", "name": "disk", "namespace": "storage"}]}]
+def rbac(kind, rules, subject=ACCOUNT, **metadata):
+    version, metadata = "rbac.authorization.k8s.io/v1", {"name": "disk", **metadata}
+    return [{"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules},
+            {"apiVersion": version, "kind": f"{kind}Binding", "metadata": metadata,
+             "roleRef": {"kind": kind, "name": metadata["name"]}, "subjects": [subject]}]
 
 
 def rule(resource, *verbs, **more):
@@ -77,7 +77,7 @@ def as_driver(node):
 
 
 def test_a_driver_that_starts_without_the_api_gets_none_unless_the_user_says_so(node):
-    text = manifest(node, "localhost/plain:1", rbac("ClusterRole", [rule("secrets", "get")]),
+    text = manifest(node, "localhost/plain:1", rbac("ClusterRole", [rule("secrets", "watch")]),
                     hostNetwork=True)
     node.cli("apply", "-f", "-", input=text)
     assert "API at []" in node.cli("plugin", "logs", DRIVER).stdout
@@ -87,9 +87,11 @@ def test_a_driver_that_starts_without_the_api_gets_none_unless_the_user_says_so(
     node.cli("plugin", "restart", DRIVER)
     assert "API at [127.0.0.1]" in node.cli("plugin", "logs", DRIVER).stdout
     kube = as_driver(node)
-    kube.call("GET", "/version")
+    secrets = kube.watch("", "/api/v1/secrets")
     node.cli("plugin", "configure", DRIVER, "--set", "kubernetesApi=never")
     kube.call("GET", "/version", status=401)
+    node.api.put("/v1/namespaces/default/secrets/login", {"data": {"key": "hunter2"}})
+    assert next(secrets, None) is None
 
 
 def test_a_driver_that_ends_without_the_api_gets_it_in_its_own_network_and_keeps_it(node):
@@ -141,3 +143,24 @@ def test_a_driver_may_do_what_its_manifest_allows_and_no_more(node):
     node.cli("plugin", "remove", DRIVER)
     kube.call("GET", "/version", status=401)
     assert "refusedKubernetesRequests" not in node.status()
+
+
+def test_a_binding_counts_only_if_it_names_the_pods_own_account(node):
+    subjects = {
+        "secrets": ACCOUNT | {"namespace": "elsewhere"},
+        "configmaps": {"kind": "Group", "name": "system:serviceaccounts:elsewhere"},
+        "services": {"kind": "User", "name": "disk"},
+        "nodes": ACCOUNT,
+        "pods": {"kind": "Group", "name": "system:serviceaccounts:storage"},
+        "events": {"kind": "User", "name": "system:serviceaccount:storage:disk"}}
+    rights = [each for resource, subject in subjects.items()
+              for each in rbac("ClusterRole", [rule(resource, "get", "list")], subject,
+                               name=resource)]
+    rights += rbac("Role", [rule("secrets", "get", resourceNames=["login"])], namespace="storage")
+    text = manifest(node, "localhost/needy:1", rights, hostNetwork=True)
+    preview = node.cli("apply", "--dry-run", "-f", "-", input=text).stdout
+    node.cli("apply", "-f", "-", input=text)
+    kube = as_driver(node)
+    assert [each for each in subjects if kube.open("GET", f"/api/v1/{each}").status == 200] == [
+        "nodes", "pods", "events"]
+    assert "secrets:    storage/login\n" in preview
