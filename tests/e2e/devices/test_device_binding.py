@@ -1,5 +1,8 @@
 """Devices that a controller must make ready before their driver is asked to prepare them."""
 
+import re
+import sqlite3
+
 from support.devices import acquire, given, put_claim
 from support.dra_driver import PREPARE, DraDriver
 from support.kube import GROUP
@@ -64,3 +67,34 @@ def test_an_acquire_fails_with_the_reason_after_three_failures(node):
     refusal = waiting.wait(1).stderr
     assert "allocated 3 times" in refusal and "no cable" in refusal
     assert dra.steps() == []
+
+
+def age_binding(node, age_ms):
+    """Restarts the daemon, as if the wait for the conditions had begun that much earlier."""
+    node.stop()
+    with sqlite3.connect(node.root / "berth.db") as store:
+        [(key, value)] = store.execute(
+            "select key, cast(value as text) from records where instr(value, 'beganMs')")
+        value = re.sub(r'(?<="beganMs":)\d+', lambda began: str(int(began[0]) - age_ms), value)
+        store.execute("update records set value = ? where key = ?", (value, key))
+    store.close()
+    node.start()
+
+
+def test_conditions_that_stay_unmet_for_ten_minutes_end_the_allocation(node):
+    dra = DraDriver(node, devices=[REMOTE]).install()
+    put_claim(node, "c")
+    acquire(node, "w", claims=["c"], wait=False)
+    report(dra, "Attached")
+    age_binding(node, 5 * 60_000)
+    node.wait_waiting("w", "binding condition Powered")
+    assert "did not come true" not in node.cli("events").stdout
+
+    # The last seconds pass with the daemon running, so it must wake by itself.
+    age_binding(node, 5 * 60_000 - 4000)
+    wait_until(lambda: f"Powered of device acc.test/{node.name}/far did not come true in 10 minutes"
+               in node.cli("events").stdout)
+    node.wait_waiting("w", "binding condition Attached")
+    assert PREPARE not in dra.steps()
+    report(dra, "Attached", "Powered")
+    assert given(acquire(node, "w", claims=["c"])) == ["far"]
