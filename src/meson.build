@@ -38,7 +38,7 @@ folders = {
   'view': ['base', 'os', 'loop', 'store', 'csi', 'plugin', 'supervisor', 'cluster', 'catalog', 'volume',
            'mount', 'device', 'workload', 'engine', 'schedule'],
   'kubeview': ['base', 'os', 'loop', 'store', 'csi', 'plugin', 'supervisor', 'cluster', 'catalog',
-               'object', 'mount', 'workload', 'view', 'kube', 'libexec/pod', 'openssl'],
+               'object', 'mount', 'device', 'workload', 'view', 'kube', 'libexec/pod', 'openssl'],
   'alerts': ['base', 'os', 'loop', 'store', 'catalog', 'mount', 'request', 'view'],
   'api': ['base', 'os', 'loop', 'http', 'store', 'csi', 'plugin', 'cluster', 'catalog', 'volume', 'mount',
           'object', 'device', 'workload', 'copies', 'request', 'view', 'kube', 'supervisor', 'engine', 'schedule'],

@@ -21,7 +21,6 @@ const struct schema node_driver_schema = SCHEMA({
 
 #define SCHEMA_TYPE struct node_facts
 const struct schema node_facts_schema = SCHEMA({
-	FIELD_STRING("uid", uid),
 	FIELD_STRING("address", address),
 	FIELD_STRING("systemUUID", system_uuid),
 	FIELD_STRING("architecture", architecture),

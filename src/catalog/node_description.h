@@ -15,7 +15,6 @@ struct node_driver {
 
 /* What only the host itself can find out. A lone host does not store them. */
 struct node_facts {
-	char *uid;
 	char *address;
 	char *system_uuid;
 	char *architecture;

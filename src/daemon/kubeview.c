@@ -11,6 +11,7 @@ bool daemon_start_kubeview(struct daemon *daemon, GError **error)
 		daemon->catalog,
 		daemon->registry,
 		daemon->workloads,
+		daemon->devices,
 		daemon->kube,
 		kube_resources(daemon->kube),
 		kube_stored_objects(daemon->kube),

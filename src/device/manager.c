@@ -109,6 +109,11 @@ bool device_manager_check(struct device_manager *manager, const char *namespace,
 	       device_queue_check(manager->queue, namespace, wants, error);
 }
 
+void device_manager_set_node_labels(struct device_manager *manager, json_t *labels)
+{
+	inventory_set_node_labels(manager->inventory, labels);
+}
+
 struct collection *device_manager_collection(struct device_manager *manager, enum device_kind kind)
 {
 	return manager->collections[kind];

@@ -92,6 +92,9 @@ struct device_eviction device_manager_eviction(const struct device_manager *mana
 /* Why a plugin cannot be removed, or NULL if no allocation needs it. The caller frees it. */
 char *device_manager_plugin_use(struct device_manager *manager, const char *plugin);
 
+/* A JSON object, which is kept and must not change. See struct placed_node. */
+void device_manager_set_node_labels(struct device_manager *manager, json_t *labels);
+
 /* The inventory, as `berth device list` prints it. */
 json_t *device_manager_list_devices(struct device_manager *manager);
 

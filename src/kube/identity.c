@@ -21,7 +21,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(X509_EXTENSION, X509_EXTENSION_free)
 const struct schema kube_identity_schema = SCHEMA({
 	FIELD_INT("port", port, .required = true),
 	FIELD_STRING("token", token, .required = true),
-	FIELD_STRING("nodeUid", node_uid, .required = true),
+	FIELD_STRING("nodeUid", unused_node_uid),
 	FIELD_STRING("authority", authority, .required = true),
 	FIELD_STRING("certificate", certificate, .required = true),
 	FIELD_STRING("key", key, .required = true),
@@ -117,7 +117,6 @@ struct kube_identity *kube_identity_generate(GError **error)
 
 	struct kube_identity identity = {
 		.token = g_compute_checksum_for_data(G_CHECKSUM_SHA256, secret, sizeof(secret)),
-		.node_uid = g_uuid_string_random(),
 		.authority = print_pem(authority, NULL),
 		.certificate = print_pem(certificate, NULL),
 		.key = print_pem(NULL, key),

@@ -9,7 +9,7 @@
 struct kube_identity {
 	int64_t port;
 	char *token;
-	char *node_uid;
+	char *unused_node_uid; /* 0.1.0 wrote one */
 	/* In PEM. The authority's own key is thrown away once it has signed the certificate. */
 	char *authority;
 	char *certificate;

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "kube/call.h"
 #include "kube/shape.h"
 #include "object/json.h"
@@ -5,7 +6,10 @@
 
 enum shape kube_call_shape(const struct kube_call *call)
 {
-	return shape_choose(call->endpoint, http_header(call->request, "Accept"));
+	enum shape shape = shape_choose(call->endpoint, http_header(call->request, "Accept"));
+	/* As for `kubectl get --sort-by`. */
+	bool wants_whole = text_equal(http_query(call->request, "includeObject"), "Object");
+	return shape == SHAPE_TABLE && wants_whole ? SHAPE_TABLE_OF_WHOLE : shape;
 }
 
 json_t *kube_call_select(const struct kube_call *call, GError **error)

@@ -103,7 +103,11 @@ static void route(struct kube_server *server, struct kube_call *call)
 
 	resource_ref(call->endpoint->resource);
 	if (!is_offered(call))
-		return kube_call_decline(call, 405, NOT_SERVED);
+		return kube_call_decline(
+			call, 405,
+			call->endpoint->resource->provider->shows_records
+				? "this kind shows what berth has; change it with berth"
+				: NOT_SERVED);
 	if (!call->name && !g_str_equal(call->verb, "create") && !read_filter(call, &error))
 		return kube_call_decline(call, 400, error->message);
 	if (!kube_call_is_allowed(call, call->verb))

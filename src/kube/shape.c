@@ -25,6 +25,11 @@ enum shape shape_choose(const struct endpoint *endpoint, const char *accept)
 	return SHAPE_WHOLE;
 }
 
+bool shape_is_table(enum shape shape)
+{
+	return shape == SHAPE_TABLE || shape == SHAPE_TABLE_OF_WHOLE;
+}
+
 static json_t *metadata_only(const json_t *object)
 {
 	return json_pack("{sssssO}", "apiVersion", META_API, "kind", "PartialObjectMetadata",
@@ -75,7 +80,7 @@ static json_t *age_of(const char *text, int64_t now_ms)
 				 : json_sprintf("%" PRId64 "d", age_s / 86400);
 }
 
-static json_t *row_of(const json_t *columns, const json_t *object, int64_t now_ms)
+static json_t *row_of(const json_t *columns, enum shape shape, const json_t *object, int64_t now_ms)
 {
 	json_t *cells = json_pack("[s]", object_name(object));
 	JSON_FOR_EACH(column, columns) {
@@ -90,10 +95,13 @@ static json_t *row_of(const json_t *columns, const json_t *object, int64_t now_m
 		else
 			json_array_append(cells, (json_t *)value ?: json_null());
 	}
-	return json_pack("{soso}", "cells", cells, "object", metadata_only(object));
+	return json_pack("{soso}", "cells", cells, "object",
+			 shape == SHAPE_TABLE ? metadata_only(object)
+					      : json_incref((json_t *)object));
 }
 
-static json_t *table_of(const json_t *columns, const json_t *objects, int64_t now_ms)
+static json_t *table_of(const json_t *columns, enum shape shape, const json_t *objects,
+			int64_t now_ms)
 {
 	json_t *headings =
 		json_pack("[{ssssss}]", "name", "Name", "type", "string", "format", "name");
@@ -105,7 +113,7 @@ static json_t *table_of(const json_t *columns, const json_t *objects, int64_t no
 				  json_integer_value(json_object_get(column, "priority"))));
 	json_t *rows = json_array();
 	JSON_FOR_EACH(object, objects)
-		json_array_append_new(rows, row_of(columns, object, now_ms));
+		json_array_append_new(rows, row_of(columns, shape, object, now_ms));
 	return json_pack("{sssss{}soso}", "apiVersion", META_API, "kind", "Table", "metadata",
 			 "columnDefinitions", headings, "rows", rows);
 }
@@ -115,8 +123,8 @@ json_t *shape_list(const struct endpoint *endpoint, enum shape shape, const json
 {
 	const struct resource *resource = endpoint->resource;
 	json_t *list;
-	if (shape == SHAPE_TABLE) {
-		list = table_of(endpoint->columns, objects, now_ms);
+	if (shape_is_table(shape)) {
+		list = table_of(endpoint->columns, shape, objects, now_ms);
 	} else if (shape == SHAPE_METADATA) {
 		list = json_pack("{sssss{}s[]}", "apiVersion", META_API, "kind",
 				 "PartialObjectMetadataList", "metadata", "items");
@@ -137,7 +145,7 @@ json_t *shape_list(const struct endpoint *endpoint, enum shape shape, const json
 json_t *shape_object(const struct endpoint *endpoint, enum shape shape, const json_t *object,
 		     int64_t now_ms)
 {
-	if (shape != SHAPE_TABLE)
+	if (!shape_is_table(shape))
 		return shape == SHAPE_METADATA ? metadata_only(object)
 					       : json_incref((json_t *)object);
 	json_auto_t *one = json_pack("[O]", object);

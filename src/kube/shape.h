@@ -8,10 +8,13 @@ enum shape {
 	SHAPE_WHOLE,
 	SHAPE_METADATA,
 	SHAPE_TABLE,
+	SHAPE_TABLE_OF_WHOLE, /* whose rows hold the objects, and not only their metadata */
 };
 
 /* The first that is possible of those in an Accept header, which may be NULL. */
 enum shape shape_choose(const struct endpoint *endpoint, const char *accept);
+
+bool shape_is_table(enum shape shape);
 
 /* These take objects in the endpoint's version, and return a new value. */
 json_t *shape_object(const struct endpoint *endpoint, enum shape shape, const json_t *object,

@@ -95,7 +95,7 @@ static void enqueue_bookmark(struct watch *watch, int64_t version, bool ends_ini
 	if (ends_initial)
 		json_object_set_new(object_metadata(bookmark), "annotations",
 				    json_pack("{ss}", "k8s.io/initial-events-end", "true"));
-	if (watch->shape != SHAPE_TABLE)
+	if (!shape_is_table(watch->shape))
 		enqueue_object(watch, "BOOKMARK", bookmark);
 }
 

@@ -42,7 +42,12 @@ json_t *view_quantity(int64_t size_bytes);
 /* The name of the plugin's driver, as far as this host knows it. Borrowed. */
 const char *view_driver_name(sources_t sources, const char *plugin);
 
-/* In a cluster, keeps this host's facts in the catalog while the API is on. */
+/* What kubectl prints of the kind beside the name, as a definition's additionalPrinterColumns; or
+ * NULL. */
+json_t *view_columns(const char *plural);
+
+/* Tells the devices this host's labels. In a cluster, it also keeps the host's facts in the catalog
+ * while the API is on. */
 struct facts_publisher *facts_publisher_new(sources_t sources);
 void facts_publisher_stop(struct facts_publisher *publisher);
 void facts_publisher_free(struct facts_publisher *publisher);

@@ -41,6 +41,7 @@ struct served_view {
 	GHashTable *object_keys; /* from a record's key to the vector of its objects' */
 	json_t *additions;       /* by an object's key: its UID, and its client_members */
 	size_t additions_bytes;
+	json_t *columns;
 };
 
 struct kubeview {
@@ -146,6 +147,8 @@ static void start(struct resource *resource, void *data)
 				table_subscribe(type->table(served->sources), on_record, served));
 	if (type->subscribe)
 		type->subscribe(served->sources, on_record, served, served->subscriptions);
+	struct endpoint *endpoint = resource->endpoints->pdata[0];
+	endpoint->columns = served->columns = view_columns(type->kind.plural);
 	index_all(served);
 }
 
@@ -194,10 +197,21 @@ static json_t *list(void *data)
 	return objects;
 }
 
-/* A client that sends the whole object back adds defaults, and drops the fields that it does not
- * know. So only a value that differs counts as a change. The caller frees its path. */
-static char *find_change(json_t *old, const json_t *new)
+static bool is_zero(const json_t *value)
 {
+	JSON_FOR_EACH_MEMBER(key, member, value)
+		if (!is_zero(member))
+			return false;
+	return !json_is_true(value) && json_array_size(value) == 0 &&
+	       json_string_length(value) == 0 && json_number_value(value) == 0;
+}
+
+/* A client that sends the whole object back adds empty fields, and drops those that it does not
+ * know. Neither counts as a change. The caller frees the path of one. */
+static char *find_change(const json_t *old, const json_t *new)
+{
+	if (!old)
+		return is_zero(new) ? NULL : g_strdup("");
 	if (json_is_array(old) && json_array_size(old) == json_array_size(new)) {
 		for (size_t i = 0; i < json_array_size(old); i++) {
 			g_autofree char *inner =
@@ -210,12 +224,36 @@ static char *find_change(json_t *old, const json_t *new)
 	if (!json_is_object(old))
 		return !new || json_equal(old, new) ? NULL : g_strdup("");
 
-	const char *key;
-	json_t *value;
-	json_object_foreach(old, key, value) {
-		g_autofree char *inner = find_change(value, json_object_get(new, key));
+	JSON_FOR_EACH_MEMBER(key, value, new) {
+		g_autofree char *inner = find_change(json_object_get(old, key), value);
 		if (inner)
 			return g_strconcat(".", key, inner, NULL);
+	}
+	return NULL;
+}
+
+/* The object's metadata without what clients have added. */
+static json_t *own_metadata(const struct served_view *served, const struct object_update *update)
+{
+	g_autofree char *key = object_key(update->namespace, update->name);
+	json_auto_t *objects = json_array();
+	served->type->render(served->sources, strmap_get(served->record_keys, key), objects);
+	JSON_FOR_EACH(object, objects)
+		if (text_equal(object_name(object), update->name))
+			return json_incref(object_metadata(object));
+	return NULL;
+}
+
+/* Of a label or an annotation that is berth's. */
+static char *find_metadata_change(const struct served_view *served,
+				  const struct object_update *update)
+{
+	json_auto_t *own = own_metadata(served, update);
+	STRV_FOR_EACH(member, client_members) {
+		const json_t *sent = json_object_get(object_metadata(update->object), member);
+		JSON_FOR_EACH_MEMBER(key, value, json_object_get(own, member))
+			if (!json_equal(value, json_object_get(sent, key)))
+				return g_strjoin(".", "", "metadata", member, key, NULL);
 	}
 	return NULL;
 }
@@ -236,11 +274,13 @@ static bool admit(const struct object_update *update, void *data, GError **error
 	if (type->admit_own)
 		return !update->object || type->admit_own(update->object, error);
 
-	json_auto_t *fixed = json_deep_copy(update->old);
+	json_auto_t *fixed = json_deep_copy(update->object);
 	json_object_del(fixed, "metadata");
 	if (type == &node_view)
 		json_object_del(json_object_get(fixed, "spec"), "providerID");
-	g_autofree char *path = find_change(fixed, update->object);
+	g_autofree char *path = find_change(update->old, fixed);
+	if (!path && !type->write)
+		path = find_metadata_change(served, update);
 	return !path || error_set(error, ERROR_DENIED,
 				  "%s of %s %s follows from berth's records; change it with berth",
 				  path + 1, type->kind.name, update->name);
@@ -252,10 +292,13 @@ static bool keep_additions(struct served_view *served, const struct object_updat
 	g_autofree char *key = object_key(update->namespace, update->name);
 	json_auto_t *added = json_pack(
 		"{s:O}", "uid", json_object_get(json_object_get(update->old, "metadata"), "uid"));
+	json_auto_t *own = own_metadata(served, update);
 	STRV_FOR_EACH(member, client_members) {
-		json_t *value =
-			json_object_get(json_object_get(update->object, "metadata"), member);
-		if (value)
+		json_auto_t *value =
+			json_copy(json_object_get(object_metadata(update->object), member));
+		JSON_FOR_EACH_MEMBER(name, text, json_object_get(own, member))
+			json_object_del(value, name);
+		if (json_array_size(value) > 0 || json_object_size(value) > 0)
 			json_object_set(added, member, value);
 	}
 
@@ -298,6 +341,7 @@ struct kubeview *kubeview_new(const struct kubeview_sources *sources)
 		.is_ready = is_ready,
 		.admit = admit,
 		.write = write_object,
+		.shows_records = true,
 	};
 	struct kubeview *view = g_new0(struct kubeview, 1);
 	view->sources = *sources;
@@ -332,6 +376,7 @@ void kubeview_free(struct kubeview *view)
 		g_hash_table_unref(served->object_keys);
 		strmap_free(served->record_keys);
 		json_decref(served->additions);
+		json_decref(served->columns);
 	}
 	g_free(view);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
+#include "device/manager.h"
 #include "kube/kube.h"
 #include "object/served/stored.h"
 #include "plugin/registry/registry.h"
@@ -16,6 +17,7 @@ struct kubeview_sources {
 	struct catalog *catalog;
 	struct registry *registry;
 	struct workloads *workloads;
+	struct device_manager *devices;
 	struct kube *kube;
 	struct resources *resources;
 	struct stored_objects *stored;

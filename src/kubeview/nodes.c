@@ -3,7 +3,8 @@
  * A Node is what its host has found out (struct node_facts) under what the user and drivers have
  * said. This host's facts are looked up each time. In a cluster each host also stores its own, for
  * the controllers on the others. A host that is lost keeps its Node, since some drivers take the
- * end of a Node for the end of its disks. */
+ * end of a Node for the end of its disks. For the same reason a Node's UID follows from its name
+ * alone: what it owns would be deleted if that changed. */
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -50,17 +51,11 @@ static char *find_architecture(void)
 								: names.machine);
 }
 
-static struct node_facts *find_facts(sources_t sources, const char *node)
+/* Those of this host's facts that make labels. */
+static struct node_facts *find_label_facts(sources_t sources)
 {
-	if (!g_str_equal(node, sources->context->node))
-		return schema_copy(&node_facts_schema,
-				   &node_description_of(sources->catalog, node)->facts);
-
-	char *system_uuid = file_read("/sys/class/dmi/id/product_uuid", MAX_UUID_BYTES, NULL, NULL);
 	struct node_facts *facts = g_new(struct node_facts, 1);
-	*facts = (struct node_facts){g_strdup(kube_get_identity(sources->kube)->node_uid),
-				     host_address(), system_uuid ? g_strstrip(system_uuid) : NULL,
-				     find_architecture()};
+	*facts = (struct node_facts){.architecture = find_architecture()};
 	g_autofree const char **plugins = registry_names(sources->registry);
 	STRV_FOR_EACH(plugin, plugins) {
 		const struct csi_info *info = node_half_of(sources, plugin);
@@ -74,22 +69,42 @@ static struct node_facts *find_facts(sources_t sources, const char *node)
 	return facts;
 }
 
-static json_t *node_metadata(const char *node, const struct node_facts *facts,
-			     const struct node_description *description)
+static struct node_facts *find_facts(sources_t sources, const char *node)
+{
+	if (!g_str_equal(node, sources->context->node))
+		return schema_copy(&node_facts_schema,
+				   &node_description_of(sources->catalog, node)->facts);
+
+	struct node_facts *facts = find_label_facts(sources);
+	char *system_uuid = file_read("/sys/class/dmi/id/product_uuid", MAX_UUID_BYTES, NULL, NULL);
+	facts->system_uuid = system_uuid ? g_strstrip(system_uuid) : NULL;
+	facts->address = host_address();
+	return facts;
+}
+
+static json_t *node_labels(const char *node, const struct node_facts *facts,
+			   const struct node_description *description)
 {
 	json_t *labels = json_pack("{s:s,s:s,s:s*}", HOSTNAME_LABEL, node, "kubernetes.io/os",
 				   "linux", "kubernetes.io/arch", facts->architecture);
-	json_auto_t *node_ids = json_object();
-	ARRAY_FOR_EACH(const struct node_driver, driver, facts->drivers) {
+	ARRAY_FOR_EACH(const struct node_driver, driver, facts->drivers)
 		json_object_update_new(labels, json_from_strmap(driver->topology));
-		json_object_set_new(node_ids, driver->name, json_string(driver->node_id ?: ""));
-	}
 	json_object_update_new(labels, json_from_strmap(description->labels));
+	return labels;
+}
+
+static json_t *node_metadata(const char *node, const struct node_facts *facts,
+			     const struct node_description *description)
+{
+	json_t *labels = node_labels(node, facts, description);
+	json_auto_t *node_ids = json_object();
+	ARRAY_FOR_EACH(const struct node_driver, driver, facts->drivers)
+		json_object_set_new(node_ids, driver->name, json_string(driver->node_id ?: ""));
 
 	g_autofree char *ids_text = json_print(node_ids);
 	json_t *annotations = json_pack("{s:s}", "csi.volume.kubernetes.io/nodeid", ids_text);
 	json_object_update_new(annotations, json_from_strmap(description->annotations));
-	json_t *metadata = view_metadata(NULL, node, facts->uid, 0);
+	json_t *metadata = view_metadata(NULL, node, NULL, 0);
 	json_object_update_new(metadata, json_pack("{s:o,s:o,s:o*}", "labels", labels,
 						   "annotations", annotations, "finalizers",
 						   description->finalizers
@@ -296,12 +311,30 @@ static void publish_again(const char *key, const void *detail, void *data)
 	workqueue_add(publisher->queue, publisher->sources->context->node);
 }
 
+/* A ResourceSlice may choose its nodes by their labels. */
+static void tell_devices(const char *key, const void *detail, void *data)
+{
+	sources_t sources = data;
+	if (!catalog_can_be_read(sources->catalog, NULL))
+		return;
+
+	const char *node = sources->context->node;
+	struct node_facts *facts = find_label_facts(sources);
+	json_auto_t *labels = node_labels(node, facts, node_description_of(sources->catalog, node));
+	device_manager_set_node_labels(sources->devices, labels);
+	schema_free(&node_facts_schema, facts);
+}
+
 struct facts_publisher *facts_publisher_new(sources_t sources)
 {
 	struct facts_publisher *publisher = g_new(struct facts_publisher, 1);
 	*publisher = (struct facts_publisher){
 		sources, workqueue_new(sources->context->board, "node", publish, (void *)sources),
 		subscriptions_new()};
+	subscribe_to_nodes(sources, tell_devices, (void *)sources, publisher->subscriptions);
+	g_ptr_array_add(publisher->subscriptions,
+			tables_subscribe(sources->catalog->tables, tell_devices, (void *)sources));
+	tell_devices(NULL, NULL, (void *)sources);
 	if (!cluster_is_shared(sources->catalog->cluster))
 		return publisher;
 

@@ -50,8 +50,10 @@ static void print_refused(const json_t *item)
 		g_strdup_printf("%lld, the last %s ago", count_of(item, "count"), age ?: "a while");
 	const char *driver = json_get_string(item, "driver");
 	output_line("%s", "");
-	output_line("%s %s: a request to the Kubernetes API was refused", driver ? "plugin" : "program",
-		    driver ?: json_get_string(item, "program") ?: "?");
+	const char *program = json_get_string(item, "program");
+	output_line("%s %s: a request to the Kubernetes API was refused",
+		    driver ? "plugin" : "program",
+		    driver ?: (text_is_empty(program) ? "(unnamed)" : program));
 	print_detail("request:", json_get_string(item, "request"));
 	print_detail("reason:", json_get_string(item, "reason"));
 	print_detail("times:", times);

@@ -15,6 +15,7 @@ struct inventory {
 	bool holds_shares; /* in this round */
 	struct broadcast *changes;
 	struct twins *twins;
+	json_t *labels; /* the node's, or NULL */
 };
 
 struct driver {
@@ -107,6 +108,7 @@ void inventory_free(struct inventory *inventory)
 	broadcast_free(inventory->changes);
 	g_hash_table_unref(inventory->drivers);
 	g_hash_table_unref(inventory->taint_rules);
+	json_decref(inventory->labels);
 	g_free(inventory->node);
 	g_free(inventory);
 }
@@ -149,6 +151,25 @@ void inventory_remove_slice(struct inventory *inventory, const char *name, const
 	broadcast_send(inventory->changes, slice_driver(slice), NULL);
 }
 
+static void forget_pools(struct inventory *inventory)
+{
+	HASH_FOR_EACH(struct driver, driver, inventory->drivers)
+		HASH_FOR_EACH(struct shelf, shelf, driver->shelves)
+			g_clear_pointer(&shelf->pool, pool_free);
+}
+
+void inventory_set_node_labels(struct inventory *inventory, json_t *labels)
+{
+	if (json_equal(inventory->labels, labels))
+		return;
+	json_decref(inventory->labels);
+	inventory->labels = json_incref(labels);
+	forget_pools(inventory);
+	g_autofree const char **drivers = strmap_keys(inventory->drivers);
+	STRV_FOR_EACH(driver, drivers)
+		broadcast_send(inventory->changes, driver, NULL);
+}
+
 void inventory_set_taint_rule(struct inventory *inventory, const char *name,
 			      const struct taint_rule *rule)
 {
@@ -157,9 +178,7 @@ void inventory_set_taint_rule(struct inventory *inventory, const char *name,
 				    schema_copy(&taint_rule_schema, rule));
 	else
 		g_hash_table_remove(inventory->taint_rules, name);
-	HASH_FOR_EACH(struct driver, driver, inventory->drivers)
-		HASH_FOR_EACH(struct shelf, shelf, driver->shelves)
-			g_clear_pointer(&shelf->pool, pool_free);
+	forget_pools(inventory);
 }
 
 static bool is_bad(GHashTable *list, const char *key)
@@ -394,7 +413,7 @@ static struct pool *pool_of(const struct inventory *inventory, const struct driv
 	g_autofree const char **names = strmap_keys(shelf->slices);
 	STRV_FOR_EACH(name, names)
 		json_array_append(slices, g_hash_table_lookup(shelf->slices, name));
-	shelf->pool = pool_new(slices, inventory->node);
+	shelf->pool = pool_new(slices, &(struct placed_node){inventory->node, inventory->labels});
 	refresh_pool(driver, shelf->pool);
 	g_autofree const char **rules = strmap_keys(inventory->taint_rules);
 	STRV_FOR_EACH(rule, rules)

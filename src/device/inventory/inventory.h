@@ -41,6 +41,9 @@ struct subscription *inventory_subscribe(struct inventory *inventory, broadcast_
 void inventory_put_slice(struct inventory *inventory, const char *name, const json_t *slice);
 void inventory_remove_slice(struct inventory *inventory, const char *name, const json_t *slice);
 
+/* Keeps a reference. Like a change to the slices, it ends the life of borrowed pools. */
+void inventory_set_node_labels(struct inventory *inventory, json_t *labels);
+
 /* Borrows nothing. A NULL rule removes the one of that name. */
 void inventory_set_taint_rule(struct inventory *inventory, const char *name,
 			      const struct taint_rule *rule);

@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "base/name.h"
 #include "base/text.h"
-#include "device/allocate/placement.h"
 #include "device/allocate/selector_view.h"
 #include "device/cel/cel.h"
 #include "device/inventory/capacity.h"
@@ -207,7 +206,7 @@ static json_t *newest_of(const json_t *slices)
 }
 
 static void add_devices(struct pool *pool, const json_t *slice, GHashTable *set_names,
-			const char *node)
+			const struct placed_node *node)
 {
 	const json_t *devices = spec_member(slice, "devices");
 	pool->is_here |= placement_includes(json_object_get(slice, "spec"), NULL, node);
@@ -220,7 +219,7 @@ static void add_devices(struct pool *pool, const json_t *slice, GHashTable *set_
 	}
 }
 
-struct pool *pool_new(const json_t *slices, const char *node)
+struct pool *pool_new(const json_t *slices, const struct placed_node *node)
 {
 	struct pool *pool = g_new(struct pool, 1);
 	*pool = (struct pool){

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "device/allocate/allocator.h"
+#include "device/allocate/placement.h"
 #include "device/cel/value.h"
 #include "device/objects.h"
 
@@ -50,7 +51,7 @@ const char *slice_pool(const json_t *slice);
 
 /* `slices` is an array of checked slices of one pool, and is not empty. Only those of the highest
  * generation count, and of their devices those that `node` can reach. */
-struct pool *pool_new(const json_t *slices, const char *node);
+struct pool *pool_new(const json_t *slices, const struct placed_node *node);
 void pool_free(struct pool *pool);
 
 void pool_add_taint(struct pool *pool, const struct taint_rule *rule);

@@ -121,6 +121,23 @@ static void remove_finalizer(const struct subject *subject, const char *finalize
 	replace_list(subject, "finalizers", others);
 }
 
+/* For an owner that is not under the name that it had. */
+static enum owner_state judge_missing(struct resource *resource, const char *namespace,
+				      const char *uid)
+{
+	if (!resource->provider->shows_records)
+		return OWNER_GONE;
+	if (!resource_refresh(resource, NULL))
+		return OWNER_UNREADABLE;
+
+	json_auto_t *objects =
+		resource_list(resource, resource->kind->namespaced ? namespace : NULL);
+	JSON_FOR_EACH(object, objects)
+		if (text_equal(object_uid(object), uid))
+			return OWNER_PRESENT;
+	return OWNER_GONE;
+}
+
 static enum owner_state judge_owner(const struct subject *subject, const json_t *reference)
 {
 	struct resources *resources = subject->collector->resources;
@@ -138,10 +155,11 @@ static enum owner_state judge_owner(const struct subject *subject, const json_t 
 	g_autoptr(GError) error = NULL;
 	json_auto_t *owner =
 		resource_get(resource, namespace, json_get_string(reference, "name") ?: "", &error);
-	if (!owner)
-		return error_is(error, ERROR_NOT_FOUND) ? OWNER_GONE : OWNER_UNREADABLE;
-	if (!text_equal(object_uid(owner), json_get_string(reference, "uid")))
-		return OWNER_GONE;
+	if (!owner && !error_is(error, ERROR_NOT_FOUND))
+		return OWNER_UNREADABLE;
+	const char *uid = json_get_string(reference, "uid");
+	if (!owner || !text_equal(object_uid(owner), uid))
+		return judge_missing(resource, namespace, uid);
 	if (object_is_deleting(owner) && object_has_finalizer(owner, FINALIZER_ORPHAN))
 		return OWNER_ORPHANING;
 	if (object_is_deleting(owner) && object_has_finalizer(owner, FINALIZER_FOREGROUND))

@@ -59,6 +59,8 @@ struct object_provider {
 	int64_t (*deletion_version)(void *data);
 	/* The objects never change, and `get` may know more of them than `list`. */
 	bool is_constant;
+	/* The objects are made of berth's records. One may change its name and keep its UID. */
+	bool shows_records;
 	/* The objects are those of object/served/stored.h. */
 	bool is_stored;
 	const char *finalizer;    /* added to an object when its deletion is asked for */

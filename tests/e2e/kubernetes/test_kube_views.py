@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from support.etcd import wait_state
-from support.kube import Kube
+from support.kube import LEASES, Kube, reference_to
 from support.steps import CREATE
 from support.wait import wait_until
 
@@ -107,6 +107,81 @@ def test_no_write_reaches_a_volume_and_a_finalizer_holds_nothing_up(node, driver
     node.cli("volume", "delete", "db")
     node.create("db")
     assert "finalizers" not in only(kube, CLAIMS)["metadata"]
+
+
+def test_a_write_that_would_not_be_kept_is_refused(node, driver, kube):
+    node.cli("volume", "create", "db", "--plugin", "strict", "--label", "app=db")
+    volume = f"{VOLUMES}/{only(kube, VOLUMES)['metadata']['name']}"
+    for path, patch, field in [
+        (f"{NODES}/n1", {"spec": {"unschedulable": True}}, "spec.unschedulable"),
+        (f"{NODES}/n1", {"spec": {"taints": [{"key": "a"}]}}, "spec.taints"),
+        (volume, {"spec": {"csi": {"readOnly": True}}}, "spec.csi.readOnly"),
+        (f"{CLAIMS}/db", {"metadata": {"labels": {"app": "web"}}}, "metadata.labels.app"),
+        (f"{CLAIMS}/db", {"metadata": {"labels": {"app": None}}}, "metadata.labels.app"),
+    ]:
+        assert field in kube.patch(path, patch, status=403)["message"]
+    assert "change it with berth" in kube.call("DELETE", volume, status=405)["message"]
+
+    # Go's types send their empty fields back.
+    own = kube.call("GET", f"{NODES}/n1")
+    own["status"]["daemonEndpoints"] = {"kubeletEndpoint": {"Port": 0}}
+    own["status"]["nodeInfo"]["bootID"] = ""
+    own["status"]["conditions"][0]["lastHeartbeatTime"] = None
+    kube.call("PUT", f"{NODES}/n1", own)
+
+
+def test_a_label_that_berth_removes_is_not_kept_with_those_of_a_client(node, driver, kube):
+    node.cli("volume", "create", "db", "--plugin", "strict", "--label", "app=db")
+    kube.patch(f"{CLAIMS}/db", {"metadata": {"labels": {"seen": "yes"}}})
+    node.cli("volume", "modify", "db", "--remove-label", "app")
+    assert only(kube, CLAIMS)["metadata"]["labels"] == {"seen": "yes"}
+
+
+def test_kubectls_table_says_what_a_claim_is_and_can_carry_it(node, driver, kube):
+    node.create("db", size="1Gi")
+    table = kube.call("GET", f"{CLAIMS}?includeObject=Object",
+                      headers={"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"})
+    [row] = table["rows"]
+    cells = dict(zip((column["name"] for column in table["columnDefinitions"]), row["cells"]))
+    assert (cells["Name"], cells["Status"], cells["Capacity"]) == ("db", "Bound", "1Gi")
+    assert cells["Volume"] == row["object"]["spec"]["volumeName"]
+
+
+def lease_owned_by(kube, name, owner):
+    metadata = {"name": name, "ownerReferences": [reference_to(owner)]}
+    kube.call("POST", LEASES, {"metadata": metadata}, status=201)
+
+
+def test_what_a_node_owns_outlasts_new_tokens(node, kube):
+    lease_owned_by(kube, "kept", kube.call("GET", f"{NODES}/n1"))
+    node.stop()
+    (node.root / "kube/identity.json").unlink()
+    node.start()
+    kube = Kube(node.json("kubeconfig"))
+    node.restart()
+    node.wait_settled()
+    kube.call("GET", f"{LEASES}/kept")
+
+
+def test_what_a_claim_owns_outlasts_a_new_name_and_goes_with_the_volume(node, driver, kube):
+    node.create("db")
+    lease_owned_by(kube, "kept", only(kube, CLAIMS))
+    node.wait_settled()
+    node.cli("volume", "rename", "db", "main")
+    node.restart()
+    node.wait_settled()
+    kube.call("GET", f"{LEASES}/kept")
+    node.cli("volume", "delete", "main")
+    wait_until(lambda: kube.call("GET", LEASES)["items"] == [])
+
+
+def test_a_node_stays_the_same_when_its_host_turns_the_api_on(cluster):
+    first, second = cluster.host(), cluster.host(topology={"example.com/rack": "2"})
+    kube, path = Kube(first.json("kubeconfig")), f"{NODES}/{second.name}"
+    uid = kube.call("GET", path)["metadata"]["uid"]
+    second.cli("kubeconfig")
+    wait_until(lambda: "example.com/rack" in kube.call("GET", path)["metadata"]["labels"])
+    assert kube.call("GET", path)["metadata"]["uid"] == uid
 
 
 def test_the_kubeconfig_opens_no_secret_and_changes_no_config_map_of_berths(node, kube):
