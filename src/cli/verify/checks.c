@@ -299,8 +299,11 @@ static bool check_expand(struct trial *trial, GError **error)
 	if (reason)
 		return skip(trial, reason);
 
+	/* Some backends, such as LVM, do not expand a volume that has a snapshot. */
 	struct contents contents;
-	if (!mount_and_check(trial, SOURCE, trial->seed, &contents, error))
+	if (!scratch_unmount_all(&trial->scratch, error) ||
+	    !scratch_delete(&trial->scratch, 1, error) ||
+	    !mount_and_check(trial, SOURCE, trial->seed, &contents, error))
 		return false;
 	int64_t room_bytes = contents_room_bytes(&contents);
 	if (!scratch_unmount_all(&trial->scratch, error))

@@ -87,6 +87,12 @@ def test_a_plugins_only_snapshot_class_is_used(node, driver):
     assert "--snapshot-class: only,other" in node.fails("plugin", "verify", "strict", status=2)
 
 
+def test_driver_that_expands_only_what_has_no_snapshot_passes(node, driver):
+    driver.fail("ControllerExpandVolume", "INVALID_ARGUMENT", "it has snapshots",
+                when=lambda request: bool(driver.backend.snapshots))
+    assert set(verify(node).values()) == {"passed"} and nothing_is_left(node, driver)
+
+
 def test_data_that_does_not_outlast_the_mount_is_found(node, driver):
     def lose_a_byte(rule, call, perform):
         path = driver.backend.volume(call.request.volume_id).path / ".berth-verify" / "large"
