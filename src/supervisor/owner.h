@@ -29,7 +29,7 @@ struct launch_extras {
 };
 
 struct process_end {
-	bool fails_trial;   /* it is new, was never ready, and its group cannot do without it */
+	bool fails_trial;   /* it is new and was never ready, or is optional and keeps ending */
 	const char *output; /* the start and the end of what it printed */
 };
 

@@ -50,8 +50,11 @@ char *process_describe_failure(const struct process *process)
 
 	const struct process_spec *spec = &process_view_of(process).record->spec;
 	g_autofree char *limit = duration_format(process_spec_start_timeout_ms(spec));
-	bool is_deaf = spec->container && spec->container->socket && !process->facts.is_up;
-	const char *silence = is_deaf ? "nothing listens on its socket" : process->silence;
+	const char *silence = process->silence;
+	if (spec->pod && !process->facts.is_up)
+		silence = spec->container && spec->container->socket
+				  ? "nothing listens on its socket"
+				  : "Podman has not started it";
 	g_autofree char *what = process_spec_is(spec, ROLE_INIT)
 					? g_strconcat("did not end within ", limit, NULL)
 					: g_strdup_printf("was not healthy within %s (%s)", limit,
@@ -68,8 +71,10 @@ static bool gets_second_chance(struct process *process)
 		return false;
 
 	g_autofree char *output = process_summarise_log(process);
-	bool fails_trial = record->stage == STAGE_TRIAL && !facts->came_up &&
-			   !process_spec_is_optional(&record->spec);
+	/* An optional container has no readiness to fall short of, so it has to end again. */
+	bool fails_trial = process_spec_is_optional(&record->spec)
+				   ? process->restarts > 0
+				   : record->stage == STAGE_TRIAL && !facts->came_up;
 	return owner->equip_more(process->owner_state, &record->spec,
 				 &(struct process_end){fails_trial, output});
 }
@@ -101,7 +106,7 @@ static void on_ended(const char *how, void *data)
 		events_warn(events_of(process), noun_of(process), process->group, "exited",
 			    "instance %s %s", process->id, how);
 	}
-	supervision_note_exit(&process->facts, clock_now_ms());
+	supervision_note_exit(&process->facts, spec, clock_now_ms());
 	supervisor_look_again(process->supervisor, process->group);
 }
 

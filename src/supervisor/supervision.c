@@ -152,7 +152,8 @@ struct supervision_plan supervision_next(const struct process_facts *facts,
 	if (facts->state == PROCESS_RUNNING && (facts->terminated_ms || facts->hooked_ms))
 		return plan_stop(facts, view);
 	bool is_optional = process_spec_is_optional(&record->spec) && !record->held;
-	if (is_optional && facts->failed && record->stage == STAGE_TRIAL && !view->partner_lags)
+	bool has_ended = facts->failed || facts->crashes > 0;
+	if (is_optional && has_ended && record->stage == STAGE_TRIAL && !view->partner_lags)
 		return PLAN(SUPERVISE_PROMOTE);
 	if (!is_optional && strv_length(record->replaces) > 0 &&
 	    (facts->failed || supervision_is_overdue(facts, &record->spec, view->now_ms)))
@@ -187,7 +188,8 @@ void supervision_note_start(struct process_facts *facts, int64_t now_ms)
 	};
 }
 
-void supervision_note_exit(struct process_facts *facts, int64_t now_ms)
+void supervision_note_exit(struct process_facts *facts, const struct process_spec *spec,
+			   int64_t now_ms)
 {
 	bool asked = facts->terminated_ms || facts->hooked_ms || facts->completed;
 	bool came_up = facts->came_up;
@@ -201,7 +203,10 @@ void supervision_note_exit(struct process_facts *facts, int64_t now_ms)
 		return;
 	}
 	int64_t pause_ms = (int64_t)FIRST_RESTART_MS << MIN(facts->crashes, 20);
-	facts->restart_ms =
-		now_ms + MIN(pause_ms, came_up ? LONGEST_RESTART_MS : LONGEST_FAILED_RESTART_MS);
+	int64_t longest_ms = came_up ? LONGEST_RESTART_MS : LONGEST_FAILED_RESTART_MS;
+	/* A pull that fails is not such a container's own end, and a trial may wait for it. */
+	if (facts->has_run && process_spec_is_optional(spec))
+		longest_ms = LONGEST_OPTIONAL_RESTART_MS;
+	facts->restart_ms = now_ms + MIN(pause_ms, longest_ms);
 	facts->crashes++;
 }

@@ -10,6 +10,8 @@
 /* The longest pause before starting again a process that had come up, and one that had not. */
 #define LONGEST_RESTART_MS 1000
 #define LONGEST_FAILED_RESTART_MS 30000
+/* The same for a container that its group is healthy without, for which no work waits. */
+#define LONGEST_OPTIONAL_RESTART_MS 300000
 /* A process that was up for this long is restarted at once. */
 #define STABLE_RUN_MS 10000
 #define LONGEST_PROBE_PAUSE_MS 250
@@ -116,4 +118,5 @@ bool supervision_is_overdue(const struct process_facts *facts, const struct proc
 /* Call this before each plan. */
 void supervision_note_view(struct process_facts *facts, const struct process_view *view);
 void supervision_note_start(struct process_facts *facts, int64_t now_ms);
-void supervision_note_exit(struct process_facts *facts, int64_t now_ms);
+void supervision_note_exit(struct process_facts *facts, const struct process_spec *spec,
+			   int64_t now_ms);

@@ -96,7 +96,7 @@ static void fail_pull(struct process *process, const struct process_spec *spec)
 				  "has the imagePullPolicy Never, and Podman lacks its image %s",
 				  spec->image)
 			: g_strdup_printf("could not pull its image %s: %s", spec->image, output);
-	supervision_note_exit(&process->facts, clock_now_ms());
+	supervision_note_exit(&process->facts, spec, clock_now_ms());
 	process->facts.failed = true;
 }
 

@@ -106,14 +106,18 @@ def test_a_driver_that_ends_without_the_api_gets_it_in_its_own_network_and_keeps
     assert node.cli("plugin", "logs", DRIVER).stdout.count("KeyError") == 1
 
 
-def test_a_helper_that_says_that_it_misses_the_api_gets_it_alone(node):
-    helper = ('[ "$KUBERNETES_SERVICE_HOST" ] || { echo no in-cluster config; exit 1; }\n'
+# A program built on controller-runtime says nothing unless it has set a logger.
+@pytest.mark.parametrize("last_words, tries", [("no in-cluster config", 1), ("starting", 2)])
+def test_a_helper_that_misses_the_api_gets_it_alone(node, last_words, tries):
+    helper = (f'[ "$KUBERNETES_SERVICE_HOST" ] || {{ echo "> {last_words}"; exit 1; }}\n'
               'echo helper has it; trap exit TERM; sleep 600 & wait')
     rights = rbac("ClusterRole", [rule("nodes", "get")])
     node.cli("apply", "-f", "-",
              input=manifest(node, "localhost/plain:1", rights, helper, hostNetwork=True))
     wait_until(lambda: "helper has it" in node.cli("plugin", "logs", DRIVER).stdout)
-    assert "API at []" in node.cli("plugin", "logs", DRIVER).stdout
+    logs = node.cli("plugin", "logs", DRIVER).stdout
+    assert "API at []" in logs
+    assert logs.count(f"> {last_words}") == tries
 
 
 def test_a_driver_may_do_what_its_manifest_allows_and_no_more(node):

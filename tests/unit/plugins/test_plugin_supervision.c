@@ -105,7 +105,7 @@ static int64_t crash(struct process_facts *facts, bool came_up, int64_t ran_ms)
 {
 	supervision_note_start(facts, 1);
 	supervision_note_view(facts, &(struct process_view){.healthy = came_up});
-	supervision_note_exit(facts, 1 + ran_ms);
+	supervision_note_exit(facts, &(struct process_spec){0}, 1 + ran_ms);
 	return MAX(facts->restart_ms - 1 - ran_ms, 0);
 }
 
@@ -120,6 +120,25 @@ static void restarts_back_off_until_a_run_lasts(void **state)
 	assert_int_equal(crash(&facts, true, 5), LONGEST_RESTART_MS);
 	assert_int_equal(crash(&facts, true, STABLE_RUN_MS), 0);
 	assert_int_equal(crash(&facts, false, 5), 100);
+}
+
+static void an_optional_container_that_keeps_ending_pauses_long_and_holds_up_no_trial(void **state)
+{
+	struct process_record record = {"a", STAGE_TRIAL};
+	record.spec = (struct process_spec){.role = ROLE_CONTAINER,
+					    .pod = &(struct pod_spec){0},
+					    .container = &(struct container_spec){0}};
+	struct process_facts facts = {0};
+	for (int i = 0; i < 100; i++) {
+		supervision_note_start(&facts, 1);
+		supervision_note_view(&facts, &(struct process_view){.healthy = true});
+		supervision_note_exit(&facts, &record.spec, 1000);
+	}
+	struct process_view view = {&record, .now_ms = 1000};
+	assert_int_equal(supervision_next(&facts, &view).step, SUPERVISE_PROMOTE);
+	record.stage = STAGE_ACTIVE;
+	assert_int_equal(supervision_next(&facts, &view).until_ms,
+			 1000 + LONGEST_OPTIONAL_RESTART_MS);
 }
 
 static void a_stop_waits_for_calls_then_for_the_exit_but_not_for_ever(void **state)
@@ -189,7 +208,7 @@ static void step(struct world *world, const struct process_record *record)
 	if (world->running[i] && facts->state == PROCESS_RUNNING &&
 	    (is(record, "bad") || facts->terminated_ms)) {
 		world->running[i] = false;
-		supervision_note_exit(facts, world->now_ms);
+		supervision_note_exit(facts, &record->spec, world->now_ms);
 	}
 	struct process_view view = view_of(world, record);
 	supervision_note_view(facts, &view);
@@ -306,6 +325,8 @@ int main(void)
 		cmocka_unit_test(a_spec_that_cannot_work_is_refused_with_the_cause),
 		cmocka_unit_test(the_default_role_is_stored_in_one_spelling),
 		cmocka_unit_test(restarts_back_off_until_a_run_lasts),
+		cmocka_unit_test(
+			an_optional_container_that_keeps_ending_pauses_long_and_holds_up_no_trial),
 		cmocka_unit_test(a_stop_waits_for_calls_then_for_the_exit_but_not_for_ever),
 		cmocka_unit_test(rolling_never_leaves_a_gap_and_stop_first_never_runs_two),
 	};
