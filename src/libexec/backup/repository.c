@@ -1,6 +1,7 @@
-/* A backup holds one directory, `data`, which is the volume with the owner and mode of its top; or
- * one file, `image`. For the first, the volume is bound at that name in a mount namespace of our
- * own. So restic can never read or fill the bare directory that an unmount leaves. */
+/* A backup holds the directory `data`, which is the volume with the owner and mode of its top, and
+ * its supplement; or one file, `image`. For the first, the volume is bound at that name in a mount
+ * namespace of our own. So restic can never read or fill the bare directory that an unmount leaves.
+ */
 #include "libexec/backup/repository.h"
 
 #include <fcntl.h>
@@ -10,13 +11,16 @@
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/each.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "libexec/backup/restic.h"
 #include "libexec/backup/retention.h"
+#include "libexec/backup/supplement.h"
 #include "libexec/backup/tags.h"
 #include "libexec/expose/bind_mount.h"
 #include "os/clock.h"
@@ -24,7 +28,9 @@
 #include "os/mountpoint.h"
 
 #define DATA_NAME "data"
+#define SUPPLEMENT_NAME "berth-supplement"
 #define IMAGE_NAME "image"
+#define HOLE_BYTES 4096
 #define SHORT_ID_LENGTH 8
 /* Keeps a command line within the kernel's limit. The rest go in later runs. */
 #define MAX_FORGOTTEN 10000
@@ -51,6 +57,15 @@ static GPtrArray *list_or_init(const struct order *order, bool *created, GError 
 				 "the repository is not there; if a new one is wanted, repeat "
 				 "`berth schedule create`: %s",
 				 absence->message);
+
+	/* A shell would drop them, so the same file would not open the repository for plain restic.
+	 */
+	const char *password = strmap_get(order->environment, "RESTIC_PASSWORD") ?: "";
+	if (g_regex_match_simple("^([\"']).*\\1$", password, G_REGEX_RAW, 0))
+		return error_set(
+			error, ERROR_INVALID,
+			"no repository is made with a RESTIC_PASSWORD in quotation marks; in "
+			"a file of KEY=VALUE lines, quotes are part of the value");
 
 	g_autofd int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (lock < 0 || flock(lock, LOCK_EX) < 0)
@@ -133,6 +148,9 @@ json_t *repository_prune(const struct order *order, GError **error)
 struct transfer {
 	int device_fd;   /* of a block volume, or -1 */
 	char *directory; /* which holds DATA_NAME, for any other */
+	char *data;      /* the path of that */
+	FILE *supplement;
+	int file_fd; /* borrowed, while one file is received */
 	int64_t done_bytes;
 	int64_t total_bytes;
 	int64_t reported_ms;
@@ -144,6 +162,8 @@ static void transfer_clear(struct transfer *transfer)
 {
 	fd_clear(&transfer->device_fd);
 	g_string_free(transfer->line, true);
+	g_clear_pointer(&transfer->supplement, fclose);
+	g_free(transfer->data);
 	g_free(transfer->directory);
 	g_free(transfer->id);
 }
@@ -177,7 +197,12 @@ static bool transfer_init(struct transfer *transfer, const struct order *order, 
 	if (!order->block) {
 		transfer->directory =
 			g_build_filename(order->root, SCHEDULES_FOLDER, "volume", NULL);
-		return bind_volume(order, transfer->directory, error);
+		transfer->data = g_build_filename(transfer->directory, DATA_NAME, NULL);
+		g_autofree char *path =
+			g_build_filename(transfer->directory, SUPPLEMENT_NAME, NULL);
+		return bind_volume(order, transfer->directory, error) &&
+		       ((transfer->supplement = fopen(path, "w+e")) ||
+			error_from_errno(error, "create %s", path));
 	}
 	struct stat status;
 	transfer->device_fd = open(order->path, access | O_CLOEXEC);
@@ -213,6 +238,13 @@ static bool read_status(struct child *child, const char *bytes, size_t size_byte
 		g_string_erase(line, 0, end + 1 - line->str);
 		if (json_get_string(status, "snapshot_id"))
 			text_set(&transfer->id, json_get_string(status, "snapshot_id"));
+		/* A quick backup has no status before its summary. */
+		const json_t *all = json_object_get(status, "total_bytes_processed");
+		if (all) {
+			transfer->total_bytes = json_integer_value(all);
+			transfer->reported_ms = 0;
+			note_progress(child, transfer->total_bytes, true);
+		}
 		if (!text_equal(json_get_string(status, "message_type"), "status"))
 			continue;
 		int64_t total_bytes = json_integer_value(json_object_get(status, "total_bytes"));
@@ -254,6 +286,8 @@ static char **backup_arguments(const struct order *order, const GPtrArray *backu
 		add_option(&arguments, "tag", tag);
 	if (order->block)
 		add_option(&arguments, "stdin-filename", IMAGE_NAME);
+	else
+		strv_append(&arguments, SUPPLEMENT_NAME);
 	strv_append(&arguments, order->block ? "--stdin" : DATA_NAME);
 	return arguments;
 }
@@ -265,7 +299,8 @@ json_t *repository_back_up(const struct order *order, GError **error)
 	if (!transfer_init(&transfer, order, O_RDONLY, error))
 		return NULL;
 	g_autoptr(GPtrArray) backups = list_or_init(order, &created, error);
-	if (!backups)
+	if (!backups ||
+	    (!order->block && !supplement_write(transfer.data, transfer.supplement, error)))
 		return NULL;
 
 	g_auto(GStrv) arguments = backup_arguments(order, backups);
@@ -291,11 +326,6 @@ json_t *repository_back_up(const struct order *order, GError **error)
 	return NULL;
 }
 
-static bool is_zero(const char *bytes, size_t size_bytes)
-{
-	return size_bytes == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size_bytes - 1) == 0);
-}
-
 /* Zeros that are there already are not written, so that a thin volume stays thin. */
 static bool write_image(struct child *child, const char *bytes, size_t size_bytes, GError **error)
 {
@@ -304,10 +334,11 @@ static bool write_image(struct child *child, const char *bytes, size_t size_byte
 	if (transfer->done_bytes + (int64_t)size_bytes > transfer->total_bytes)
 		return error_set(error, ERROR_TOO_LARGE, "the image is larger than the volume");
 
-	g_autofree char *present = is_zero(bytes, size_bytes) ? g_malloc(size_bytes + 1) : NULL;
+	g_autofree char *present =
+		bytes_are_zero(bytes, size_bytes) ? g_malloc(size_bytes + 1) : NULL;
 	bool same = present &&
 		    pread(fd, present, size_bytes, transfer->done_bytes) == (ssize_t)size_bytes &&
-		    is_zero(present, size_bytes);
+		    bytes_are_zero(present, size_bytes);
 	if (!same &&
 	    (lseek(fd, transfer->done_bytes, SEEK_SET) < 0 || !fd_write_all(fd, bytes, size_bytes)))
 		return error_from_errno(error, "write to the volume");
@@ -326,6 +357,86 @@ static bool watch_writes(struct child *child, const char *bytes, size_t size_byt
 	return true;
 }
 
+/* Leaves holes for blocks of zeros. */
+static bool write_file(struct child *child, const char *bytes, size_t size_bytes, GError **error)
+{
+	struct transfer *transfer = child->data;
+	int fd = transfer->file_fd;
+	off_t offset = lseek(fd, 0, SEEK_END);
+	if (ftruncate(fd, offset + (off_t)size_bytes) < 0)
+		return error_from_errno(error, "write it");
+	for (size_t done = 0, count; done < size_bytes; done += count) {
+		count = MIN(size_bytes - done, HOLE_BYTES - (offset + done) % HOLE_BYTES);
+		if (!bytes_are_zero(bytes + done, count) &&
+		    (lseek(fd, offset + (off_t)done, SEEK_SET) < 0 ||
+		     !fd_write_all(fd, bytes + done, count)))
+			return error_from_errno(error, "write it");
+	}
+	note_progress(child, transfer->done_bytes + (int64_t)size_bytes, false);
+	return true;
+}
+
+static bool receive(const struct order *order, struct transfer *transfer,
+		    const char *const *arguments, child_output_fn *on_output, GError **error)
+{
+	return restic_run(order,
+			  &(struct restic_call){arguments, RESTIC_STALL_MS, RESTIC_LOCK_WAIT_MS,
+						transfer->directory, .on_output = on_output,
+						.data = transfer},
+			  error);
+}
+
+static bool receive_file(const struct order *order, struct transfer *transfer, const char *path,
+			 int fd, GError **error)
+{
+	transfer->file_fd = fd;
+	return receive(order, transfer, (const char *[]){"dump", order->backup.id, path, NULL},
+		       write_file, error);
+}
+
+static void add_exclusion(char ***arguments, const char *path)
+{
+	g_autoptr(GString) pattern = g_string_new("/" DATA_NAME "/");
+	for (; *path; path++)
+		g_string_append_printf(pattern, "%s%c", strchr("\\[]*?", *path) ? "\\" : "", *path);
+	add_option(arguments, "exclude", pattern->str);
+}
+
+static bool restore_files(const struct order *order, struct transfer *transfer, GError **error)
+{
+	struct statvfs room;
+	g_autofd int top = open(transfer->data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (top < 0 || fstatvfs(top, &room) < 0)
+		return error_from_errno(error, "open the volume");
+	if (!receive_file(order, transfer, "/" SUPPLEMENT_NAME, fileno(transfer->supplement),
+			  error))
+		return false;
+	int64_t free_bytes = (int64_t)MIN((double)room.f_bavail * room.f_frsize, INT64_MAX / 4);
+	g_autoptr(GPtrArray) streamed = supplement_choose_streamed(
+		transfer->supplement, free_bytes - transfer->total_bytes, error);
+	if (!streamed)
+		return false;
+
+	g_auto(GStrv) arguments = g_strdupv((char *[]){"restore", order->backup.id, "--target=.",
+						       "--exclude=/" SUPPLEMENT_NAME, NULL});
+	ARRAY_FOR_EACH(const char, path, streamed)
+		add_exclusion(&arguments, path);
+	if (!receive(order, transfer, (const char **)arguments, watch_writes, error))
+		return false;
+	g_auto(GStrv) names = directory_list(transfer->directory, NULL);
+	if (strv_length(names) > 2)
+		return error_set(error, ERROR_INVALID,
+				 "backup %s is not that of a filesystem volume", order->backup.id);
+
+	ARRAY_FOR_EACH(const char, path, streamed) {
+		g_autofree char *stored = g_strconcat("/" DATA_NAME "/", path, NULL);
+		g_autofd int fd = supplement_create(top, path, error);
+		if (fd < 0 || !receive_file(order, transfer, stored, fd, error))
+			return error_prefix(error, "%s", path);
+	}
+	return supplement_apply(transfer->supplement, top, error);
+}
+
 json_t *repository_restore(const struct order *order, GError **error)
 {
 	const char *id = order->backup.id;
@@ -339,24 +450,13 @@ json_t *repository_restore(const struct order *order, GError **error)
 	if (json_integer_value(json_object_get(stats, "total_file_count")) == 0)
 		return error_set(error, ERROR_NOT_FOUND, "the repository has no backup %s", id);
 
-	const char *const dump[] = {"dump", id, "/" IMAGE_NAME, NULL};
-	const char *const restore[] = {"restore", id, "--target=.", NULL};
-	struct restic_call call = {order->block ? dump : restore,
-				   RESTIC_STALL_MS,
-				   RESTIC_LOCK_WAIT_MS,
-				   transfer.directory,
-				   .on_output = order->block ? write_image : watch_writes,
-				   .data = &transfer};
-	if (!order->block)
+	if (!order->block) {
 		transfer.total_bytes = json_integer_value(json_object_get(stats, "total_size"));
-	if (!restic_run(order, &call, error))
+		return restore_files(order, &transfer, error) ? json_object() : NULL;
+	}
+	if (!receive(order, &transfer, (const char *[]){"dump", id, "/" IMAGE_NAME, NULL},
+		     write_image, error))
 		return NULL;
-	if (order->block && fsync(transfer.device_fd) < 0)
-		return error_from_errno(error, "flush the volume");
-
-	g_auto(GStrv) names = order->block ? NULL : directory_list(transfer.directory, NULL);
-	if (strv_length(names) > 1)
-		return error_set(error, ERROR_INVALID,
-				 "backup %s is not that of a filesystem volume", id);
-	return json_object();
+	return fsync(transfer.device_fd) == 0 ? json_object()
+					      : error_from_errno(error, "flush the volume");
 }

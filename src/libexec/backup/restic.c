@@ -54,6 +54,14 @@ static char *without_secrets(const struct order *order, const char *text)
 	return clean;
 }
 
+/* Some errors come with Go's stack: a function, and an indented line for its file. */
+static char *without_stack(const char *text)
+{
+	g_autoptr(GRegex) frame = g_regex_new("^\\S+\\n\\t\\S+\\.(go|s):\\d+\\n",
+					      G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
+	return g_regex_replace_literal(frame, text, -1, 0, "", 0, NULL) ?: g_strdup(text);
+}
+
 static bool drop_output(struct child *child, const char *bytes, size_t size_bytes, GError **error)
 {
 	return true;
@@ -90,7 +98,8 @@ static bool run_once(const struct order *order, const struct restic_call *call, 
 			      SIGINT};
 	g_autoptr(GError) failure = NULL;
 	bool ended = child_run(&child, &failure);
-	g_autofree char *said = without_secrets(order, child.tail->str);
+	g_autofree char *words = without_stack(child.tail->str);
+	g_autofree char *said = without_secrets(order, words);
 	g_autofree char *limit = duration_format(call->timeout_ms);
 	if (error_is(failure, ERROR_TIMEOUT))
 		error_set(error, ERROR_TIMEOUT, "restic %s got no further for %s%s%s",

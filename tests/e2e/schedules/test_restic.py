@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from support.copies import CAPABILITY, describe, furnish, mounted
 from support.needs import need_loop_devices, need_programs, need_root
 from support.schedules import (PASSWORD, Repository, ResticGate, create, shell, show, snapshots,
                                wait_ok)
@@ -62,6 +63,53 @@ def test_new_host_lists_and_restores_with_only_the_secret(lab, node, gate, repos
     for setting in "capacityBytes", "labels", "accessMode", "mountOptions", "plugin":
         assert restored[setting] == node.volume("db")[setting]
     assert shell(fresh, "db", DESCRIBE) == before
+
+
+def test_restore_keeps_what_restic_would_lose_and_fits_as_the_volume_did(node, repository):
+    need_loop_devices()
+    need_programs("setfacl")
+
+    def contents(volume):
+        with mounted(node, f"{volume}:ro") as path:
+            return {name: {**facts, "accessed": None} for name, facts in describe(path).items()}
+
+    node.cli("volume", "create", "db", "--size", "64Mi")
+    with mounted(node, "db") as path:
+        furnish(path)
+        os.setxattr(path / "locked", b"user.\xff", b"odd")
+        with open(os.fsencode(path) + b"/shared/larg[e]\\*\xff", "wb") as file:
+            os.pwrite(file.fileno(), os.urandom(10_000), 30_000_001)
+            file.truncate(70 << 20)
+            os.fchown(file.fileno(), 3, 4)
+            os.fchmod(file.fileno(), 0o4750)
+            os.setxattr(file.fileno(), "security.capability", CAPABILITY)
+            os.removexattr(file.fileno(), "system.posix_acl_access")
+    create(node, "--volume", "db", "--restic", "offsite")
+    node.cli("schedule", "run", "s")
+    node.cli("volume", "create", "twin", "--from-restic", "offsite")
+    assert contents("twin") == contents("db")
+
+
+def test_no_repository_is_made_with_quotes_that_a_shell_would_drop(lab, node):
+    repository = Repository(lab).give_to(node, RESTIC_PASSWORD=f'"{PASSWORD}"')
+    node.cli("volume", "create", "db")
+    assert "quotation marks" in create(node, "--volume", "db", "--restic", "offsite").stderr
+    assert not repository.path.exists()
+
+
+@pytest.mark.long
+def test_full_repository_is_named_without_restics_stack(lab, node):
+    need_root()
+    disk = lab.directory("disk")
+    lab.run("mount", "-t", "tmpfs", "-o", "size=2M", "disk", disk)
+    lab.defer(lab.run, "umount", disk)
+    Repository(lab, disk / "repository").give_to(node)
+    node.cli("volume", "create", "db")
+    create(node, "--volume", "db", "--restic", "offsite")
+    with contextlib.suppress(OSError):
+        (disk / "filler").write_bytes(bytes(2 << 20))
+    message = node.fails("schedule", "run", "s")
+    assert "no space left" in message and ".go:" not in message
 
 
 def test_group_leaves_no_snapshot_once_it_is_uploaded(node, repository):
