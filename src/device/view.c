@@ -1,5 +1,6 @@
 /* Devices and a workload's share of them, as the API shows them. */
 #include "device/view.h"
+#include "device/inventory/taint.h"
 
 #include <string.h>
 
@@ -250,7 +251,9 @@ static void describe_device(const struct device_manager *manager, const struct d
 	struct health_report report = inventory_health(manager->inventory, device, clock_now_ms());
 	g_autofree char *obstacle =
 		device->obstacle ? g_strconcat("it ", device->obstacle, NULL) : NULL;
-	const char *message = report.message ?: obstacle;
+	const char *barrier = taints_find_barrier(device->taints, NULL);
+	g_autofree char *taint = barrier ? g_strconcat("it has the taint ", barrier, NULL) : NULL;
+	const char *message = report.message ?: obstacle ?: taint;
 	if (!inventory_driver_is_up(manager->inventory, driver)) {
 		message = "its plugin is away";
 		if (driver_is_device_plugin(driver))

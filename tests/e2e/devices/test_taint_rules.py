@@ -33,6 +33,7 @@ def test_a_rule_keeps_its_devices_for_those_who_tolerate_it(node):
 
     acquire(node, "late", "acc.test", wait=False)
     node.wait_waiting("late", "3 tainted (hot)")
+    assert node.cli("device", "list").stdout.count("it has the taint hot") == 3
     assert given(tolerate(node, "brave")) == ["d1"]
     assert given(node.wait_ready("early")) == ["d0"]
     node.cli("device-taint-rule", "delete", "repair")

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from support.kube import Kube
+from support.kube import DEFINITIONS, GROUP, LEASES, Kube, widget_definition
 from support.plugins import BOTH_HALVES, processes, wait_health
 from support.podman import Podman
 from support.wait import wait_until
@@ -168,3 +168,42 @@ def test_a_binding_counts_only_if_it_names_the_pods_own_account(node):
     assert [each for each in subjects if kube.open("GET", f"/api/v1/{each}").status == 200] == [
         "nodes", "pods", "events"]
     assert "secrets:    storage/login\n" in preview
+
+
+def test_a_rule_covers_only_its_group_subresource_verbs_and_names(node):
+    leases, slices = {"apiGroups": ["coordination.k8s.io"]}, {"apiGroups": ["resource.k8s.io"]}
+    rules = [rule("nodes", "get"), rule("events", "list"), rule("leases", "patch", **leases),
+             rule("resourceclaims", "patch", **slices),
+             rule("secrets", "list", "deletecollection", resourceNames=["login"])]
+    node.cli("apply", "-f", "-", input=manifest(node, "localhost/needy:1",
+                                                rbac("ClusterRole", rules), hostNetwork=True))
+    kube, own = as_driver(node), SECRETS.format("storage")
+    claim = f"{GROUP}/namespaces/default/resourceclaims/none"
+    kube.call("GET", "/api/v1/events")
+    kube.call("GET", "/apis/events.k8s.io/v1/events", status=403)
+    kube.patch(claim, {}, status=404)
+    kube.patch(f"{claim}/status", {}, status=403)
+    kube.call("GET", f"{own}?fieldSelector=metadata.name%3Dlogin")
+    kube.call("GET", f"{own}?fieldSelector=metadata.name!%3Dlogin", status=403)
+    kube.call("GET", f"{own}?labelSelector=metadata.name%3Dlogin", status=403)
+    kube.call("DELETE", f"{own}?fieldSelector=metadata.name%3Dlogin", status=403)
+
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "l"}}
+    kube.patch(f"{LEASES}/l?fieldManager=m", lease, "apply-patch+yaml", status=404)
+
+
+def test_a_driver_without_a_manifest_writes_only_what_a_dra_driver_needs(lab):
+    node = lab.node()
+    node.cli("plugin", "run", DRIVER, "--type", "dra", "--", "berth-dra-host", "--name", DRIVER,
+             "/dev/null")
+    lab.defer(node.api.request, "DELETE", f"/v1/plugins/{DRIVER}")
+    kube = as_driver(node)
+    kube.call("GET", "/api/v1/persistentvolumes")
+    kube.call("GET", "/api/v1/secrets", status=403)
+    kube.call("POST", LEASES, {"metadata": {"name": "l"}}, status=201)
+    kube.call("POST", DEFINITIONS, widget_definition(), status=403)
+    kube.patch("/api/v1/nodes/n1", {"metadata": {"labels": {"a": "b"}}}, status=403)
+
+    node.cli("plugin", "configure", DRIVER, "--set", "kubernetesApi=always")
+    kube.call("POST", DEFINITIONS, widget_definition(), status=201)
+    kube.call("GET", "/api/v1/secrets", status=403)
