@@ -3,8 +3,8 @@
  *	a snapshot		never changes
  *	a filesystem volume	is frozen for the end of its copy (precopy.h)
  *	a btrfs subvolume	is copied by the kernel at once
- *	any other volume	cannot be held, so the copy counts only if nothing changed meanwhile
-*/
+ *	any other volume	cannot be held, so the copy counts only if nothing changed
+ */
 #pragma once
 
 #include "drivers/local/pool/pool.h"

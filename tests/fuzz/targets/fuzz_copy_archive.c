@@ -15,8 +15,8 @@ struct checker {
 static void check_path(const char *path)
 {
 	g_autofree char *framed = g_strconcat("/", path, "/", NULL);
-	g_assert_true(!*path || (!strstr(framed, "//") && !strstr(framed, "/./") &&
-				 !strstr(framed, "/../")));
+	g_assert_true(!*path ||
+		      (!strstr(framed, "//") && !strstr(framed, "/./") && !strstr(framed, "/../")));
 }
 
 static bool begin(struct sink *sink, const struct entry *entry, GError **error)
