@@ -276,7 +276,20 @@ static bool list_plugins(struct cli *cli, GError **error)
 
 static bool inspect_plugin(struct cli *cli, GError **error)
 {
-	return output_fetched_object(cli, plugin_path(cli, "", error), error);
+	g_autofree char *path = plugin_path(cli, "", error);
+	json_auto_t *plugin = path ? client_get(cli, path, error) : NULL;
+	if (!plugin)
+		return false;
+
+	/* Each process repeats the manifest of its pod, which would bury how it is doing. */
+	size_t index;
+	json_t *process;
+	json_array_foreach(cli->json ? NULL : json_object_get(plugin, "processes"), index,
+			   process) {
+		json_object_del(json_object_get(process, "spec"), "pod");
+		json_object_del(json_object_get(process, "spec"), "container");
+	}
+	return output_object(cli, plugin);
 }
 
 static void print_logs(const json_t *processes)
@@ -402,6 +415,8 @@ static const struct command commands[] = {
 		.name = "plugin inspect",
 		.operands = "NAME",
 		.summary = "Show a plugin's instances, processes and settings",
+		.description = "With -o json, each container also has its own and its pod's full "
+			       "description.",
 		.example = "berth plugin inspect local",
 		.run = inspect_plugin,
 	},

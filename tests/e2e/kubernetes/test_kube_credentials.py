@@ -82,6 +82,9 @@ def test_a_driver_that_starts_without_the_api_gets_none_unless_the_user_says_so(
     node.cli("apply", "-f", "-", input=text)
     assert "API at []" in node.cli("plugin", "logs", DRIVER).stdout
     assert not (node.root / "kube").exists()
+    shown = node.cli("plugin", "inspect", DRIVER).stdout
+    assert "container: driver" in shown and "rights" not in shown
+    assert '"rights"' in node.cli("plugin", "inspect", DRIVER, "-o", "json").stdout
 
     node.cli("plugin", "configure", DRIVER, "--set", "kubernetesApi=always")
     node.cli("plugin", "restart", DRIVER)

@@ -253,7 +253,7 @@ def test_a_secret_in_an_argument_is_on_no_command_line(node, podman, way):
     assert notes(node, "argument") == ["--token=hunter2"]
     for process in kernel.processes():
         assert b"hunter2" not in Path(f"/proc/{process.pid}/cmdline").read_bytes()
-    shown = node.cli("plugin", "logs", NAME).stdout + node.cli("plugin", "inspect", NAME).stdout
+    shown = node.cli("plugin", "logs", NAME).stdout + str(node.json("plugin", "inspect", NAME))
     assert "--token=***" in shown and "hunter2" not in shown
 
 
