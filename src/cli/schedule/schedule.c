@@ -1,5 +1,6 @@
 /* berth schedule. */
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/client/body.h"
 #include "cli/framework/list.h"
 #include "cli/framework/output.h"
@@ -49,6 +50,24 @@ static void prepare_repository(struct cli *cli)
 			       "since nothing can be restored without it");
 }
 
+/* A trial run on a quiet database would pass, and the first busy night fail. */
+static void warn_of_directories(struct cli *cli, const json_t *names)
+{
+	size_t index;
+	const json_t *name;
+	json_array_foreach(names, index, name) {
+		g_autofree char *path = client_path(cli, "volumes", json_string_value(name), NULL);
+		json_auto_t *volume = path ? client_get(cli, path, NULL) : NULL;
+		if (text_equal(json_get_string(volume, "driver"), "local") &&
+		    json_integer_value(json_object_get(volume, "capacityBytes")) == 0)
+			output_warning(
+				"volume %s has no size, so except on btrfs a run fails while it "
+				"is written to; `berth volume move %s --plugin local --size "
+				"SIZE` gives it one",
+				json_string_value(name), json_string_value(name));
+	}
+}
+
 static bool create_schedule(struct cli *cli, GError **error)
 {
 	const char *name = cli->operands[0];
@@ -72,6 +91,8 @@ static bool create_schedule(struct cli *cli, GError **error)
 	json_auto_t *schedule = client_call(cli, &request, error);
 	if (schedule && json_integer_value(json_object_get(schedule, "volumeCount")) == 0)
 		output_warning("no volume matches the selector yet");
+	if (schedule && !cli_has(cli, "before"))
+		warn_of_directories(cli, json_object_get(body, "volumes"));
 	const char *change = cli_has(cli, "replace") ? "stored" : "created";
 	return schedule && output_result(cli, schedule, "schedule %s %s; it next runs at %.19sZ",
 					 name, request.status == 201 ? change : "unchanged",

@@ -138,6 +138,14 @@ def test_volumes_in_use_are_cut_at_one_instant(node):
     assert list(pool.iterdir()) == []
 
 
+def test_directory_that_a_writer_would_make_fail_is_pointed_out_at_once(node):
+    need_loop_devices()
+    node.cli("volume", "create", "db")
+    assert "volume move db --plugin local --size" in create(node, "--volume", "db").stderr
+    node.cli("volume", "move", "db", "--plugin", "local", "--size", "8Mi")
+    assert create(node, "--volume", "db").stderr == ""
+
+
 def test_group_whose_daemon_dies_before_the_cut_is_deleted_and_cut_again(node):
     for name in "data", "log":
         node.cli("volume", "create", name)
