@@ -417,8 +417,9 @@ static bool restore_files(const struct order *order, struct transfer *transfer, 
 	if (!streamed)
 		return false;
 
-	g_auto(GStrv) arguments = g_strdupv((char *[]){"restore", order->backup.id, "--target=.",
-						       "--exclude=/" SUPPLEMENT_NAME, NULL});
+	g_auto(GStrv) arguments =
+		g_strdupv((char *[]){"restore", order->backup.id, "--target=.", NULL});
+	add_option(&arguments, "exclude", "/" SUPPLEMENT_NAME);
 	ARRAY_FOR_EACH(const char, path, streamed)
 		add_exclusion(&arguments, path);
 	if (!receive(order, transfer, (const char **)arguments, watch_writes, error))
