@@ -6,6 +6,38 @@
 #include "base/each.h"
 #include "base/strmap.h"
 
+/* Precedes each object of a shared schema. */
+struct shared_head {
+	struct item_text stored;
+	int references;
+};
+
+static struct shared_head *head_of(const void *item)
+{
+	return (struct shared_head *)item - 1;
+}
+
+void *schema_new(const struct schema *schema)
+{
+	if (!schema->shared)
+		return g_malloc0(schema->size_bytes);
+
+	struct shared_head *head = g_malloc0(sizeof(*head) + schema->size_bytes);
+	head->references = 1;
+	return head + 1;
+}
+
+void *schema_item_share(const void *item)
+{
+	g_atomic_int_inc(&head_of(item)->references);
+	return (void *)item;
+}
+
+struct item_text *schema_item_text(const void *item)
+{
+	return &head_of(item)->stored;
+}
+
 static void list_free(const struct field *field, GPtrArray *list)
 {
 	ARRAY_FOR_EACH(void, item, list) {
@@ -57,13 +89,24 @@ void schema_clear(const struct schema *schema, void *object)
 
 void schema_free(const struct schema *schema, void *object)
 {
-	if (object)
-		schema_clear(schema, object);
-	g_free(object);
+	struct shared_head *head = object && schema->shared ? head_of(object) : NULL;
+	if (!object || (head && !g_atomic_int_dec_and_test(&head->references)))
+		return;
+
+	schema_clear(schema, object);
+	if (head)
+		g_free(head->stored.text);
+	g_free(head ?: object);
 }
 
 static GPtrArray *list_copy(const struct field *field, GPtrArray *list)
 {
+	if (field->schema && field->schema->shared && schema_list_length(list) > 0) {
+		ARRAY_FOR_EACH(void, item, list)
+			schema_item_share(item);
+		return g_ptr_array_copy(list, NULL, NULL);
+	}
+
 	GPtrArray *copy = NULL;
 	ARRAY_FOR_EACH(void, item, list)
 		schema_list_add(&copy, field->type == FIELD_TYPE_MAPS
@@ -127,13 +170,14 @@ void *schema_copy(const struct schema *schema, const void *object)
 	if (!object)
 		return NULL;
 
-	void *copy = g_malloc(schema->size_bytes);
+	void *copy = schema_new(schema);
 	fields_copy(schema, copy, object);
 	return copy;
 }
 
 void schema_assign(const struct schema *schema, void *to, const void *from)
 {
+	g_assert(!schema->shared);
 	g_autofree void *copy = schema_copy(schema, from);
 	schema_clear(schema, to);
 	memcpy(to, copy, schema->size_bytes);
@@ -162,6 +206,22 @@ void schema_list_add(GPtrArray **list, void *item)
 	if (!*list)
 		*list = g_ptr_array_sized_new(1);
 	g_ptr_array_add(*list, item);
+}
+
+void *schema_list_edit(const struct schema *item_schema, GPtrArray *list, const void *item)
+{
+	guint index;
+	if (!item_schema->shared || !g_ptr_array_find(list, item, &index))
+		g_assert_not_reached();
+
+	struct shared_head *head = head_of(item);
+	if (g_atomic_int_get(&head->references) == 1) {
+		g_clear_pointer(&head->stored.text, g_free);
+	} else {
+		list->pdata[index] = schema_copy(item_schema, item);
+		schema_free(item_schema, (void *)item);
+	}
+	return list->pdata[index];
 }
 
 void schema_list_remove(const struct schema *item_schema, GPtrArray *list, void *item)

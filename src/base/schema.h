@@ -56,10 +56,15 @@ struct field {
 struct schema {
 	size_t size_bytes;
 	const struct field *fields; /* ended by FIELD_END */
+	/* For the items of a list that can be long. A copy of the list shares them, so an item is
+	 * changed only through schema_list_edit, and made only by schema_new, a copy or decoding.
+	 */
+	bool shared;
 };
 
 /* clang-format off */
 #define SCHEMA(...) {sizeof(SCHEMA_TYPE), (const struct field[])__VA_ARGS__}
+#define SHARED_SCHEMA(...) {sizeof(SCHEMA_TYPE), (const struct field[])__VA_ARGS__, true}
 #define FIELD_END {0}
 
 /* Does not compile unless the member has the C type that the field's type needs. */
@@ -97,7 +102,8 @@ struct schema {
 #define FIELD_REST(member) FIELD_JSON("", member, .is_rest = true)
 /* clang-format on */
 
-/* A zeroed struct is a valid empty one, so g_new0 makes it. */
+/* A zeroed struct is a valid empty one, so g_new0 also makes it, unless its schema is shared. */
+void *schema_new(const struct schema *schema);
 void schema_clear(const struct schema *schema, void *object);
 void schema_free(const struct schema *schema, void *object);
 void *schema_copy(const struct schema *schema, const void *object);
@@ -121,6 +127,20 @@ void *schema_decode(const struct schema *schema, const json_t *json, GError **er
  * which may also be a strmap for FIELD_MAPS. `remove` frees it. */
 void schema_list_add(GPtrArray **list, void *item);
 void schema_list_remove(const struct schema *item_schema, GPtrArray *list, void *item);
+
+/* Returns the item of a shared schema, or a copy that has taken its place, for changing. */
+void *schema_list_edit(const struct schema *item_schema, GPtrArray *list, const void *item);
+
+/* What a shared item was decoded from, for store/record.c. It goes when the item is edited. */
+struct item_text {
+	char *text; /* or NULL */
+	unsigned int size_bytes;
+	unsigned int format;
+};
+
+struct item_text *schema_item_text(const void *item);
+/* Another reference to a shared item, for schema_free to drop. */
+void *schema_item_share(const void *item);
 
 static inline guint schema_list_length(const GPtrArray *list)
 {

@@ -175,7 +175,7 @@ static bool decode_item(const struct field *field, const json_t *json, void *mem
 		schema_list_add(member, map);
 		return decoded;
 	}
-	void *item = g_malloc0(field->schema->size_bytes);
+	void *item = schema_new(field->schema);
 	schema_list_add(member, item);
 	return decode_object(field->schema, json, item, path, error);
 }
@@ -246,7 +246,7 @@ static bool decode_field(const struct field *field, const json_t *json, void *me
 	case FIELD_TYPE_STRUCT:
 		return decode_object(field->schema, json, member, path, error);
 	case FIELD_TYPE_POINTER:
-		*(void **)member = g_malloc0(field->schema->size_bytes);
+		*(void **)member = schema_new(field->schema);
 		return decode_object(field->schema, json, *(void **)member, path, error);
 	case FIELD_TYPE_JSON:
 		*(json_t **)member = json_incref((json_t *)json);
@@ -336,7 +336,7 @@ static bool decode_object(const struct schema *schema, const json_t *json, void 
 
 void *schema_decode(const struct schema *schema, const json_t *json, GError **error)
 {
-	void *object = g_malloc0(schema->size_bytes);
+	void *object = schema_new(schema);
 	g_autoptr(GString) path = g_string_new(NULL);
 	if (decode_object(schema, json, object, path, error))
 		return object;

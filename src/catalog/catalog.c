@@ -58,6 +58,23 @@ const struct table_spec *const catalog_table_specs[] = {
 	&schedule_states_spec,  NULL,
 };
 
+static const char *source_of_copy(const void *record)
+{
+	const struct volume *volume = record;
+	return volume->state == VOLUME_CREATING ? volume->source_handle : NULL;
+}
+
+static const char *source_of_cut(const void *record)
+{
+	const struct snapshot *snapshot = record;
+	return snapshot->state != SNAPSHOT_READY ? snapshot->source.handle : NULL;
+}
+
+static const char *handle_of_snapshot(const void *snapshot)
+{
+	return ((const struct snapshot *)snapshot)->handle;
+}
+
 static void on_volume(const char *key, const void *change, void *data)
 {
 	struct catalog *catalog = data;
@@ -107,6 +124,9 @@ struct catalog *catalog_new(struct daemon_context *context, struct tables *table
 	catalog->changing = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	catalog->default_classes[CLASS_STORAGE] = default_classes_new(catalog->storage_classes);
 	catalog->default_classes[CLASS_SNAPSHOT] = default_classes_new(catalog->snapshot_classes);
+	catalog->copies_by_source = table_index_new(catalog->volumes, source_of_copy);
+	catalog->cuts_by_source = table_index_new(catalog->snapshots, source_of_cut);
+	catalog->snapshots_by_handle = table_index_new(catalog->snapshots, handle_of_snapshot);
 	catalog->schedule_index = schedule_index_new(catalog->schedule_states);
 	catalog->subscribers = broadcast_new();
 	catalog->subscriptions = subscriptions_new();
@@ -157,7 +177,7 @@ const struct volume *catalog_find_volume(const struct catalog *catalog, const ch
 					 GError **error)
 {
 	const struct volume *volume = catalog_volume(catalog, key);
-	if (volume)
+	if (volume || !error)
 		return volume;
 
 	const char *name = strchr(key, '/') + 1;

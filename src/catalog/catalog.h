@@ -5,6 +5,7 @@
 #include "catalog/volume.h"
 #include "cluster/cluster.h"
 #include "loop/daemon_context.h"
+#include "store/index.h"
 #include "store/operation.h"
 
 /* The longest back-off of a write, so that work resumes soon after a disk has room again. */
@@ -36,6 +37,10 @@ struct catalog {
 	struct table *storage_classes;
 	struct table *snapshot_classes;
 	struct table *attributes_classes;
+
+	struct table_index *copies_by_source; /* volumes that are being created, by its handle */
+	struct table_index *cuts_by_source;   /* snapshots that are not ready, by its handle */
+	struct table_index *snapshots_by_handle;
 
 	struct node_side node_side;
 

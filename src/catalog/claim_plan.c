@@ -190,7 +190,7 @@ void volume_change_node_id(struct volume *volume, const char *node, const char *
 {
 	ARRAY_FOR_EACH(struct claim, claim, volume->claims)
 		if (g_str_equal(claim->node, node))
-			text_set(&claim->csi_node_id, csi_node_id);
+			text_set(&volume_edit_claim(volume, claim)->csi_node_id, csi_node_id);
 
 	struct attachment *attachment = volume_attachment(volume, node);
 	if (!attachment || attachment->state == ATTACHMENT_DETACHING ||
@@ -240,13 +240,13 @@ void volume_admit(struct volume *volume, const struct claim *claim, bool needs_a
 
 void volume_retire_claim(struct volume *volume, const char *uid)
 {
-	struct claim *claim = volume_claim(volume, uid);
+	struct claim *claim = volume_edit_claim(volume, volume_claim(volume, uid));
 	claim->state = MAX(claim->state, CLAIM_UNPUBLISHING);
 }
 
 void volume_detach_claim(struct volume *volume, const char *uid, const struct leader_term *leader)
 {
-	struct claim *claim = volume_claim(volume, uid);
+	struct claim *claim = volume_edit_claim(volume, volume_claim(volume, uid));
 	g_autofree char *node = g_strdup(claim->node);
 	claim->state = MAX(claim->state, CLAIM_NODE_DETACHED);
 	volume_settle_node(volume, node, leader);

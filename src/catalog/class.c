@@ -17,7 +17,7 @@ const struct class *class_find(const struct catalog *catalog, enum class_kind ki
 			       const char *name, GError **error)
 {
 	const struct class *class = table_get(class_table(catalog, kind), name);
-	if (class)
+	if (class || !error)
 		return class;
 
 	g_autofree const char **names = table_keys(class_table(catalog, kind), NULL);

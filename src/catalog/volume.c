@@ -35,7 +35,7 @@ const struct schema last_failure_schema = SCHEMA({
 #undef SCHEMA_TYPE
 
 #define SCHEMA_TYPE struct claim
-const struct schema claim_schema = SCHEMA({
+const struct schema claim_schema = SHARED_SCHEMA({
 	FIELD_STRING("workload", workload, .required = true),
 	FIELD_STRING("uid", uid, .required = true),
 	FIELD_STRING("node", node, .required = true),
@@ -253,7 +253,22 @@ bool volume_check_unprotected(const struct volume *volume, GError **error)
 			 volume->name, volume->name);
 }
 
-struct claim *volume_claim(const struct volume *volume, const char *uid)
+struct claim *volume_edit_claim(struct volume *volume, const struct claim *claim)
+{
+	return schema_list_edit(&claim_schema, volume->claims, claim);
+}
+
+bool volume_differs_only_in_use(const struct volume *a, const struct volume *b)
+{
+	struct volume unused[] = {*a, *b};
+	for (struct volume *each = unused; each < unused + G_N_ELEMENTS(unused); each++) {
+		each->claims = each->attachments = each->unsettled_calls = NULL;
+		each->last_use = NULL;
+	}
+	return schema_equal(&volume_schema, &unused[0], &unused[1]);
+}
+
+const struct claim *volume_claim(const struct volume *volume, const char *uid)
 {
 	ARRAY_FOR_EACH(struct claim, claim, volume ? volume->claims : NULL)
 		if (g_str_equal(claim->uid, uid))
@@ -281,8 +296,8 @@ struct unsettled_call *volume_unsettled_call(const struct volume *volume, const 
 	return NULL;
 }
 
-struct claim *volume_claim_on(const struct volume *volume, const char *node,
-			      enum volume_claim_state state)
+const struct claim *volume_claim_on(const struct volume *volume, const char *node,
+				    enum volume_claim_state state)
 {
 	ARRAY_FOR_EACH(struct claim, claim, volume ? volume->claims : NULL)
 		if (claim->state <= state && g_str_equal(claim->node, node))

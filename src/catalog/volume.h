@@ -57,6 +57,7 @@ struct last_failure {
 
 #define FAILURES_PERSISTENT 2
 
+/* The copies of a volume share their claims, so one is changed only through volume_edit_claim. */
 struct claim {
 	char *workload;
 	char *uid; /* empty if it stands for a detach that a forced release still owes */
@@ -234,8 +235,13 @@ bool volume_check_driver(const struct volume *volume, const struct csi_info *inf
  * first, and no force overrides the answer. */
 bool volume_check_unprotected(const struct volume *volume, GError **error);
 
+/* Returns one of the volume's claims as this copy's own, for changing. */
+struct claim *volume_edit_claim(struct volume *volume, const struct claim *claim);
+/* Whether they are the same but for who claims them, or did, and where they are attached. */
+bool volume_differs_only_in_use(const struct volume *a, const struct volume *b);
+
 /* These take a NULL volume, and give NULL for what is not there. */
-struct claim *volume_claim(const struct volume *volume, const char *uid);
+const struct claim *volume_claim(const struct volume *volume, const char *uid);
 struct attachment *volume_attachment(const struct volume *volume, const char *node);
 /* A doubt that holds this leader back. Its own do not: its next call goes to the very driver that
  * has the doubtful one. */
@@ -243,8 +249,8 @@ struct unsettled_call *volume_unsettled_call(const struct volume *volume, const 
 					     enum attachment_state step,
 					     const struct leader_term *leader);
 /* A claim on the node that has got no further than `state`. */
-struct claim *volume_claim_on(const struct volume *volume, const char *node,
-			      enum volume_claim_state state);
+const struct claim *volume_claim_on(const struct volume *volume, const char *node,
+				    enum volume_claim_state state);
 
 /* The claims' workloads, for a message: "workload db on node n1, and 2 more". */
 char *volume_describe_claims(const struct volume *volume);

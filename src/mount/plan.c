@@ -389,6 +389,24 @@ void mount_note_reattaching(struct node_volume *volume)
 	volume->failed_setups = 0;
 }
 
+/* Claims keep their order, so a target's is where it was or a little before, and a new one is last.
+ * The search goes backwards from there, and around. */
+static const struct claim *find_claim(struct target *target, const struct volume *record,
+				      const char *node)
+{
+	guint count = record ? schema_list_length(record->claims) : 0;
+	guint place = MIN(target->claim_place ?: count, count);
+	for (guint left = count; left > 0; left--, place = place > 1 ? place - 1 : count) {
+		const struct claim *claim = record->claims->pdata[place - 1];
+		if (g_str_equal(claim->uid, target->uid) && g_str_equal(claim->node, node)) {
+			target->claim_place = place;
+			return claim;
+		}
+	}
+	target->claim_place = 0;
+	return NULL;
+}
+
 void mount_note_record(struct node_volume *volume, const struct volume *record, const char *node)
 {
 	const struct attachment *attachment = volume_attachment(record, node);
@@ -396,13 +414,8 @@ void mount_note_record(struct node_volume *volume, const struct volume *record, 
 	node_expansion_note_record(volume, record, node);
 	volume->overcommitted = record && volume_is_overcommitted(record);
 
-	g_autoptr(GHashTable) claims = g_hash_table_new(g_str_hash, g_str_equal);
-	ARRAY_FOR_EACH(struct claim, claim, record ? record->claims : NULL)
-		if (g_str_equal(claim->node, node))
-			g_hash_table_insert(claims, claim->uid, claim);
 	ARRAY_FOR_EACH(struct target, target, volume->targets) {
-		target->claim_progress =
-			claim_progress_of(g_hash_table_lookup(claims, target->uid));
+		target->claim_progress = claim_progress_of(find_claim(target, record, node));
 		/* What is mounted after the node has let go is a late call's, and nobody's claim.
 		 */
 		target->seen_mounted &= target->claim_progress != PROGRESS_DETACHED;

@@ -40,8 +40,9 @@ struct target {
 	enum target_want want;
 	bool forced; /* the release may pass over calls that cannot be made or keep failing */
 	enum claim_progress claim_progress;
-	bool queueing;      /* its workload waits for the claim */
-	bool awaits_detach; /* its claim came while an earlier attachment was being undone */
+	unsigned int claim_place; /* in the record's claims, counted from 1; 0 if it has none */
+	bool queueing;            /* its workload waits for the claim */
+	bool awaits_detach;       /* its claim came while an earlier attachment was being undone */
 	enum fact published;
 	bool reconstructed; /* found at a start, and not yet confirmed or undone */
 	bool seen_mounted;  /* and not unpublished since, so its workload may have it open */
@@ -192,7 +193,8 @@ enum discrepancy {
 /* What an inspection saw at a target or, given NULL, at the staging path. */
 enum discrepancy mount_note_seen(struct node_volume *volume, struct target *target, bool mounted);
 
-/* Takes in the volume's record, which may be NULL. Every claim of this node must have a target. */
+/* Takes in the volume's record, which may be NULL. Every claim of this node must have a target
+ * before a step is planned; if one is added for that, take the record in again. */
 void mount_note_record(struct node_volume *volume, const struct volume *record, const char *node);
 
 /* The target's workload has begun to want it mounted. */

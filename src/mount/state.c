@@ -91,12 +91,18 @@ const char *node_volume_label(const struct node_volume *volume)
 	return volume->key ?: volume->spec_name ?: volume->id;
 }
 
-static void add_claimed_targets(struct mounter *mounter, struct node_volume *volume,
+/* The volume has just taken in the record. Returns whether a claim lacked a target. */
+static bool add_claimed_targets(struct mounter *mounter, struct node_volume *volume,
 				const struct volume *record)
 {
+	g_autofree bool *has_target = g_new0(bool, schema_list_length(record->claims) + 1);
+	ARRAY_FOR_EACH(const struct target, target, volume->targets)
+		has_target[target->claim_place] = true;
+
+	guint known = volume->targets->len;
 	g_autofree char *spec_name = layout_spec_name(record->namespace, record->name);
-	ARRAY_FOR_EACH(struct claim, claim, record->claims) {
-		if (!g_str_equal(claim->node, mounter->context->node) ||
+	ARRAY_FOR_EACH_AT(const struct claim, claim, index, record->claims) {
+		if (has_target[index + 1] || !g_str_equal(claim->node, mounter->context->node) ||
 		    claim_is_owed_detach(claim) || target_find(mounter, volume, claim->uid))
 			continue;
 		struct target *target = target_ensure(mounter, volume, claim->uid, spec_name);
@@ -104,6 +110,7 @@ static void add_claimed_targets(struct mounter *mounter, struct node_volume *vol
 		/* Who knows what was done under a claim that no workload accounts for. */
 		volume->maybe_open |= target->want == WANT_RELEASE;
 	}
+	return volume->targets->len > known;
 }
 
 void node_volume_refresh(struct mounter *mounter, struct node_volume *volume)
@@ -112,11 +119,11 @@ void node_volume_refresh(struct mounter *mounter, struct node_volume *volume)
 						    handle_sha256(volume), mounter->context->node));
 	const struct volume *record = node_volume_record(mounter, volume);
 	volume->had_record |= record != NULL;
-	if (record)
-		add_claimed_targets(mounter, volume, record);
 	int64_t round = volume->expansion.round;
 	bool was_unclaimed = mount_first_unclaimed(volume) != NULL;
 	mount_note_record(volume, record, mounter->context->node);
+	if (record && add_claimed_targets(mounter, volume, record))
+		mount_note_record(volume, record, mounter->context->node);
 	/* A workload must take a lost claim again, and one that was waiting for that may go on. */
 	if (was_unclaimed || mount_first_unclaimed(volume))
 		mounter_notify(mounter, volume, NULL);

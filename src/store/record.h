@@ -14,5 +14,8 @@ char *record_encode(const struct table_spec *spec, const void *record, unsigned 
 
 /* Every failure is ERROR_CORRUPT. The message completes "the record ...". */
 void *record_decode(const struct table_spec *spec, const char *text, GError **error);
+/* Gives the same, but shares the items of a long list with `earlier`, which may be NULL. */
+void *record_decode_after(const struct table_spec *spec, const char *text, const void *earlier,
+			  GError **error);
 
 enum store_privacy record_privacy(const struct table_spec *spec, const void *record);

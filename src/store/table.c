@@ -54,10 +54,8 @@ static void *table_replace(struct table *table, const char *key, void *record, i
 {
 	struct row *row = g_hash_table_lookup(table->rows, key);
 	void *before = row ? row->record : NULL;
-	if (!record) {
-		g_hash_table_remove(table->rows, key);
-		return before;
-	}
+	if (!row && !record)
+		return NULL;
 
 	if (!row) {
 		size_t key_bytes = strlen(key) + 1;
@@ -65,6 +63,13 @@ static void *table_replace(struct table *table, const char *key, void *record, i
 		memcpy(row->key, key, key_bytes);
 		g_hash_table_insert(table->rows, row->key, row);
 	}
+	ARRAY_FOR_EACH(struct table_index, index, table->indexes)
+		table_index_note(index, row->key, before, record);
+	if (!record) {
+		g_hash_table_remove(table->rows, key);
+		return before;
+	}
+
 	row->record = record;
 	row->revision = revision;
 	row->listing = table->tables->listing;
@@ -72,10 +77,12 @@ static void *table_replace(struct table *table, const char *key, void *record, i
 }
 
 static void *entry_decode(const struct table *table, const struct store_entry *entry,
-			  GError **error)
+			  const struct row *earlier, GError **error)
 {
 	g_autoptr(GError) cause = NULL;
-	void *record = entry->error ? NULL : record_decode(&table->spec, entry->value, &cause);
+	void *record = entry->error ? NULL
+				    : record_decode_after(&table->spec, entry->value,
+							  earlier ? earlier->record : NULL, &cause);
 	if (!record)
 		error_store(error, ERROR_CORRUPT, "the stored record %s %s", entry->key,
 			    (entry->error ?: cause)->message);
@@ -181,7 +188,8 @@ static void on_entry(const struct store_entry *entry, void *data)
 	g_hash_table_remove(tables->unreadable, entry->key);
 
 	GError *error = NULL;
-	void *record = entry->value || entry->error ? entry_decode(table, entry, &error) : NULL;
+	void *record =
+		entry->value || entry->error ? entry_decode(table, entry, row, &error) : NULL;
 	if (error) {
 		/* The last good record stays: taking it for deleted could free what is in use. */
 		g_hash_table_insert(tables->unreadable, g_strdup(entry->key), error);
@@ -240,6 +248,7 @@ static void table_free(void *data)
 	struct table *table = data;
 	HASH_FOR_EACH(struct row, row, table->rows)
 		schema_free(table->spec.schema, row->record);
+	g_ptr_array_unref(table->indexes);
 	g_hash_table_unref(table->rows);
 	broadcast_free(table->broadcast);
 	g_free(table);
@@ -351,7 +360,7 @@ static void load_entry(const struct store_entry *entry, void *data)
 {
 	struct load *load = data;
 	struct table *table = load->table;
-	void *record = load->error ? NULL : entry_decode(table, entry, &load->error);
+	void *record = load->error ? NULL : entry_decode(table, entry, NULL, &load->error);
 	const char *key = entry->key + strlen(table->tables->prefix) + strlen(table->spec.name) + 1;
 	if (record)
 		table_replace(table, key, record, entry->revision);
@@ -380,6 +389,7 @@ struct table *table_new(struct tables *tables, const struct table_spec *spec, GE
 	table->tables = tables;
 	table->spec = *spec;
 	table->rows = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+	table->indexes = g_ptr_array_new_with_free_func(table_index_free);
 	table->broadcast = broadcast_new();
 
 	if (tables->store->shared) {

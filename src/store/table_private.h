@@ -1,6 +1,7 @@
 /* What table.c and txn.c share. */
 #pragma once
 
+#include "store/index.h"
 #include "store/table.h"
 
 struct tables {
@@ -35,6 +36,7 @@ struct table {
 	struct tables *tables;
 	struct table_spec spec;
 	GHashTable *rows;
+	GPtrArray *indexes;
 	struct broadcast *broadcast;
 	bool loaded;
 	int64_t read_revision; /* a delayed watch may still report what that read saw */
@@ -43,6 +45,11 @@ struct table {
 /* The caller frees it. */
 char *table_stored_key(const struct table *table, const char *key);
 int64_t tables_revision_of(const struct tables *tables, const char *stored_key);
+
+/* `key` is the row's own, which lives as long as the record. Either record may be NULL. */
+void table_index_note(struct table_index *index, const char *key, const void *before,
+		      const void *after);
+void table_index_free(void *index);
 
 /* Ends the held transactions whose outcome is now shown, or cannot be expected to show. */
 void txn_release_held(struct tables *tables);

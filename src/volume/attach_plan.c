@@ -166,12 +166,13 @@ static bool lead_node(struct volume *volume, const char *node, const struct volu
 /* Fencing is the operator's word that the node no longer writes, so its claims skip its side. */
 static bool reap_fenced(struct volume *volume, const char *node, const struct volume_view *view)
 {
-	if (!volume_claim_on(volume, node, CLAIM_UNPUBLISHING) ||
-	    !strv_contains(view->fenced_nodes, node))
+	if (!strv_contains(view->fenced_nodes, node) ||
+	    !volume_claim_on(volume, node, CLAIM_UNPUBLISHING))
 		return false;
 
-	for (struct claim *claim; (claim = volume_claim_on(volume, node, CLAIM_UNPUBLISHING));)
-		claim->state = CLAIM_NODE_DETACHED;
+	ARRAY_FOR_EACH(const struct claim, claim, volume->claims)
+		if (claim->state <= CLAIM_UNPUBLISHING && g_str_equal(claim->node, node))
+			volume_edit_claim(volume, claim)->state = CLAIM_NODE_DETACHED;
 	return true;
 }
 

@@ -336,9 +336,7 @@ static void find_copy(const char *key, const void *record, void *data)
 {
 	const struct volume *volume = record;
 	struct search *search = data;
-	if (volume->source_handle && !volume->handle && volume->state == VOLUME_CREATING &&
-	    search->snapshot == !!volume->spec.from_snapshot &&
-	    text_equal(volume->source_handle, search->handle) &&
+	if (!volume->handle && search->snapshot == !!volume->spec.from_snapshot &&
 	    g_str_equal(volume->spec.plugin, search->plugin))
 		search->found = key;
 }
@@ -347,8 +345,7 @@ static void find_cut(const char *key, const void *record, void *data)
 {
 	const struct snapshot *snapshot = record;
 	struct search *search = data;
-	if (!text_equal(snapshot->source.handle, search->handle) ||
-	    !g_str_equal(snapshot->source.spec.plugin, search->plugin))
+	if (!g_str_equal(snapshot->source.spec.plugin, search->plugin))
 		return;
 	if (snapshot->state == SNAPSHOT_CREATING)
 		search->found = key;
@@ -358,7 +355,7 @@ static void find_cut(const char *key, const void *record, void *data)
 
 static bool check_no_copy(const struct catalog *catalog, struct search search, GError **error)
 {
-	table_each(catalog->volumes, find_copy, &search);
+	table_index_each(catalog->copies_by_source, search.handle, find_copy, &search);
 	return !search.found ||
 	       error_set(error, ERROR_BUSY, "volume %s is still being made from it", search.found);
 }
@@ -367,7 +364,7 @@ bool volume_check_not_a_source(const struct catalog *catalog, const struct volum
 			       GError **error)
 {
 	struct search search = {volume->handle, volume->spec.plugin};
-	table_each(catalog->snapshots, find_cut, &search);
+	table_index_each(catalog->cuts_by_source, search.handle, find_cut, &search);
 	if (search.found)
 		return error_set(
 			error, ERROR_BUSY,

@@ -66,8 +66,7 @@ static void find_twin(const char *key, const void *record, void *data)
 {
 	const struct snapshot *snapshot = record;
 	struct search *search = data;
-	if (text_equal(snapshot->handle, search->sought->handle) &&
-	    g_str_equal(snapshot->source.spec.plugin, search->sought->source.spec.plugin) &&
+	if (g_str_equal(snapshot->source.spec.plugin, search->sought->source.spec.plugin) &&
 	    text_equal(snapshot->source.host, search->sought->source.host))
 		search->found = key;
 }
@@ -101,7 +100,8 @@ static struct snapshot *draft(const struct request *request, GError **error)
 		return NULL;
 
 	struct search search = {&snapshot};
-	table_each(service->catalog->snapshots, find_twin, &search);
+	table_index_each(service->catalog->snapshots_by_handle, snapshot.handle, find_twin,
+			 &search);
 	if (search.found)
 		return error_set(error, ERROR_CONFLICT,
 				 "that handle of plugin %s is already snapshot %s; deleting either "

@@ -88,7 +88,7 @@ static void a_stored_controller_detached_claim_is_only_freed(void **state)
 {
 	g_autoptr(volume_record) volume = ready_volume(CSI_ACCESS_SINGLE_NODE_WRITER);
 	volume_admit(volume, &(struct claim){"w", "w", "n1", "id"}, true, NULL);
-	volume_claim(volume, "w")->state = CLAIM_ANY_STATE;
+	volume_edit_claim(volume, volume_claim(volume, "w"))->state = CLAIM_ANY_STATE;
 
 	assert_true(volume_settle_node(volume, "n1", &leader));
 	assert_null(volume_claim(volume, "w"));

@@ -146,7 +146,7 @@ static void registering_again_changes_only_what_may_change(void **state)
 		for (int in_use = 0; in_use <= 1; in_use++) {
 			g_autoptr(volume_record) volume = volume_with(setting, "handle");
 			if (in_use)
-				schema_list_add(&volume->claims, g_new0(struct claim, 1));
+				schema_list_add(&volume->claims, schema_new(&claim_schema));
 			bool may = setting->change == CHANGE_ANY_TIME ||
 				   (setting->change == CHANGE_WHILE_UNUSED && !in_use) ||
 				   (setting->change == CHANGE_UNLESS_PLACED && !volume->topology);

@@ -112,7 +112,7 @@ static void one_of_two_readers_is_reaped_and_the_watcher_goes_idle(void **state)
 	run_until(f->loop, volume_watcher_load(f->watcher) == 0);
 	assert_true(schema_equal(&volume_schema, catalog_volume(f->catalog, "default/db"), volume));
 
-	volume_claim(volume, "a")->state = CLAIM_NODE_DETACHED;
+	volume_edit_claim(volume, volume_claim(volume, "a"))->state = CLAIM_NODE_DETACHED;
 	store(f, volume);
 	run_until(f->loop, !volume_claim(catalog_volume(f->catalog, "default/db"), "a"));
 	run_until(f->loop, volume_watcher_load(f->watcher) == 0);
@@ -126,7 +126,7 @@ static void work_is_dropped_when_the_lead_goes_and_resumed_when_it_comes(void **
 {
 	struct fixture *f = *state;
 	g_autoptr(volume_record) volume = volume_with_readers("a");
-	volume_claim(volume, "a")->state = CLAIM_NODE_DETACHED;
+	volume_edit_claim(volume, volume_claim(volume, "a"))->state = CLAIM_NODE_DETACHED;
 	store(f, volume);
 	run_until(f->loop,
 		  volume_attachment(catalog_volume(f->catalog, "default/db"), "n1")->state ==
@@ -223,7 +223,7 @@ static void a_successor_waits_out_an_attach_that_was_turned_round(void **state)
 {
 	g_autoptr(volume_record) volume = volume_with_readers("a");
 	struct attachment *attachment = volume_attachment(volume, "n1");
-	volume_claim(volume, "a")->state = CLAIM_NODE_DETACHED;
+	volume_edit_claim(volume, volume_claim(volume, "a"))->state = CLAIM_NODE_DETACHED;
 	attachment->state = ATTACHMENT_DETACHING;
 	attachment->abandoned = true;
 
