@@ -22,10 +22,15 @@ struct workqueue {
 	void *data;
 	bool stopped;
 	GHashTable *works;  /* by key */
-	GHashTable *topics; /* topic to a GQueue of works, oldest first */
+	GHashTable *topics; /* by name */
 	GQueue ready;
 	struct timer *drain;
 	uint64_t next_serial;
+};
+
+struct topic {
+	GQueue members;    /* works, oldest first */
+	char *line_reason; /* NULL unless they wait in line */
 };
 
 enum work_state {
@@ -65,6 +70,7 @@ struct work {
 	char *plugin;
 	char *hint;
 	char *topic;
+	char *line; /* the topic whose turn it has been given, until it has run */
 
 	GList ready_link; /* its data is NULL while it is not linked */
 	GList topic_link;
@@ -86,12 +92,24 @@ static struct setback *current_setback(const struct work *work)
 	return g_hash_table_lookup(work->setbacks, work->step_id);
 }
 
+static void topic_free(void *data)
+{
+	struct topic *topic = data;
+	g_free(topic->line_reason);
+	g_free(topic);
+}
+
+static struct topic *topic_of(const struct work *work)
+{
+	return work->topic_link.data ? g_hash_table_lookup(work->queue->topics, work->topic) : NULL;
+}
+
 static void leave_topic(struct work *work)
 {
 	if (!work->topic_link.data)
 		return;
 
-	GQueue *members = g_hash_table_lookup(work->queue->topics, work->topic);
+	GQueue *members = &topic_of(work)->members;
 	g_queue_unlink(members, &work->topic_link);
 	work->topic_link.data = NULL;
 	if (g_queue_is_empty(members))
@@ -103,12 +121,15 @@ static void join_topic(struct work *work)
 	if (!work->topic)
 		return;
 
-	GQueue *members = g_hash_table_lookup(work->queue->topics, work->topic);
-	if (!members) {
-		members = g_new0(GQueue, 1);
-		g_hash_table_insert(work->queue->topics, g_strdup(work->topic), members);
+	struct topic *topic = g_hash_table_lookup(work->queue->topics, work->topic);
+	if (!topic) {
+		topic = g_new0(struct topic, 1);
+		g_hash_table_insert(work->queue->topics, g_strdup(work->topic), topic);
 	}
-	GList *older = members->tail;
+	GQueue *members = &topic->members;
+	/* The head of a line comes back after each change, and need not pass all the others. */
+	const struct work *oldest = g_queue_peek_head(members);
+	GList *older = oldest && oldest->serial < work->serial ? members->tail : NULL;
 	while (older && ((struct work *)older->data)->serial > work->serial)
 		older = older->prev;
 	work->topic_link.data = work;
@@ -132,6 +153,7 @@ static void work_free(void *data)
 	g_free(work->plugin);
 	g_free(work->hint);
 	g_free(work->topic);
+	g_free(work->line);
 	g_free(work);
 }
 
@@ -148,6 +170,13 @@ static void make_ready(void *data)
 		timer_start(queue->drain, 0);
 }
 
+static void pass_turn_on(struct work *work)
+{
+	g_autofree char *line = g_steal_pointer(&work->line);
+	if (line && !(work->topic_link.data && g_str_equal(work->topic, line)))
+		workqueue_advance_line(work->queue, line);
+}
+
 static void run_work(struct work *work)
 {
 	struct workqueue *queue = work->queue;
@@ -158,6 +187,7 @@ static void run_work(struct work *work)
 	work->answered = false;
 	log_debug("pass", queue->kind, work->label ?: work->key);
 	queue->run(work, queue->data);
+	pass_turn_on(work);
 	if (work->answered)
 		return;
 	work->state = WORK_IDLE;
@@ -187,7 +217,7 @@ struct workqueue *workqueue_new(struct workboard *board, const char *kind, work_
 		.run = run,
 		.data = data,
 		.works = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, work_free),
-		.topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+		.topics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, topic_free),
 		.drain = timer_new(board->loop, drain, queue),
 	};
 	g_ptr_array_add(board->queues, queue);
@@ -244,13 +274,36 @@ void workqueue_retry(struct workqueue *queue, const char *key)
 	retry(work_for(queue, key));
 }
 
+static struct work *oldest_on(const struct workqueue *queue, const char *name)
+{
+	struct topic *topic = g_hash_table_lookup(queue->topics, name);
+	return topic ? g_queue_peek_head(&topic->members) : NULL;
+}
+
+bool workqueue_has_waiters(const struct workqueue *queue, const char *topic)
+{
+	return oldest_on(queue, topic) != NULL;
+}
+
 bool workqueue_wake_one(struct workqueue *queue, const char *topic)
 {
-	GQueue *members = g_hash_table_lookup(queue->topics, topic);
-	if (!members)
-		return false;
-	retry(g_queue_peek_head(members));
-	return true;
+	struct work *oldest = oldest_on(queue, topic);
+	if (oldest)
+		retry(oldest);
+	return oldest != NULL;
+}
+
+void workqueue_advance_line(struct workqueue *queue, const char *topic)
+{
+	struct work *oldest = oldest_on(queue, topic);
+	if (!oldest)
+		return;
+	/* It can still have the turn of another line, if that came while it ran. */
+	g_autofree char *other = g_steal_pointer(&oldest->line);
+	oldest->line = g_strdup(topic);
+	retry(oldest);
+	if (other)
+		workqueue_advance_line(queue, other);
 }
 
 void workqueue_wake(struct workqueue *queue, const char *topic)
@@ -261,9 +314,11 @@ void workqueue_wake(struct workqueue *queue, const char *topic)
 
 void workqueue_drop(struct workqueue *queue, const char *key)
 {
-	const struct work *work = g_hash_table_lookup(queue->works, key);
-	if (work && work->state != WORK_IN_FLIGHT)
-		g_hash_table_remove(queue->works, key);
+	struct work *work = g_hash_table_lookup(queue->works, key);
+	if (!work || work->state == WORK_IN_FLIGHT)
+		return;
+	pass_turn_on(work);
+	g_hash_table_remove(queue->works, key);
 }
 
 unsigned int workqueue_length(const struct workqueue *queue)
@@ -408,6 +463,8 @@ void work_wait(struct work *work, const struct work_wait *wait)
 	work->routine = wait->routine;
 	work->state = WORK_WAITING;
 	join_topic(work);
+	if (wait->in_line)
+		text_set(&topic_of(work)->line_reason, wait->reason);
 }
 
 static struct work_report report_of(const struct work *work, int64_t now_ms)
@@ -421,7 +478,9 @@ static struct work_report report_of(const struct work *work, int64_t now_ms)
 	};
 	bool overdue = now_ms - work->since_ms >= WORK_STALL_MS;
 	if (work->state == WORK_WAITING) {
-		report.waiting_for = work->reason;
+		const struct topic *topic = topic_of(work);
+		report.waiting_for =
+			topic && topic->line_reason ? topic->line_reason : work->reason;
 		report.stalled = overdue && !work->routine;
 	} else if (work->state != WORK_IDLE) {
 		const struct setback *setback = current_setback(work);

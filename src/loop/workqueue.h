@@ -54,6 +54,9 @@ struct work_wait {
 	const char *topic;  /* waking it runs the key; NULL means the plugin's name */
 	const char *hint;   /* or NULL */
 	bool routine;       /* such as queueing for a busy volume: never a stall */
+	/* What holds this key back holds back all on its topic: see workqueue_advance_line. The
+	 * latest reason is reported for all of them. */
+	bool in_line;
 };
 
 /* Borrowed until the loop turns. Times are on clock_now_ms. */
@@ -93,6 +96,10 @@ void workqueue_retry(struct workqueue *queue, const char *key);
 void workqueue_wake(struct workqueue *queue, const char *topic);
 /* Retries only the oldest of them, if there is one. */
 bool workqueue_wake_one(struct workqueue *queue, const char *topic);
+/* For keys that wait in line. Retries the oldest and, unless that gets back in line, the next, and
+ * so on. A change that lets one key through thus costs two runs, however long the line is. */
+void workqueue_advance_line(struct workqueue *queue, const char *topic);
+bool workqueue_has_waiters(const struct workqueue *queue, const char *topic);
 /* Forgets the key now, unless its step is in flight. Not from the key's own runner. */
 void workqueue_drop(struct workqueue *queue, const char *key);
 unsigned int workqueue_length(const struct workqueue *queue);

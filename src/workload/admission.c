@@ -7,7 +7,8 @@
  *
  * The three run in one turn of the loop, so what was checked is what is written. If another host
  * changes a volume meanwhile the transaction conflicts, and the workload starts again from 1. If it
- * has to wait, it is given the topic that will wake it: a volume, a plugin, or that plugin's limit.
+ * has to wait, it is given the topic that will wake it: a volume, one of that volume's lines, a
+ * plugin, or that plugin's limit.
  *
  * A mount that is found without its claim skips the check, since it exists already. Its volume gets
  * a record if it has none. If a restored catalog has given the name to another disk, that record is
@@ -77,7 +78,60 @@ static void count_out(struct admission *admission, const char *key)
 	workqueue_wake(admission->queue, topic);
 }
 
-static void on_volume(const char *key, const void *detail, void *data)
+#define LINE_PREFIX "line:"
+
+char *admission_line_topic(const char *key, enum volume_line line)
+{
+	static const char *const names[LINE_COUNT] = {"read:", "write:", "retire:"};
+	return g_strconcat(LINE_PREFIX, names[line], key, NULL);
+}
+
+bool admission_is_line(const char *topic)
+{
+	return topic && g_str_has_prefix(topic, LINE_PREFIX);
+}
+
+/* A write of unknown outcome can land after its workload has gone back in line. */
+static void wake_new_claimants(const struct admission *admission, const struct table_change *change)
+{
+	const struct volume *before = change->before, *after = change->after;
+	guint old_count = schema_list_length(before->claims), next_old = 0;
+	ARRAY_FOR_EACH(const struct claim, claim, after->claims) {
+		guint old = next_old;
+		while (old < old_count && before->claims->pdata[old] != claim)
+			old++;
+		if (old < old_count) {
+			next_old = old + 1;
+			continue;
+		}
+		const struct workload *workload =
+			g_hash_table_lookup(admission->workloads->by_uid, claim->uid);
+		if (workload)
+			workqueue_add(admission->queue, workload->key);
+	}
+}
+
+/* Claims that come and go mean the same to all in a line. Any other change may matter to one that
+ * is far from its head. */
+static void wake_lines(const struct admission *admission, const char *key,
+		       const struct table_change *change)
+{
+	for (enum volume_line line = 0; line < LINE_COUNT; line++) {
+		g_autofree char *topic = admission_line_topic(key, line);
+		if (!workqueue_has_waiters(admission->queue, topic))
+			continue;
+		if (change && !(change->before && change->after &&
+				volume_differs_only_in_use(change->before, change->after))) {
+			workqueue_wake(admission->queue, topic);
+			continue;
+		}
+		workqueue_advance_line(admission->queue, topic);
+		if (change)
+			wake_new_claimants(admission, change);
+	}
+}
+
+static void on_volume(const char *key, const void *change, void *data)
 {
 	struct admission *admission = data;
 	const struct volume *volume = catalog_volume(admission->catalog, key);
@@ -86,6 +140,12 @@ static void on_volume(const char *key, const void *detail, void *data)
 	else if (!catalog_is_changing(admission->catalog, key))
 		count_out(admission, key);
 	workqueue_wake(admission->queue, key);
+	wake_lines(admission, key, change);
+}
+
+static void count_stored(const char *key, const void *volume, void *admission)
+{
+	on_volume(key, NULL, admission);
 }
 
 static void on_plugin(const char *plugin, const void *event, void *data)
@@ -114,7 +174,7 @@ struct admission *admission_new(const struct workloads *workloads)
 	g_ptr_array_add(admission->subscriptions, catalog_subscribe(catalog, on_volume, admission));
 	g_ptr_array_add(admission->subscriptions,
 			registry_subscribe(registry, PLUGIN_CSI_NODE, on_plugin, admission));
-	table_each(catalog->volumes, on_volume, admission);
+	table_each(catalog->volumes, count_stored, admission);
 	return admission;
 }
 
@@ -265,6 +325,11 @@ static bool check_volume(struct check *check, const struct mount_intent *intent,
 	g_autofree char *room = verdict == ADMISSION_WAIT_ROOM ? limit_topic(plugin) : NULL;
 	if (room || !info || verdict == ADMISSION_WAIT_FENCED)
 		text_set(&check->topic, room ?: info ? TOPIC_FENCED : plugin);
+	if (verdict == ADMISSION_WAIT_VOLUME) {
+		g_free(check->topic);
+		check->topic =
+			admission_line_topic(key, intent->read_only ? LINE_TO_READ : LINE_TO_WRITE);
+	}
 	return verdict == ADMISSION_GRANTED;
 }
 

@@ -25,6 +25,18 @@ void admission_free(struct admission *admission);
 bool admission_check_claims(struct admission *admission, const struct workload_record *record,
 			    char **topic, GError **error);
 
+/* The lines in which workloads wait for a volume. What holds up the first in one holds up all. */
+enum volume_line {
+	LINE_TO_READ,
+	LINE_TO_WRITE,
+	LINE_TO_RETIRE, /* for the change that is under way to end */
+	LINE_COUNT,
+};
+
+/* The caller frees it. */
+char *admission_line_topic(const char *key, enum volume_line line);
+bool admission_is_line(const char *topic);
+
 enum found_mounts {
 	FOUND_NOTHING, /* that a claim could ever be taken for */
 	FOUND_WAITING, /* error, which may be NULL, and *topic are as above */

@@ -176,7 +176,8 @@ static void wait_for_admission(const struct pass *pass)
 	g_autofree char *reason = g_strconcat(
 		admission_can_wait(obstacle) ? "" : "a change: ", obstacle->message, NULL);
 	work_wait(pass->work, &(struct work_wait){reason, .topic = pass->topic,
-						  .routine = error_is(obstacle, ERROR_BUSY)});
+						  .routine = error_is(obstacle, ERROR_BUSY),
+						  .in_line = admission_is_line(pass->topic)});
 }
 
 static const char *release_reason(const struct pass *pass)

@@ -111,7 +111,7 @@ void workload_claim_found(struct workload *workload, struct work *work)
 						workload_record(workload)));
 }
 
-/* A claim whose volume is being changed is left for the next look. *topic gets that volume. So
+/* A claim whose volume is being changed is left for the next look. *topic gets its line. So
  * are those that do not fit into one transaction: others' claims may have made the records grow. */
 static struct catalog_change *retire_claims(const struct workload *workload, char **topic)
 {
@@ -124,7 +124,8 @@ static struct catalog_change *retire_claims(const struct workload *workload, cha
 		if (!claim || claim->state != CLAIM_TAKEN)
 			continue;
 		if (catalog_is_changing(catalog, key)) {
-			text_set(topic, key);
+			g_free(*topic);
+			*topic = admission_line_topic(key, LINE_TO_RETIRE);
 			continue;
 		}
 		if (change && !txn_has_room(change->txn))
@@ -142,7 +143,8 @@ void workload_retire_claims(struct workload *workload, struct work *work)
 	g_autofree char *topic = NULL;
 	struct catalog_change *change = retire_claims(workload, &topic);
 	if (!change && workload_is_saved(workload))
-		work_wait(work, &(struct work_wait){"the store", .topic = topic, .routine = true});
+		work_wait(work, &(struct work_wait){"the store", .topic = topic, .routine = true,
+						    .in_line = topic != NULL});
 	else if (begin_write(work))
 		write_both(workload, work, change);
 	else if (change)

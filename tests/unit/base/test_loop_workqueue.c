@@ -13,6 +13,7 @@ struct bench {
 	GString *runs; /* the keys, in order */
 	struct work *in_flight;
 	unsigned int held_back;
+	unsigned int places; /* that many keys need not wait */
 };
 
 static const struct work_step stage = {.name = "Stage", .plugin = "nfs", .hint = "look"};
@@ -21,7 +22,9 @@ static void run(struct work *work, void *data)
 {
 	struct bench *bench = data;
 	g_string_append(bench->runs, work_key(work));
-	if (bench->wait)
+	if (bench->places > 0)
+		bench->places--;
+	else if (bench->wait)
 		work_wait(work, bench->wait);
 	else if (bench->step && work_begin(work, bench->step))
 		bench->in_flight = work;
@@ -182,6 +185,32 @@ static void waiting_keys_keep_their_place_in_line(void **state)
 	expect_runs(bench, "cb");
 }
 
+static void a_line_advances_only_as_far_as_its_keys_get_through(void **state)
+{
+	struct bench *bench = *state;
+	bench->wait = &(struct work_wait){.reason = "x to leave", .topic = "room", .in_line = true};
+	add_each(bench, "abcdef");
+	expect_runs(bench, "abcdef");
+	workqueue_advance_line(bench->queue, "room");
+	expect_runs(bench, "a");
+
+	bench->places = 2;
+	bench->wait = &(struct work_wait){.reason = "b to leave", .topic = "room", .in_line = true};
+	workqueue_advance_line(bench->queue, "room");
+	expect_runs(bench, "abc");
+	struct work_report last;
+	workqueue_report(bench->queue, "f", &last);
+	assert_string_equal(last.waiting_for, "b to leave");
+
+	workqueue_advance_line(bench->queue, "room");
+	workqueue_drop(bench->queue, "c");
+	expect_runs(bench, "d");
+
+	bench->wait = &(struct work_wait){.reason = "another room", .topic = "other"};
+	workqueue_advance_line(bench->queue, "room");
+	expect_runs(bench, "def");
+}
+
 static void describe_into(const struct work_report *report, void *lines)
 {
 	g_autofree char *line = work_report_describe(report);
@@ -246,6 +275,7 @@ int main(void)
 		TEST(back_off_holds_only_the_step_that_failed),
 		TEST(waking_its_plugin_or_a_retry_cuts_the_back_off_short),
 		TEST(waiting_keys_keep_their_place_in_line),
+		TEST(a_line_advances_only_as_far_as_its_keys_get_through),
 		TEST(the_board_says_what_each_key_waits_for),
 		TEST(a_flood_of_keys_is_spread_over_turns),
 		TEST(nothing_runs_once_the_queue_is_stopped),
