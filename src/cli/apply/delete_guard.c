@@ -32,15 +32,13 @@ bool delete_guard_check(struct cli *cli, const struct manifest_object *object, c
 }
 
 /* The object's body and, if the files have its class, the plugin that they mean by that. */
-static json_t *body_with_plugin(const struct manifest *manifest,
-				const struct manifest_object *claim)
+static json_t *body_with_plugin(GHashTable *classes, const struct manifest_object *claim)
 {
 	json_t *body = json_copy(claim->body);
-	const char *class =
-		claim->kind == KIND_VOLUME_CLAIM ? json_get_string(body, "class") : NULL;
-	ARRAY_FOR_EACH(struct manifest_object, object, class ? manifest->objects : NULL)
-		if (object->kind == KIND_STORAGE_CLASS && text_equal(object->name, class))
-			json_object_set(body, "plugin", json_object_get(object->body, "plugin"));
+	const char *name = claim->kind == KIND_VOLUME_CLAIM ? json_get_string(body, "class") : NULL;
+	const struct manifest_object *class = name ? g_hash_table_lookup(classes, name) : NULL;
+	if (class)
+		json_object_set(body, "plugin", json_object_get(class->body, "plugin"));
 	return body;
 }
 
@@ -56,8 +54,8 @@ static bool is_registered_by(const json_t *volume, const struct manifest_object 
 			  json_object_get(object->body, "handle"));
 }
 
-static bool check_removal(struct cli *cli, const struct manifest *manifest,
-			  struct manifest_object *object, GError **error)
+static bool check_removal(struct cli *cli, GHashTable *classes, struct manifest_object *object,
+			  GError **error)
 {
 	if (object->kind == KIND_DRIVER) {
 		if (object->refusal)
@@ -70,7 +68,7 @@ static bool check_removal(struct cli *cli, const struct manifest *manifest,
 	if (!found || (object->removal == REMOVAL_DEREGISTER && !is_registered_by(found, object)))
 		return true;
 
-	json_auto_t *body = body_with_plugin(manifest, object);
+	json_auto_t *body = body_with_plugin(classes, object);
 	json_auto_t *reply = try_put(cli, object, body, error);
 	if (manifest_object_has_data(object))
 		object->uid = g_strdup(json_get_string(reply, "uid"));
@@ -79,13 +77,18 @@ static bool check_removal(struct cli *cli, const struct manifest *manifest,
 
 bool delete_guard_refuse(struct cli *cli, struct manifest *manifest, GError **error)
 {
+	g_autoptr(GHashTable) classes = g_hash_table_new(g_str_hash, g_str_equal);
+	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects)
+		if (object->kind == KIND_STORAGE_CLASS && object->name && object->body)
+			g_hash_table_insert(classes, object->name, object);
+
 	ARRAY_FOR_EACH(struct manifest_object, object, manifest->objects) {
 		/* Applying never refuses the other kinds: it replaces what has their name. */
 		bool may_refuse =
 			manifest_object_has_data(object) || manifest_object_has_dry_run(object);
 		GError *mistake = NULL;
 		if (!may_refuse || object->skipped || object->removal == REMOVAL_RESET ||
-		    check_removal(cli, manifest, object, &mistake))
+		    check_removal(cli, classes, object, &mistake))
 			continue;
 		if (!error_is(mistake, ERROR_INVALID)) {
 			g_propagate_error(error, mistake);

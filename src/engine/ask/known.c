@@ -27,6 +27,8 @@
 
 #define MEMORY_FILE "engines.json"
 #define MEMORY_MAX_BYTES (64 << 20)
+/* The file has every volume's name, so the pause between two writes grows with their number. */
+#define NAMES_PER_PAUSE_MS 20
 /* A further one is treated like an engine that cannot be asked. */
 #define MAX_ENGINES 32
 
@@ -63,6 +65,8 @@ struct known_engines {
 	json_t *last_volumes;
 	char *saved; /* the text of the file; the worker's while `saving` */
 	bool saving;
+	bool save_due;
+	struct timer *save_pause;
 };
 
 struct round {
@@ -92,15 +96,30 @@ static void write_memory(void *data)
 
 static void save(struct known_engines *known);
 
+static void save_if_due(void *data)
+{
+	struct known_engines *known = data;
+	if (known->save_due)
+		save(known);
+}
+
 static void on_saved(void *data)
 {
 	struct known_engines *known = data;
 	known->saving = false;
-	save(known);
+	if (known->stopped)
+		save_if_due(known);
+	else
+		timer_start(known->save_pause,
+			    json_object_size(known->last_volumes) / NAMES_PER_PAUSE_MS);
 }
 
 static void save(struct known_engines *known)
 {
+	known->save_due = known->saving;
+	if (known->saving)
+		return;
+
 	json_t *stores = json_array();
 	ARRAY_FOR_EACH(const struct known_engine, engine, known->engines)
 		if (engine->address->podman && !engine->address->usual)
@@ -108,7 +127,7 @@ static void save(struct known_engines *known)
 	json_auto_t *memory =
 		json_pack("{so sO*}", "podman", stores, "volumes", known->last_volumes);
 	g_autofree char *text = json_print(memory);
-	if (known->saving || text_equal(text, known->saved))
+	if (text_equal(text, known->saved))
 		return;
 	text_set(&known->saved, text);
 	known->saving = true;
@@ -408,7 +427,9 @@ static void on_volume(const char *key, const void *detail, void *data)
 	else
 		json_object_del(known->last_volumes, name);
 	meet_again(known, name);
-	if (!known->saving)
+	if (timer_is_running(known->save_pause))
+		known->save_due = true;
+	else
 		save(known);
 	ask_all(known);
 }
@@ -456,6 +477,7 @@ struct known_engines *known_engines_new(struct catalog *catalog, const char *plu
 		.exec_timer = timer_new(loop, begin_finding, known),
 		.waiting = set_new(),
 		.wait_timer = timer_new(loop, notify_waiting, known),
+		.save_pause = timer_new(loop, save_if_due, known),
 	};
 	return known;
 }
@@ -474,6 +496,8 @@ void known_engines_start(struct known_engines *known)
 void known_engines_stop(struct known_engines *known)
 {
 	known->stopped = true;
+	timer_stop(known->save_pause);
+	save_if_due(known);
 	workqueue_stop(known->reports);
 	threads_stop(known->threads);
 }
@@ -493,6 +517,7 @@ void known_engines_free(struct known_engines *known)
 	timer_free(known->exec_timer);
 	timer_free(known->wait_timer);
 	g_hash_table_unref(known->waiting);
+	timer_free(known->save_pause);
 	json_decref(known->last_volumes);
 	g_free(known->saved);
 	g_free(known->plugin_socket);
