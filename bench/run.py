@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rig import backups, compare, containers, copies, growth, report, storage
+from rig import backups, compare, containers, copies, growth, report, scale, storage
 from rig.berth import Berth
 from rig.chart import chart
 from rig.host import Host
@@ -31,12 +31,13 @@ PEERS: dict[str, type[Host]] = {"nomad": Nomad, "kubelet": Kubelet}
 GROWTH = {"claims": growth.claims, "churn": growth.churn, "devices": growth.devices,
           "status": growth.status_under_load, "mounts": growth.real_mounts, "dump": copies.dump,
           "backup": backups.second_backup, "pauses": storage.pauses, "writes": storage.writes,
-          "docker": containers.docker_run, "installed": containers.installed_driver}
+          "docker": containers.docker_run, "installed": containers.installed_driver,
+          "growth": scale.measure}
 # kubelet leaves attaching to a controller manager and a sidecar.
 ATTACHING = {"berth-attach": "berth", "nomad-attach": "nomad"}
 PARTS = ["floor", "berth", *PEERS, *ATTACHING, *GROWTH]
 NEED_ROOT = [*PEERS, "devices", "dump", *storage.NEEDS, *containers.NEEDS]
-NEEDS = {"backup": ["restic"], **storage.NEEDS, **containers.NEEDS}
+NEEDS = {"backup": ["restic"], "growth": scale.NEEDS, **storage.NEEDS, **containers.NEEDS}
 
 
 def parse_arguments() -> argparse.Namespace:

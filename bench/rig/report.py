@@ -16,6 +16,11 @@ PAUSES = [(f"{kind}_{label}", f"{{pause_mib[{i}]:,}} MiB {title}")
 WRITES = [("overwrite", "A synced 8 KiB overwrite"), ("append", "A synced 8 KiB append"),
           ("pgbench", "A pgbench transaction")]
 
+# What rig/scale.py has ten times as many of.
+GROWING = {"volumes": "volumes", "classes": "classes", "snapshots": "snapshots",
+           "bindings": "bindings", "waiters": "waiters for one volume",
+           "claims": "claims on one volume", "objects": "API objects"}
+
 # Figure, title and unit.
 COMPARED = [
     ("publish", "Request to published", "s"),
@@ -120,6 +125,9 @@ TARGETS: list[tuple[str, str, list[str], float]] = [
     ("The pause on this disk, over one reading", "pause_own", ["berth.pause_reading"], 1.2),
     *[(f"{title} on a sized volume, over the host's", f"{job}_sized", [f"berth.{job}_host"],
        1 / 0.6) for job, title in WRITES],
+    *[(f"{cost} with ten times the {title}", f"growth_{figure}_{kind}", list[str](), 12)
+      for kind, title in GROWING.items()
+      for figure, cost in [("cpu", "CPU of the worst step"), ("memory", "Memory")]],
 ]
 
 
@@ -187,6 +195,19 @@ def figure_table(result: Json, listed: list[tuple[str, str, str]], hosts: list[s
     return table(["Median (p99)", *hosts], [row for row in rows if any(row[1:])])
 
 
+def growth_tables(result: Json) -> list[str]:
+    rows = []
+    for figure, usual in result["figures"]["berth"].items():
+        if figure.startswith("growth/") and figure.endswith("/usual"):
+            _, kind, step, _ = figure.split("/")
+            tenfold = result["figures"]["berth"][f"growth/{kind}/{step}/tenfold"]
+            unit = "B" if step == "memory" else "s"
+            rows.append([f"{GROWING[kind]}: {step}", cell(usual, unit), cell(tenfold, unit),
+                         number(tenfold["median"] / usual["median"])])
+    header = ["CPU time, or memory", f"{result['sizes']['usual']:,}", "Ten times that", "Ratio"]
+    return [table(header, rows)] if rows else []
+
+
 def tables(result: Json) -> str:
     words = {True: "met", False: "**missed**", None: "not measured"}
     verdicts = [[each["target"],
@@ -195,5 +216,5 @@ def tables(result: Json) -> str:
                 for each in result["targets"]]
     hosts = [host for host in HOSTS if host in result["figures"]]
     return "\n\n".join([figure_table(result, COMPARED, hosts),
-                        figure_table(result, ALONE, ["berth"]),
+                        figure_table(result, ALONE, ["berth"]), *growth_tables(result),
                         table(["Target", "Measured", "At most", ""], verdicts)])

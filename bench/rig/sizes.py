@@ -23,6 +23,8 @@ class Sizes:
     fio_s: float = 1
     pgbench_scale: int = 10
     pgbench_s: int = 3
+    usual: int = 200  # of each kind; ten times that is the limit of claims on one volume
 
 
-QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1, 16, 10, 8, (16, 32), 8, 0.1, 1, 1)
+QUICK = Sizes(3, 2, 5, (4, 8, 16), 64, (2, 4), 20, 0, 0.1, 0.1, 16, 10, 8, (16, 32), 8, 0.1, 1, 1,
+              usual=4)
