@@ -2756,6 +2756,7 @@ components:
         snapshotNamePrefix: {type: string}
         snapshotNameUuidLength: {type: integer, format: int64}
         strictTopology: {type: boolean}
+        defaultSize: {$ref: '#/components/schemas/Size'}
         controllerPublishReadOnly: {type: boolean}
     PluginRequest:
       type: object

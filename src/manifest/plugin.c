@@ -115,6 +115,7 @@ static json_t *as_command(const struct value *value, const struct rule *rule, GE
 	{"snapshotNamePrefix", "snapshotNamePrefix", as_text}, \
 	{"snapshotNameUuidLength", "snapshotNameUuidLength", as_count}, \
 	{"strictTopology", "strictTopology", as_bool}, \
+	{"defaultSize", "defaultSize", as_size}, \
 	{"controllerPublishReadOnly", "controllerPublishReadOnly", as_bool}
 /* clang-format on */
 

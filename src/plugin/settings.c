@@ -44,6 +44,7 @@ const struct schema plugin_settings_schema = SCHEMA({
 	FIELD_STRING("snapshotNamePrefix", snapshot_name_prefix, .since = 2),
 	FIELD_INT("snapshotNameUuidLength", snapshot_name_uuid_length, .since = 2),
 	FIELD_BOOL("strictTopology", strict_topology, .since = 2),
+	FIELD_SIZE("defaultSize", default_size_bytes, .since = 2),
 	FIELD_BOOL("controllerPublishReadOnly", controller_publish_read_only, .since = 2),
 	FIELD_END,
 });

@@ -51,6 +51,7 @@ struct plugin_settings {
 	char *snapshot_name_prefix;      /* NULL means "snapshot" */
 	int64_t snapshot_name_uuid_length;
 	bool strict_topology;
+	int64_t default_size_bytes;        /* 0 leaves it to the driver */
 	bool controller_publish_read_only; /* true unless given: see plugin_record_settings */
 };
 

@@ -260,6 +260,11 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 		registry_settings(pass->watcher->registry, volume->spec.plugin);
 	if (!settings->controller_publish_read_only && !volume->registered)
 		step.request.read_only = false;
+	/* A copy takes the size of its source. */
+	if (method == CSI_CREATE_VOLUME && !step.request.required_bytes &&
+	    !volume->spec.from_snapshot && !volume->spec.from_volume)
+		step.request.required_bytes =
+			MIN(settings->default_size_bytes, step.request.limit_bytes ?: INT64_MAX);
 	g_autoptr(GPtrArray) nearby =
 		ask_for_place(volume, settings->strict_topology, &step.request);
 	return controller_call(pass->watcher->controllers, pass->work, &step, on_called,

@@ -319,10 +319,13 @@ static bool check_expand(struct trial *trial, GError **error)
 	bool is_sized = room_bytes > 0 && room_bytes < 2 * trial->capacity_bytes;
 	g_autofree char *before = size_format(room_bytes);
 	g_autofree char *after = size_format(contents_room_bytes(&contents));
-	if (is_sized && contents_room_bytes(&contents) <= room_bytes)
+	if (is_sized && contents_room_bytes(&contents) <= room_bytes) {
+		json_auto_t *now = scratch_inspect(&trial->scratch, SOURCE, NULL);
 		return error_set(error, ERROR_FAILED,
-				 "the volume was expanded, but still has %s; see `berth events`",
-				 after);
+				 "the volume was expanded, but still has %s: %s", after,
+				 json_get_string(json_object_get(now, "expansion"), "lastError")
+					 ?: "the driver has reported no error");
+	}
 	trial->found =
 		is_sized ? g_strdup_printf("from %s to %s, with the same bytes", before, after)
 			 : g_strdup("the bytes are the same; the size is not enforced");

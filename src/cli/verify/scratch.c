@@ -105,6 +105,12 @@ json_t *scratch_expand(struct scratch *scratch, const char *role, int64_t size_b
 		    json_pack("{s:I}", "size", (json_int_t)size_bytes), error);
 }
 
+json_t *scratch_inspect(struct scratch *scratch, const char *role, GError **error)
+{
+	g_autofree char *path = path_of(scratch, "volumes", role);
+	return client_get(scratch->cli, path, error);
+}
+
 bool scratch_mount(struct scratch *scratch, const char *role, unsigned int flags,
 		   struct contents *contents, GError **error)
 {

@@ -41,6 +41,8 @@ json_t *scratch_snapshot(struct scratch *scratch, const char *role, const char *
 json_t *scratch_expand(struct scratch *scratch, const char *role, int64_t size_bytes,
 		       GError **error);
 
+json_t *scratch_inspect(struct scratch *scratch, const char *role, GError **error);
+
 /* Fills in all but the seed. The path lasts until the volume is unmounted. */
 bool scratch_mount(struct scratch *scratch, const char *role, unsigned int flags,
 		   struct contents *contents, GError **error);

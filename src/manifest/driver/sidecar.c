@@ -10,6 +10,8 @@
 #define DEFAULT_SOCKET "/run/csi/socket"
 /* kubelet's deadline for the node calls, which berth's one setting covers too. */
 #define NODE_CALL_TIMEOUT_MS 120000
+/* Kubernetes always gives a size, and a driver that hands out capacity may crash without one. */
+#define DEFAULT_SIZE "1Gi"
 
 static const struct {
 	const char *name;
@@ -96,6 +98,7 @@ enum flag_type {
 	FLAG_TEXT,    /* the first counts */
 	FLAG_COUNT,   /* the smallest counts */
 	FLAG_TIMEOUT, /* the longest counts */
+	FLAG_SIZED,   /* a switch that gives DEFAULT_SIZE */
 };
 
 static const struct flag_setting {
@@ -113,6 +116,7 @@ static const struct flag_setting {
 	{"snapshot-name-prefix", "snapshotNamePrefix", FLAG_TEXT},
 	{"snapshot-name-uuid-length", "snapshotNameUuidLength", FLAG_COUNT},
 	{"strict-topology", "strictTopology", FLAG_SWITCH},
+	{"enable-capacity", "defaultSize", FLAG_SIZED, SIDECAR_PROVISIONER},
 	{"node-deployment", "hostLocal", FLAG_SWITCH, SIDECAR_PROVISIONER},
 	{"worker-threads", "maxControllerCalls", FLAG_COUNT},
 	{"workers", "maxControllerCalls", FLAG_COUNT},
@@ -166,9 +170,12 @@ bool sidecar_read_settings(const struct value *sidecar, json_t *settings,
 		const struct flag_setting *row = &flag_settings[i];
 		if (row->only && row->only != role)
 			continue;
-		if (row->type == FLAG_SWITCH) {
+		if (row->type == FLAG_SWITCH || row->type == FLAG_SIZED) {
 			if (container_switch(sidecar, row->flag))
-				json_object_set_new(settings, row->setting, json_true());
+				json_object_set_new(settings, row->setting,
+						    row->type == FLAG_SIZED
+							    ? json_string(DEFAULT_SIZE)
+							    : json_true());
 			continue;
 		}
 		g_autofree char *text = container_flag(sidecar, row->flag);

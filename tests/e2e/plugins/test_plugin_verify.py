@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -91,6 +92,25 @@ def test_driver_that_expands_only_what_has_no_snapshot_passes(node, driver):
     driver.fail("ControllerExpandVolume", "INVALID_ARGUMENT", "it has snapshots",
                 when=lambda request: bool(driver.backend.snapshots))
     assert set(verify(node).values()) == {"passed"} and nothing_is_left(node, driver)
+
+
+def test_filesystem_that_does_not_grow_is_found_with_the_drivers_reason(node, driver):
+    def mount_small(rule, call, perform):
+        path = driver.backend.volume(call.request.volume_id).path
+        if not path.is_mount():
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32M", "small", path], check=True)
+            mounted.append(path)
+        return perform()
+
+    def unmount_small(rule, call, perform):
+        while mounted:
+            subprocess.run(["umount", mounted.pop()], check=True)
+        return perform()
+    mounted = []
+    driver.intercept(STAGE, mount_small)
+    driver.intercept(DELETE, unmount_small, when=is_for(node, "source"))
+    driver.fail("NodeExpandVolume", message="resize2fs is missing", times=100)
+    assert "resize2fs is missing" in failures(node, "--size", "32Mi")["expand"]
 
 
 def test_data_that_does_not_outlast_the_mount_is_found(node, driver):

@@ -189,3 +189,13 @@ def test_kubelets_files_have_the_drivers_own_name(lab, node, damaged):
         node.release(label)
         assert last(driver, "NodeUnstageVolume").staging_target_path == str(path)
         assert driver.leftovers() == []
+
+
+def test_default_size_is_asked_for_only_where_nothing_else_gives_one(node, driver):
+    configure(node, "defaultSize=16Mi")
+    assert node.json("volume", "create", "plain", "--plugin", "strict")["capacityBytes"] == 16 << 20
+    assert last(driver).capacity_range.required_bytes == 16 << 20
+    node.create("small", size="8Mi")
+    assert last(driver).capacity_range.required_bytes == 8 << 20
+    node.cli("volume", "create", "copy", "--from-volume", "small")
+    assert last(driver).capacity_range.required_bytes in (0, 8 << 20)

@@ -293,7 +293,7 @@ static void the_sidecars_flags_become_settings(void **state)
 	json_auto_t *body = body_of(PLAIN_NODE CONTROLLER("c", "i",
 		SIDECAR("csi-provisioner", "--extra-create-metadata, --default-fstype=xfs, "
 			"-timeout, 5m, --volume-name-prefix=v, --volume-name-uuid-length=16, "
-			"--strict-topology=false, --node-deployment=true, --worker-threads=7, "
+			"--enable-capacity, --strict-topology=false, --node-deployment=true, --worker-threads=7, "
 			"--controller-publish-readonly") ", "
 		SIDECAR("csi-snapshotter", "--timeout=30s, --snapshot-name-prefix=s, "
 			"--snapshot-name-uuid-length=-1, --worker-threads=50") ", "
@@ -303,6 +303,7 @@ static void the_sidecars_flags_become_settings(void **state)
 		    "'volumeNamePrefix': 'v', 'volumeNameUuidLength': 16, "
 		    "'snapshotNamePrefix': 's', 'snapshotMetadata': null, "
 		    "'snapshotNameUuidLength': null, 'strictTopology': null, 'hostLocal': true, "
+		    "'defaultSize': '1Gi', "
 		    "'maxControllerCalls': 7, 'controllerPublishReadOnly': true}");
 
 	json_auto_t *brief = body_of(PLAIN_NODE CONTROLLER("c", "i",

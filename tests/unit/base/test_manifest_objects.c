@@ -111,7 +111,7 @@ static void a_mistake_in_a_secret_never_quotes_its_value(void **state)
 	"'snapshotMetadata': null, "                                                               \
 	"'defaultFsType': null, 'volumeNamePrefix': null, 'volumeNameUuidLength': null, "          \
 	"'snapshotNamePrefix': null, 'snapshotNameUuidLength': null, 'strictTopology': null, "     \
-	"'controllerPublishReadOnly': null"
+	"'defaultSize': null, 'controllerPublishReadOnly': null"
 
 static void a_plugin_is_one_process_or_several(void **state)
 {
