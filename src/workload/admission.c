@@ -420,8 +420,25 @@ void admission_resolve(struct admission *admission, struct workload_record *reco
 /* The record of a volume with VOLUME_MAX_CLAIMS has no room to say who holds each. */
 #define MAX_DESCRIBED_CLAIMS 100
 
+/* What a transaction has left beside the most volumes, and this node's record and session. */
+#define MAX_LEADER_GUARDS (STORE_MAX_OPERATIONS - WORKLOAD_MAX_VOLUMES - 2)
+
+/* To make the leader's move along with a claim saves a commit, but in a cluster takes a guard for
+ * each plugin. */
+static bool has_room_to_lead(const struct admission *admission,
+			     const struct workload_record *record)
+{
+	if (!cluster_is_shared(admission->catalog->cluster))
+		return true;
+	g_autoptr(GHashTable) plugins = g_hash_table_new(g_str_hash, g_str_equal);
+	ARRAY_FOR_EACH(const struct mount_intent, intent, record->volumes)
+		g_hash_table_add(plugins, intent->plugin);
+	return g_hash_table_size(plugins) <= MAX_LEADER_GUARDS;
+}
+
 static void take_claim(struct admission *admission, struct catalog_change *change, const char *key,
-		       const struct workload_record *workload, const struct mount_intent *intent)
+		       const struct workload_record *workload, const struct mount_intent *intent,
+		       bool may_lead)
 {
 	g_autoptr(volume_record) made = NULL;
 	g_autoptr(volume_record) volume =
@@ -442,8 +459,9 @@ static void take_claim(struct admission *admission, struct catalog_change *chang
 		volume_admit_found(volume, &claim, attaches);
 	else
 		volume_admit(volume, &claim, attaches,
-			     catalog_change_as_leader(change, volume_leader_scope(volume),
-						      &leader_term));
+			     may_lead ? catalog_change_as_leader(
+						change, volume_leader_scope(volume), &leader_term)
+				      : NULL);
 	if (text_equal(volume->spec.workload, workload->name))
 		text_set(&volume->workload_node, node_of(admission));
 	if (volume->ephemeral)
@@ -465,7 +483,7 @@ struct catalog_change *admission_take_found(struct admission *admission,
 		if (named && !volume_is_intended(named, intent))
 			catalog_change_move_aside(change, key);
 		else
-			take_claim(admission, change, key, record, intent);
+			take_claim(admission, change, key, record, intent, false);
 	}
 	cluster_guard_joined(admission->catalog->cluster, change->txn);
 	return change;
@@ -476,6 +494,7 @@ struct catalog_change *admission_take_claims(struct admission *admission,
 {
 	struct catalog_change *change = NULL;
 	unsigned int adopted = 0;
+	bool may_lead = has_room_to_lead(admission, record);
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
 		g_autofree char *key = workload_volume_key(admission->catalog, record, intent);
 		if (volume_claim(catalog_volume(admission->catalog, key), record->uid))
@@ -484,7 +503,7 @@ struct catalog_change *admission_take_claims(struct admission *admission,
 		if (intent->adopted_as && ++adopted > WORKLOAD_MAX_VOLUMES / 2)
 			break;
 		change = change ?: catalog_change_new(admission->catalog);
-		take_claim(admission, change, key, record, intent);
+		take_claim(admission, change, key, record, intent, may_lead);
 	}
 	if (change)
 		cluster_guard_member(admission->catalog->cluster, change->txn);
