@@ -56,6 +56,9 @@ static bool add_object(struct manifest *manifest, const struct value *document, 
 	if (!object)
 		return false;
 
+	manifest->topologies +=
+		json_array_size(json_object_get(object->body, "allowedTopologies")) +
+		json_array_size(json_object_get(object->body, "requisiteTopology"));
 	struct manifest_object *secret =
 		object->kind == KIND_NOMAD_VOLUME ? nomad_volume_secret(object) : NULL;
 	if (secret)
@@ -87,7 +90,8 @@ static bool check_list(const struct value *document, GError **error)
 
 static bool is_full(const struct manifest *manifest)
 {
-	return manifest->objects->len + manifest->errors->len > MANIFEST_MAX_OBJECTS;
+	return manifest->objects->len + manifest->errors->len > MANIFEST_MAX_OBJECTS ||
+	       manifest->topologies > MANIFEST_MAX_TOPOLOGIES;
 }
 
 /* Some releases of Helm print this ahead of a chart that they have pulled from a registry. */
@@ -112,7 +116,14 @@ static void add_document(struct manifest *manifest, const struct value *document
 	bool is_list = text_equal(value_get_text(document, "kind"), "List");
 	if (!(is_list ? check_list(document, &error) : add_object(manifest, document, &error)))
 		g_ptr_array_add(manifest->errors, error);
-	if (is_full(manifest))
+	if (manifest->topologies > MANIFEST_MAX_TOPOLOGIES)
+		g_ptr_array_insert(
+			manifest->errors, 0,
+			error_new(ERROR_TOO_LARGE,
+				  "%s:%u: the selectors up to here multiply out to more than the "
+				  "limit of %d topologies; apply the objects in several commands",
+				  document->file, document->line, MANIFEST_MAX_TOPOLOGIES));
+	else if (is_full(manifest))
 		g_ptr_array_insert(manifest->errors, 0,
 				   error_new(ERROR_TOO_LARGE,
 					     "%s:%u: more than the limit of %d objects",

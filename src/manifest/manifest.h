@@ -10,6 +10,8 @@
 #include "manifest/object.h"
 
 #define MANIFEST_MAX_OBJECTS 5000
+/* A selector of a few lines can multiply out to a megabyte. */
+#define MANIFEST_MAX_TOPOLOGIES 100000
 
 struct manifest {
 	GPtrArray *objects; /* struct manifest_object */
@@ -19,6 +21,7 @@ struct manifest {
 	char *namespace;
 	bool namespace_is_forced;
 	GPtrArray *files; /* the documents of each, which the objects point into */
+	size_t topologies;
 };
 
 /* Objects that name no namespace go into `namespace`. If that is forced, naming another one is a

@@ -331,3 +331,12 @@ def test_a_namespace_flag_that_contradicts_the_file_is_refused(node):
 
 def test_an_empty_file_is_an_error(node):
     assert "there is no object" in node.fails("apply", "-f", "-", input="# a failed export\n")
+
+
+def test_selectors_that_multiply_out_too_far_are_refused_as_a_whole(node):
+    choices = [{"key": key, "values": [str(value) for value in range(32)]} for key in "ab"]
+    classes = [{"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
+                "metadata": {"name": f"c{number}"}, "provisioner": "local",
+                "allowedTopologies": [{"matchLabelExpressions": choices}]} for number in range(99)]
+    assert "limit of 100000 topologies" in node.fails("apply", "--dry-run", "-f", "-",
+                                                      input=json.dumps(classes))
