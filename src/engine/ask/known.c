@@ -21,14 +21,11 @@
 #include "base/name.h"
 #include "base/text.h"
 #include "engine/ask/answers.h"
+#include "engine/ask/memory.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/log.h"
 
-#define MEMORY_FILE "engines.json"
-#define MEMORY_MAX_BYTES (64 << 20)
-/* The file has every volume's name, so the pause between two writes grows with their number. */
-#define NAMES_PER_PAUSE_MS 20
 /* A further one is treated like an engine that cannot be asked. */
 #define MAX_ENGINES 32
 
@@ -63,10 +60,7 @@ struct known_engines {
 	struct timer *wait_timer;
 
 	json_t *last_volumes;
-	char *saved; /* the text of the file; the worker's while `saving` */
-	bool saving;
-	bool save_due;
-	struct timer *save_pause;
+	struct engine_memory *memory;
 };
 
 struct round {
@@ -85,53 +79,14 @@ static GHashTable *set_new(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
-static void write_memory(void *data)
+static json_t *what_to_remember(void *data)
 {
 	const struct known_engines *known = data;
-	g_autofree char *path = g_build_filename(known->catalog->context->root, MEMORY_FILE, NULL);
-	g_autoptr(GError) error = NULL;
-	if (!file_write(path, known->saved, 0600, FILE_DURABLE, &error))
-		log_warning("cannot note the container engines", "error", error->message);
-}
-
-static void save(struct known_engines *known);
-
-static void save_if_due(void *data)
-{
-	struct known_engines *known = data;
-	if (known->save_due)
-		save(known);
-}
-
-static void on_saved(void *data)
-{
-	struct known_engines *known = data;
-	known->saving = false;
-	if (known->stopped)
-		save_if_due(known);
-	else
-		timer_start(known->save_pause,
-			    json_object_size(known->last_volumes) / NAMES_PER_PAUSE_MS);
-}
-
-static void save(struct known_engines *known)
-{
-	known->save_due = known->saving;
-	if (known->saving)
-		return;
-
 	json_t *stores = json_array();
 	ARRAY_FOR_EACH(const struct known_engine, engine, known->engines)
 		if (engine->address->podman && !engine->address->usual)
 			json_array_append_new(stores, engine_address_to_json(engine->address));
-	json_auto_t *memory =
-		json_pack("{so sO*}", "podman", stores, "volumes", known->last_volumes);
-	g_autofree char *text = json_print(memory);
-	if (text_equal(text, known->saved))
-		return;
-	text_set(&known->saved, text);
-	known->saving = true;
-	loop_offload(known->loop, write_memory, on_saved, known);
+	return json_pack("{so sO*}", "podman", stores, "volumes", known->last_volumes);
 }
 
 static void notify_waiting(void *data)
@@ -183,7 +138,7 @@ static void forget(void *data)
 	g_ptr_array_remove(known->engines, engine);
 	ARRAY_FOR_EACH(const struct known_engine, other, known->engines)
 		last_docker &= other->address->podman;
-	save(known);
+	engine_memory_save(known->memory);
 	notify_waiting(known);
 	broadcast_send(known->subscribers, last_docker ? ENGINES_DOCKER_ENDED : ENGINES_CHANGED,
 		       NULL);
@@ -298,7 +253,7 @@ static void add_engine(struct known_engines *known, struct engine_address *addre
 	    (engine->failure || !g_str_equal(engine->address->command[0], address->command[0]))) {
 		engine_address_free(engine->address);
 		engine->address = address;
-		save(known);
+		engine_memory_save(known->memory);
 		return;
 	}
 	if (!address || engine || known->engines->len >= MAX_ENGINES) {
@@ -320,7 +275,7 @@ static void add_engine(struct known_engines *known, struct engine_address *addre
 	/* A Podman that has just started may still have to make its store. */
 	bool is_new = address->podman && !address->usual && access(address->store, F_OK) != 0;
 	timer_start(engine->timer, is_new ? FILES_SETTLE_MS : 0);
-	save(known);
+	engine_memory_save(known->memory);
 }
 
 static void find_engines(void *data)
@@ -408,7 +363,7 @@ static void on_catalog(const char *unused, const void *detail, void *data)
 	g_autofree const char **keys = table_keys(known->catalog->volumes, DEFAULT_NAMESPACE "/");
 	STRV_FOR_EACH(key, keys)
 		json_object_set_new(known->last_volumes, strchr(key, '/') + 1, json_true());
-	save(known);
+	engine_memory_save(known->memory);
 	ask_all(known);
 }
 
@@ -427,19 +382,13 @@ static void on_volume(const char *key, const void *detail, void *data)
 	else
 		json_object_del(known->last_volumes, name);
 	meet_again(known, name);
-	if (timer_is_running(known->save_pause))
-		known->save_due = true;
-	else
-		save(known);
+	engine_memory_save_soon(known->memory);
 	ask_all(known);
 }
 
 static void recall(struct known_engines *known)
 {
-	g_autofree char *path = g_build_filename(known->catalog->context->root, MEMORY_FILE, NULL);
-	size_t size_bytes;
-	g_autofree char *text = file_read(path, MEMORY_MAX_BYTES, &size_bytes, NULL);
-	json_auto_t *memory = text ? json_parse(text, size_bytes, NULL) : NULL;
+	json_auto_t *memory = engine_memory_read(known->memory);
 	known->last_volumes = json_incref(json_object_get(memory, "volumes"));
 	const json_t *stores = json_object_get(memory, "podman");
 	for (size_t i = 0; i < json_array_size(stores); i++)
@@ -477,7 +426,7 @@ struct known_engines *known_engines_new(struct catalog *catalog, const char *plu
 		.exec_timer = timer_new(loop, begin_finding, known),
 		.waiting = set_new(),
 		.wait_timer = timer_new(loop, notify_waiting, known),
-		.save_pause = timer_new(loop, save_if_due, known),
+		.memory = engine_memory_new(catalog->context, what_to_remember, known),
 	};
 	return known;
 }
@@ -496,8 +445,7 @@ void known_engines_start(struct known_engines *known)
 void known_engines_stop(struct known_engines *known)
 {
 	known->stopped = true;
-	timer_stop(known->save_pause);
-	save_if_due(known);
+	engine_memory_stop(known->memory);
 	workqueue_stop(known->reports);
 	threads_stop(known->threads);
 }
@@ -517,9 +465,8 @@ void known_engines_free(struct known_engines *known)
 	timer_free(known->exec_timer);
 	timer_free(known->wait_timer);
 	g_hash_table_unref(known->waiting);
-	timer_free(known->save_pause);
+	engine_memory_free(known->memory);
 	json_decref(known->last_volumes);
-	g_free(known->saved);
 	g_free(known->plugin_socket);
 	g_free(known);
 }
