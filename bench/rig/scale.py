@@ -184,11 +184,13 @@ def costs(berth: Metered, steps: Steps) -> dict[str, float]:
 def measure(host: Berth, sizes: Sizes) -> Samples:
     figures: Samples = {}
     for kind, run in KINDS.items():
-        both = []
-        for count in (sizes.usual, TIMES * sizes.usual):
-            with Metered(host.programs, host.directory / f"{kind}{count}") as berth:
-                both.append(costs(berth, run(berth, count)))
-        usual, tenfold = both
+        # The short run is made before and after the long one, since the speed of a machine drifts.
+        runs = []
+        for number, times in enumerate([1, TIMES, 1]):
+            with Metered(host.programs, host.directory / f"{kind}{number}") as berth:
+                runs.append(costs(berth, run(berth, times * sizes.usual)))
+        before, tenfold, after = runs
+        usual = {step: (before[step] + after[step]) / 2 for step in before}
         for step in usual:
             figures[f"growth/{kind}/{step}/usual"] = [usual[step]]
             figures[f"growth/{kind}/{step}/tenfold"] = [tenfold[step]]
