@@ -55,6 +55,9 @@ static const struct schema last_use_schema = SCHEMA({
 	FIELD_INT("totalBytes", total_bytes),
 	FIELD_INT("usedBytes", used_bytes),
 	FIELD_INT("availableBytes", available_bytes),
+	FIELD_INT("totalInodes", total_inodes),
+	FIELD_INT("usedInodes", used_inodes),
+	FIELD_INT("availableInodes", available_inodes),
 	FIELD_BOOL("ownFilesystem", own_filesystem),
 	FIELD_END,
 });
@@ -249,8 +252,8 @@ bool volume_check_unprotected(const struct volume *volume, GError **error)
 	return !volume->spec.protected ||
 	       error_set(error, ERROR_CONFLICT,
 			 "volume %s is protected against deletion; to lift that, run `berth volume "
-			 "modify %s --unprotect`",
-			 volume->name, volume->name);
+			 "modify %s -n %s --unprotect`",
+			 volume->name, volume->name, volume->namespace);
 }
 
 struct claim *volume_edit_claim(struct volume *volume, const struct claim *claim)

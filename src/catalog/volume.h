@@ -79,6 +79,9 @@ struct last_use {
 	int64_t total_bytes;
 	int64_t used_bytes;
 	int64_t available_bytes;
+	int64_t total_inodes;
+	int64_t used_inodes;
+	int64_t available_inodes;
 	bool own_filesystem; /* those figures are certainly not of something larger */
 };
 

@@ -93,7 +93,8 @@ static struct space find_space(const struct reporter *reporter, const struct vol
 		facts = (struct space_facts){
 			last->measured_ms,
 			{last->total_bytes, last->used_bytes, last->available_bytes},
-			.own_filesystem = last->own_filesystem};
+			{last->total_inodes, last->used_inodes, last->available_inodes},
+			last->own_filesystem};
 	facts.built_in =
 		facts.measured_ms && registry_has_driver(reporter->sources.volumes->registry,
 							 volume->spec.plugin, LOCAL_PLUGIN_NAME);

@@ -100,6 +100,9 @@ void usage_note_last_use(struct volume *record, const char *uid, const struct me
 	last->total_bytes = measured->stats.bytes.total;
 	last->used_bytes = measured->stats.bytes.used;
 	last->available_bytes = measured->stats.bytes.available;
+	last->total_inodes = measured->stats.inodes.total;
+	last->used_inodes = measured->stats.inodes.used;
+	last->available_inodes = measured->stats.inodes.available;
 	last->own_filesystem = measured->own_filesystem;
 }
 

@@ -115,6 +115,17 @@ def test_a_stall_shows_on_its_volume_alone(node, driver):
     assert row(node, "fine")["STATE"] == "ready"
 
 
+def test_a_volume_without_inodes_is_still_full_once_released(node, driver):
+    node.create("mail", size="1Gi")
+    node.acquire("w", "mail")
+    driver.lie("NodeGetVolumeStats", {"usage": [
+        {"unit": 1, "total": 1 << 30, "used": 1 << 20, "available": 1 << 29},
+        {"unit": 2, "total": 100, "used": 100, "available": 0}]}, times=ALWAYS)
+    assert row(node, "mail")["STATE"] == "full"
+    node.release("w")
+    assert row(node, "mail")["STATE"] == "full"
+
+
 def test_the_figures_of_a_whole_share_are_marked_and_not_summed(node, driver):
     node.create("docs", size="1Gi")
     node.acquire("w", "docs")
