@@ -107,11 +107,13 @@ static void ring_read(const struct ring *ring, uint64_t at, void *to, size_t siz
 
 static void mark(struct device *device, uint64_t sector, uint32_t sector_count)
 {
-	uint64_t last = ((sector + sector_count) * SECTOR_BYTES - 1) / device->piece_bytes;
+	uint64_t piece_sectors = device->piece_bytes / SECTOR_BYTES;
+	uint64_t mapped_sectors = device->word_count * 64 * piece_sectors;
 	/* It has grown. Left uncounted, this write shows as a missing one. */
-	if (last / 64 >= device->word_count)
+	if (sector >= mapped_sectors || sector_count > mapped_sectors - sector)
 		return;
-	for (uint64_t piece = sector * SECTOR_BYTES / device->piece_bytes; piece <= last; piece++)
+	for (uint64_t piece = sector / piece_sectors; piece * piece_sectors < sector + sector_count;
+	     piece++)
 		device->changed[piece / 64] |= UINT64_C(1) << piece % 64;
 	device->reported_sectors += sector_count;
 }
@@ -248,6 +250,7 @@ static bool open_rings(struct write_watch *watch, GError **error)
 	g_autofree char *filter = make_filter(watch);
 	int cpu_count = get_nprocs_conf();
 	watch->rings = g_new(struct ring, cpu_count);
+	watch->ring_count = 0;
 	for (int cpu = 0; cpu < cpu_count; cpu++) {
 		g_autofd int fd = (int)syscall(SYS_perf_event_open, &wanted, -1, cpu, -1,
 					       PERF_FLAG_FD_CLOEXEC);
