@@ -1,6 +1,7 @@
 #include "engine/shares.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/each.h"
 #include "base/error.h"

@@ -245,7 +245,7 @@ static bool place_find(struct place *place, int top_fd, const char *path, GError
 	place->name = g_path_get_basename(path);
 	if (g_str_equal(place->name, "..") || g_path_is_absolute(path))
 		return error_set(error, ERROR_CORRUPT, "it is not in the volume");
-	place->parent_fd = (int)syscall(SYS_openat2, top_fd, directory, &how, sizeof(how));
+	place->parent_fd = (int)syscall(__NR_openat2, top_fd, directory, &how, sizeof(how));
 	if (place->parent_fd < 0 || fstat(place->parent_fd, &place->parent) < 0)
 		return error_from_errno(error, "open its directory");
 	place->path = g_strdup_printf("/proc/self/fd/%d/%s", place->parent_fd, place->name);
