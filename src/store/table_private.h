@@ -49,7 +49,7 @@ int64_t tables_revision_of(const struct tables *tables, const char *stored_key);
 /* `key` is the row's own, which lives as long as the record. Either record may be NULL. */
 void table_index_note(struct table_index *index, const char *key, const void *before,
 		      const void *after);
-void table_index_free(void *index);
+void table_index_free(void *data);
 
 /* Ends the held transactions whose outcome is now shown, or cannot be expected to show. */
 void txn_release_held(struct tables *tables);
