@@ -29,7 +29,8 @@ static bool note_expand(struct volume *volume, const struct volume_memory *memor
 	if (capacity_bytes <= volume->capacity_bytes && !current)
 		return false;
 	volume->capacity_bytes = MAX(volume->capacity_bytes, capacity_bytes);
-	if (report->reply.node_expansion_required)
+	/* Some drivers ask for it only in the reply that grew the volume, which may be lost. */
+	if (report->reply.node_expansion_required || expansion->last_failure.failures > 0)
 		expansion_hand_to_nodes(volume, volume->capacity_bytes);
 	if (current && capacity_bytes < memory->asked_bytes)
 		refuse_expansion(expansion, "ControllerExpandVolume succeeded, but with less than "

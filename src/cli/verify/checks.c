@@ -324,7 +324,7 @@ static bool check_expand(struct trial *trial, GError **error)
 		return error_set(error, ERROR_FAILED,
 				 "the volume was expanded, but still has %s: %s", after,
 				 json_get_string(json_object_get(now, "expansion"), "lastError")
-					 ?: "the driver has reported no error");
+					 ?: "see berthd's log");
 	}
 	trial->found =
 		is_sized ? g_strdup_printf("from %s to %s, with the same bytes", before, after)

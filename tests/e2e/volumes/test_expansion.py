@@ -153,3 +153,11 @@ def test_local_volume_has_its_new_size_at_the_latest_when_next_used(node):
     status = os.statvfs(node.path("w"))
     assert status.f_blocks * status.f_frsize > 48 * MIB
     assert (node.path("w") / "file").read_text() == "kept"
+
+
+def test_node_expands_though_the_repeat_of_a_lost_call_does_not_ask_for_it(node, driver, db):
+    node.acquire("w", "db")
+    driver.fail(GROW, "DEADLINE_EXCEEDED", after=True)
+    driver.lie(GROW, {"capacity_bytes": 16 * MIB})
+    node.cli(*EXPAND, "16Mi")
+    assert driver.count(GROW) == 2 and driver.count(GROW_ON_NODE) == 1
