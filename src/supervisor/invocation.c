@@ -94,10 +94,14 @@ void arguments_add_mounts(char ***arguments, const GPtrArray *mounts)
 		[PROPAGATION_HOST_TO_CONTAINER] = ",rslave",
 		[PROPAGATION_BIDIRECTIONAL] = ",rshared",
 	};
+	/* Podman would add rprivate, whose MS_REC crun also applies to the bind. The container
+	 * would then keep a copy of each volume that was mounted when it started. */
+	static const char without_mounts[] = ",bind,private";
 	ARRAY_FOR_EACH(const struct image_mount, mount, mounts)
 		arguments_add(arguments, "--volume=%s:%s:%s%s", mount->source, mount->target,
 			      mount->read_only ? "ro" : "rw",
-			      mount->hides_mounts ? ",bind" : propagations[mount->propagation]);
+			      mount->hides_mounts ? without_mounts
+						  : propagations[mount->propagation]);
 }
 
 static void add_at_both(char ***arguments, const char *path, const char *alias, const char *options)

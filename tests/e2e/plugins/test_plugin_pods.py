@@ -503,8 +503,9 @@ def test_bidirectional_mounts_of_the_hosts_own_directories_leave_its_mounts_alon
 
 
 @pytest.mark.parametrize("parts", [[""], ["/pods", "/plugins"]], ids=["whole", "parts"])
-def test_a_driver_sees_each_mount_of_a_volume_once(node, parts):
-    """Some refuse to unstage a disk that their mount table has twice."""
+def test_a_driver_sees_each_mount_of_a_volume_once(node, podman, parts):
+    """Some refuse to unstage a disk that their mount table has twice, and none can remove a mount
+    point of which it has a copy from before it started."""
     program = driver(f"ls {KUBELET}/plugins >/notes/plugins")
     program["mounts"] = [each for each in program["mounts"] if each["volume"] != "kubelet"] + [
         mount(f"part{i}", KUBELET + part, propagation="Bidirectional")
@@ -514,8 +515,16 @@ def test_a_driver_sees_each_mount_of_a_volume_once(node, parts):
     assert NAME in notes(node, "plugins")
     node.create("db", plugin=NAME)
     node.acquire("w", "db")
+    node.cli("plugin", "restart", NAME)
+    node.create("later", plugin=NAME)
+    node.acquire("x", "later")
 
-    pid = (node.root / "supervised" / containers(node)["driver"]["id"] / "pid").read_text()
+    instance = containers(node)["driver"]["id"]
+    # These tests have runc. crun would take rprivate to mean a recursive bind.
+    [shown] = json.loads(podman("inspect", f"berth-{instance}"))
+    assert {each["Propagation"] for each in shown["Mounts"]
+            if each["Destination"] in [KUBELET + part for part in parts]} == {"private"}
+    pid = (node.root / "supervised" / instance / "pid").read_text()
     table = Path(f"/proc/{pid.strip()}/mountinfo").read_text()
     seen = [line.split()[4] for line in table.splitlines() if "kubernetes.io" in line]
     assert str(node.path("w")) in seen
