@@ -20,7 +20,8 @@ from pathlib import Path
 
 import pytest
 
-from machine import REPOSITORY, WORK, Guest
+from machine import WORK, Guest
+from steps import put_package_and_drivers
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("GUEST_CACHE", WORK)).resolve()
@@ -67,16 +68,9 @@ def warm(base):
 
 @pytest.fixture(scope="session")
 def installed(base, warm):
-    built = next(REPOSITORY.glob("build/deb/berth_*.deb"), None)
-    package = os.environ.get("GUEST_PACKAGE") or built
-    assert package, "there is no package; run scripts/test-boot, or make deb"
     with Guest(WORK / "installed", base, warm) as guest:
-        guest.put(package, "/srv/berth.deb")
-        guest.put(HERE / "nas_driver.py", "/usr/local/lib/guest/nas_driver.py")
-        guest.put(REPOSITORY / "tests/e2e/support", "/usr/local/lib/guest/support")
-        if extra := os.environ.get("GUEST_FILES"):
-            guest.put(extra, "/opt/extra")
-        guest.run("rm /usr/sbin/policy-rc.d; dpkg --install /srv/berth.deb")
+        put_package_and_drivers(guest)
+        guest.run("dpkg --install /srv/berth.deb")
         guest.save()
     yield guest.directory
     guest.remove_disks()
