@@ -249,7 +249,7 @@ static bool open_rings(struct write_watch *watch, GError **error)
 	};
 	g_autofree char *filter = make_filter(watch);
 	int cpu_count = get_nprocs_conf();
-	watch->rings = g_new(struct ring, cpu_count);
+	watch->rings = g_new0(struct ring, cpu_count);
 	watch->ring_count = 0;
 	for (int cpu = 0; cpu < cpu_count; cpu++) {
 		g_autofd int fd = (int)syscall(SYS_perf_event_open, &wanted, -1, cpu, -1,

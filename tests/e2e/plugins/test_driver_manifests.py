@@ -175,6 +175,7 @@ def test_hosts_of_a_cluster_each_run_the_pods_and_share_their_values(lab, cluste
 
     assert results(one, "delete", text(one)).items() >= {
         "disk-node": "deleted", "disks": "skipped", "disk-login": "skipped"}.items()
+    wait_state(two, two, "up")
     wait_volume("db", two)
     two.cli("plugin", "restart", DRIVER)
     assert (two.path("w") / "file").read_text() == "data"
