@@ -3,7 +3,8 @@
 PREFIX ?= /usr/local
 
 release_options = --buildtype=debugoptimized
-debug_options = --buildtype=debug -Db_sanitize=address,undefined -Dtests=true
+# Only here is a warning an error: a newer compiler's must not keep anyone from installing berth.
+debug_options = --buildtype=debug -Db_sanitize=address,undefined -Dtests=true -Dwerror=true
 
 .PHONY: release debug install deb test test-long manual lint soak bench clean FORCE
 .PRECIOUS: build/%/sources

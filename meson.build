@@ -2,7 +2,7 @@ project('berth', 'c',
   version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 compiler = meson.get_compiler('c')
 
@@ -35,10 +35,15 @@ list_sources = find_program('scripts/list-sources')
 
 # What a folder can use, by name: first the system's libraries, then our own folders.
 parts = {}
-foreach name : ['glib-2.0', 'jansson', 'libarchive', 'libnghttp2', 'libprotobuf-c', 'openssl', 'smartcols',
-                'sqlite3', 'threads', 'yaml-0.1']
+foreach name : ['jansson', 'libarchive', 'libnghttp2', 'libprotobuf-c', 'smartcols', 'sqlite3', 'threads',
+                'yaml-0.1']
   parts += {name: dependency(name, include_type: 'system')}
 endforeach
+parts += {'openssl': dependency('openssl', version: '>=3.0', include_type: 'system')}
+# That of RHEL 9. With these, GLib warns of what came later, and not of what was deprecated later.
+parts += {'glib-2.0': dependency('glib-2.0', version: '>=2.68', include_type: 'system')}
+add_project_arguments('-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68', language: 'c')
 # src/http/connection.c relies on how evhttp works inside.
 foreach name : ['libevent_core', 'libevent_extra', 'libevent_openssl']
   parts += {name: dependency(name, version: ['>=2.1', '<2.2'], include_type: 'system')}

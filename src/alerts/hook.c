@@ -73,7 +73,7 @@ static void on_ended(void *data)
 	timer_stop(hook->limit);
 	g_clear_pointer(&hook->exit, fd_watch_free);
 	if (!hook->failure)
-		g_spawn_check_wait_status(status, &hook->failure);
+		g_spawn_check_exit_status(status, &hook->failure);
 	end_run(hook);
 }
 

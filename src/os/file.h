@@ -18,7 +18,15 @@ static inline void fd_clear(int *fd)
 	errno = saved;
 }
 
-/* GLib has this from 2.76. */
+static inline int fd_steal(int *fd)
+{
+	int stolen = *fd;
+	*fd = -1;
+	return stolen;
+}
+
+/* GLib has these from 2.70 and 2.76. */
+#define g_steal_fd fd_steal
 #ifndef g_autofd
 #define g_autofd __attribute__((cleanup(fd_clear)))
 #endif

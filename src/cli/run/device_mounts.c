@@ -143,7 +143,7 @@ bool device_mounts_link_libraries(const GPtrArray *mounts, const struct cdi_edit
 	int status;
 	if (!g_spawn_sync(NULL, command, NULL, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, NULL, NULL,
 			  &status, error) ||
-	    !g_spawn_check_wait_status(status, error))
+	    !g_spawn_check_exit_status(status, error))
 		return error_prefix(error, "link the driver's libraries with " LDCONFIG);
 	const char *before = g_getenv("LD_LIBRARY_PATH");
 	g_autofree char *added = g_strjoinv(":", command + 2);
