@@ -95,6 +95,7 @@ static const struct schema expansion_schema = SCHEMA({
 	FIELD_BOOL("nodeDue", node_due),
 	FIELD_INT("nodeBytes", node_bytes),
 	FIELD_INT("round", round),
+	FIELD_STRUCT("custody", leader_term, &leader_term_schema, .since = 2, .advisory = true),
 	FIELD_STRUCT("trouble", last_failure, &last_failure_schema),
 	FIELD_END,
 });

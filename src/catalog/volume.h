@@ -113,7 +113,8 @@ struct expansion {
 	bool offline;  /* the controller expands only a volume that nobody has */
 	bool node_due; /* no node has made its call yet */
 	int64_t node_bytes;
-	int64_t round; /* rises whenever the nodes are to make their call anew */
+	int64_t round;                  /* rises whenever the nodes are to make their call anew */
+	struct leader_term leader_term; /* of the controller's calls, until one is answered */
 	struct last_failure last_failure;
 };
 

@@ -13,7 +13,16 @@ static void refuse_expansion(struct expansion *expansion, const char *why)
 	expansion->last_failure.refused = true;
 }
 
-static bool note_expand(struct volume *volume, const struct volume_memory *memory)
+/* Some drivers ask for the node's part only in the reply that grew the volume. So if an earlier
+ * reply may have been lost, the nodes make their call whatever this one says. Beside a host of
+ * 0.1.0 the record cannot tell. */
+static bool may_have_lost_reply(const struct expansion *expansion, const struct volume_view *view)
+{
+	return expansion->leader_term.uncertain || view->mixed_releases;
+}
+
+static bool note_expand(struct volume *volume, const struct volume_memory *memory,
+			const struct volume_view *view)
 {
 	const struct call_report *report = memory->report;
 	struct expansion *expansion = &volume->expansion;
@@ -21,17 +30,21 @@ static bool note_expand(struct volume *volume, const struct volume_memory *memor
 	bool current = expansion->controller_due && expansion->size_bytes == memory->asked_bytes;
 	if (report->error && current && report->refused)
 		refuse_expansion(expansion, report->error);
-	if (report->error)
-		return current &&
-		       (report->refused || last_failure_note(&expansion->last_failure, report));
+	if (report->error) {
+		bool raises_doubt = !report->refused && !may_have_lost_reply(expansion, view);
+		expansion->leader_term.uncertain |= raises_doubt;
+		return (current &&
+			(report->refused || last_failure_note(&expansion->last_failure, report))) ||
+		       raises_doubt;
+	}
 
 	int64_t capacity_bytes = report->reply.capacity_bytes ?: memory->asked_bytes;
 	if (capacity_bytes <= volume->capacity_bytes && !current)
 		return false;
 	volume->capacity_bytes = MAX(volume->capacity_bytes, capacity_bytes);
-	/* Some drivers ask for it only in the reply that grew the volume, which may be lost. */
-	if (report->reply.node_expansion_required || expansion->last_failure.failures > 0)
+	if (report->reply.node_expansion_required || may_have_lost_reply(expansion, view))
 		expansion_hand_to_nodes(volume, volume->capacity_bytes);
+	schema_clear(&leader_term_schema, &expansion->leader_term);
 	if (current && capacity_bytes < memory->asked_bytes)
 		refuse_expansion(expansion, "ControllerExpandVolume succeeded, but with less than "
 					    "the size that was asked for");
@@ -43,8 +56,9 @@ static bool note_expand(struct volume *volume, const struct volume_memory *memor
 }
 
 /* Takes in what only the leader knows: what its controller can do. */
-static bool route_expansion(struct volume *volume, const struct csi_info *controller)
+static bool route_expansion(struct volume *volume, const struct volume_view *view)
 {
+	const struct csi_info *controller = view->controller;
 	struct expansion *expansion = &volume->expansion;
 	if (!expansion->controller_due || !controller)
 		return false;
@@ -52,7 +66,9 @@ static bool route_expansion(struct volume *volume, const struct csi_info *contro
 	if (csi_controller_can(controller, CSI_CONTROLLER_CAN_EXPAND)) {
 		bool was_offline = expansion->offline;
 		expansion->offline = controller->expansion == CSI_EXPANSION_OFFLINE;
-		return expansion->offline != was_offline;
+		bool taken = !view->mixed_releases &&
+			     leader_term_take(&expansion->leader_term, view->leader);
+		return taken || expansion->offline != was_offline;
 	}
 	expansion->controller_due = false;
 	if (controller->expansion == CSI_EXPANSION_UNKNOWN)
@@ -87,10 +103,10 @@ bool change_plan_write(struct volume *volume, const struct volume_memory *memory
 	const struct call_report *report = memory->report;
 	bool changed = false;
 	if (report && report->method == CSI_CONTROLLER_EXPAND_VOLUME)
-		changed = note_expand(volume, memory);
+		changed = note_expand(volume, memory, view);
 	if (report && report->method == CSI_CONTROLLER_MODIFY_VOLUME)
 		changed = note_modify(volume, memory);
-	return route_expansion(volume, view->controller) || changed;
+	return route_expansion(volume, view) || changed;
 }
 
 bool change_plan_call(const struct volume *volume, enum csi_method method)

@@ -161,3 +161,22 @@ def test_node_expands_though_the_repeat_of_a_lost_call_does_not_ask_for_it(node,
     driver.lie(GROW, {"capacity_bytes": 16 * MIB})
     node.cli(*EXPAND, "16Mi")
     assert driver.count(GROW) == 2 and driver.count(GROW_ON_NODE) == 1
+
+
+@pytest.mark.parametrize("driver, node_calls", [
+    ({}, 1), ({"without": ["node:EXPAND_VOLUME"]}, 0)], indirect=["driver"], ids=["both", "one"])
+def test_node_expands_though_berthd_crashed_before_the_reply_that_asked_for_it(
+        node, driver, db, node_calls):
+    node.acquire("w", "db")
+    lost = driver.drop_reply(GROW)
+    node.api.post("volumes/db/expand?wait=false", {"size": "16Mi"})
+    lost.wait()
+    node.crash()
+    driver.lie(GROW, {"capacity_bytes": 16 * MIB})
+    node.start()
+    node.cli(*EXPAND, "16Mi")
+    assert driver.count(GROW_ON_NODE) == node_calls and "expansion" not in node.volume("db")
+
+    driver.lie(GROW, {"capacity_bytes": 24 * MIB})
+    node.cli(*EXPAND, "24Mi")
+    assert driver.count(GROW_ON_NODE) == node_calls
