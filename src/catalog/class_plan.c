@@ -172,6 +172,34 @@ bool class_to_volume_spec(const struct class *class, struct class_user volume,
 	return true;
 }
 
+bool parameters_take_reserved(struct volume_spec *spec, struct class_user volume, GError **error)
+{
+	const char *type = strmap_get(spec->parameters, FS_TYPE_KEY);
+	if (type && spec->fs_type && !g_str_equal(type, spec->fs_type))
+		return error_set(error, ERROR_INVALID,
+				 "the filesystem is given as %s, and as %s in " FS_TYPE_KEY,
+				 spec->fs_type, type);
+
+	struct volume_spec named = {0};
+	bool ok = class_to_volume_spec(&(struct class){.parameters = spec->parameters}, volume,
+				       &named, error);
+	if (ok)
+		volume_spec_inherit(spec, &named);
+	schema_clear(&volume_spec_schema, &named);
+	return ok;
+}
+
+GHashTable *parameters_without_reserved(GHashTable *parameters)
+{
+	GHashTable *kept = NULL;
+	g_autofree const char **keys = strmap_keys(parameters);
+	STRV_FOR_EACH(key, keys)
+		if (!g_str_equal(key, FS_TYPE_KEY) &&
+		    !g_pattern_match_simple(RESERVED "*secret-name*", key))
+			strmap_set(&kept, key, strmap_get(parameters, key));
+	return kept;
+}
+
 bool class_to_snapshot(const struct class *class, struct class_user snapshot,
 		       GHashTable **parameters, char **secret, GError **error)
 {

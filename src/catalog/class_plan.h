@@ -21,6 +21,12 @@ bool class_check(enum class_kind kind, const struct class *class, GError **error
 bool class_to_volume_spec(const struct class *class, struct class_user volume,
 			  struct volume_spec *spec, GError **error);
 
+/* Gives the spec the filesystem and the secrets that its own parameters name, as a class's would.
+ */
+bool parameters_take_reserved(struct volume_spec *spec, struct class_user volume, GError **error);
+/* A copy without the reserved keys for those, which are not for the driver. */
+GHashTable *parameters_without_reserved(GHashTable *parameters);
+
 /* The parameters for the driver, and the key of the secret or NULL. The caller frees both in every
  * case. */
 bool class_to_snapshot(const struct class *class, struct class_user snapshot,

@@ -181,7 +181,9 @@ bool volume_take_origin(const struct volume_service *service, struct volume *vol
 	if (!spec->class && !spec->plugin && !source.volume)
 		spec->class = g_strdup(class_default(catalog, CLASS_STORAGE, NULL));
 	spec->block = spec->block || (source.volume && source.volume->spec.block);
-	if (spec->class && !take_class(service, volume, error))
+	struct class_user user = {volume->namespace, volume->name, spec->annotations};
+	if (!parameters_take_reserved(spec, user, error) ||
+	    (spec->class && !take_class(service, volume, error)))
 		return false;
 	if (source.volume && reach_names_plugin_of(service->registry, spec->plugin, source.volume))
 		text_set(&spec->plugin, source.volume->spec.plugin);

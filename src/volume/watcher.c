@@ -12,6 +12,7 @@
 #include "base/each.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "catalog/class_plan.h"
 #include "volume/leader.h"
 #include "volume/plan.h"
 #include "volume/reach.h"
@@ -254,6 +255,8 @@ static bool try_call(struct pass *pass, const struct attachment *attachment)
 		/* The deletion does not inherit the creation's back-off. */
 		step.subject = name;
 	}
+	g_autoptr(GHashTable) parameters = parameters_without_reserved(step.request.parameters);
+	step.request.parameters = parameters;
 	step.request.name = name;
 	step.request.node_id = attachment ? attachment->csi_node_id : NULL;
 	const struct plugin_settings *settings =

@@ -107,3 +107,18 @@ def test_class_that_could_never_work_is_refused(node):
             ({f"{KEY}secret-namespace": "x"}, "without")]:
         assert reason in put_class(node, "bad", parameters).error["message"]
     assert node.json("class", "list") == []
+
+
+@pytest.mark.parametrize("origin", [("--plugin", "strict"), ("--class", "plain")])
+def test_a_volumes_own_reserved_parameters_work_as_those_of_a_class(node, driver, origin):
+    put_class(node, "plain", {f"{KEY}fstype": "ext4"})
+    node.api.put("secrets/key", {"data": {"token": "stage"}})
+    create = ("volume", "create", "db", *origin, "--param", f"{KEY}fstype=xfs",
+              "--param", f"{KEY}node-stage-secret-name=key", "--param", "tier=fast")
+    assert f"{KEY}fstype" in node.fails(*create, "--fs-type", "btrfs")
+    node.cli(*create)
+    node.acquire("w", "db")
+    staged = driver.calls(STAGE)[0].request
+    assert (staged.volume_capability.mount.fs_type, staged.secrets["token"]) == ("xfs", "stage")
+    assert dict(driver.calls(CREATE)[0].request.parameters) == {"tier": "fast"}
+    assert "unchanged" in node.cli(*create).stdout
