@@ -1127,6 +1127,7 @@ paths:
       - {$ref: '#/components/parameters/timeout'}
       - {$ref: '#/components/parameters/wait'}
       - {$ref: '#/components/parameters/force'}
+      - {$ref: '#/components/parameters/startTimeout'}
       - {$ref: '#/components/parameters/dryRun'}
       requestBody:
         content:
@@ -1238,6 +1239,7 @@ paths:
       - {$ref: '#/components/parameters/timeout'}
       - {$ref: '#/components/parameters/wait'}
       - {$ref: '#/components/parameters/force'}
+      - {$ref: '#/components/parameters/startTimeout'}
       responses:
         '200':
           description: It was so already.
@@ -1622,6 +1624,11 @@ components:
       name: timeout
       in: query
       description: A duration, or none. The default is 5m.
+      schema: {type: string}
+    startTimeout:
+      name: startTimeout
+      in: query
+      description: A duration. The plugin's pods have at least this long to become healthy. It is not stored.
       schema: {type: string}
     wait:
       name: wait

@@ -1,6 +1,7 @@
 /* The routes of plugins. A plugin's view has its command line, which may hold a credential. */
 #include "api/route.h"
 #include "base/error.h"
+#include "base/units.h"
 #include "view/plugin.h"
 
 #define PLUGIN "/v1/plugins/{name}"
@@ -50,6 +51,9 @@ static bool read_options(const struct api_call *call, struct plugin_change_optio
 			 GError **error)
 {
 	options->deadline_ms = call->deadline_ms;
+	const char *start_timeout = http_query(call->request, "startTimeout");
+	if (start_timeout && !duration_parse(start_timeout, &options->start_timeout_ms, error))
+		return error_prefix(error, "startTimeout");
 	return api_read_flag(call->request, "dryRun", &options->dry_run, error) &&
 	       api_read_flag(call->request, "force", &options->force, error);
 }
@@ -121,11 +125,11 @@ static struct operation *remove_plugin(const struct api_call *call, GError **err
 }
 
 static const struct api_route routes[] = {
-	{"PUT", PLUGIN API_WAITS "&dryRun&force", put_plugin},
+	{"PUT", PLUGIN API_WAITS "&dryRun&force&startTimeout", put_plugin},
 	{"PUT", PLUGIN "/settings" API_WAITS "&dryRun", put_settings},
 	{"POST", PLUGIN "/instances" API_WAITS, post_instance, API_CREATES},
 	{"POST", PLUGIN "/run" API_WAITS "&dryRun&force", post_run, API_CREATES},
-	{"POST", PLUGIN "/restart" API_WAITS "&force", post_restart, API_CREATES},
+	{"POST", PLUGIN "/restart" API_WAITS "&force&startTimeout", post_restart, API_CREATES},
 	{"GET", PLUGIN "/logs?lines", get_logs},
 	{NULL},
 };

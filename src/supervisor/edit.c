@@ -1,6 +1,7 @@
 #include "base/each.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "os/clock.h"
 #include "supervisor/pod/inputs.h"
 #include "supervisor/pod/records.h"
 
@@ -93,6 +94,9 @@ static void on_asked_anew(bool changed, const GError *error, void *data)
 				g_hash_table_lookup(supervisor->processes, record->id);
 			process->facts.failed = false;
 			process->facts.restart_ms = 0;
+			/* Asking again and again must not keep an upgrade from being abandoned. */
+			if (strv_length(record->replaces) == 0)
+				process->facts.asked_anew_ms = clock_now_ms();
 			if (record->held) {
 				g_clear_pointer(&process->fuse_mounts, g_strfreev);
 				process->facts.mounts_checked_ms = 0;
@@ -103,6 +107,18 @@ static void on_asked_anew(bool changed, const GError *error, void *data)
 	}
 	if (order->done)
 		order->done(changed, error, order->data);
+}
+
+void supervisor_allow_start(struct supervisor *supervisor, const char *name, int64_t timeout_ms)
+{
+	const struct deployment *deployment = supervisor_deployment(supervisor, name);
+	if (!deployment_has_pods(deployment))
+		return;
+	ARRAY_FOR_EACH(const struct process_record, record, deployment->processes) {
+		struct process *process = g_hash_table_lookup(supervisor->processes, record->id);
+		process->facts.least_start_timeout_ms = timeout_ms;
+	}
+	supervisor_look_again(supervisor, name);
 }
 
 static bool check_builtin(const struct order *order, const struct deployment *deployment,

@@ -49,7 +49,8 @@ char *process_describe_failure(const struct process *process)
 		return g_strdup(process->last_exit);
 
 	const struct process_spec *spec = &process_view_of(process).record->spec;
-	g_autofree char *limit = duration_format(process_spec_start_timeout_ms(spec));
+	g_autofree char *limit =
+		duration_format(supervision_start_timeout_ms(&process->facts, spec));
 	const char *silence = process->silence;
 	if (spec->pod && !process->facts.is_up)
 		silence = spec->container && spec->container->socket

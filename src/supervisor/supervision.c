@@ -5,11 +5,23 @@
 
 #define PLAN(...) ((struct supervision_plan){__VA_ARGS__})
 
+int64_t supervision_start_timeout_ms(const struct process_facts *facts,
+				     const struct process_spec *spec)
+{
+	return MAX(process_spec_start_timeout_ms(spec), facts->least_start_timeout_ms);
+}
+
+static int64_t start_deadline_ms(const struct process_facts *facts, const struct process_spec *spec)
+{
+	return MAX(facts->started_ms, facts->asked_anew_ms) +
+	       supervision_start_timeout_ms(facts, spec);
+}
+
 bool supervision_is_overdue(const struct process_facts *facts, const struct process_spec *spec,
 			    int64_t now_ms)
 {
 	return facts->state == PROCESS_RUNNING && !facts->came_up &&
-	       now_ms - facts->started_ms >= process_spec_start_timeout_ms(spec);
+	       now_ms >= start_deadline_ms(facts, spec);
 }
 
 /* A pod's grace period is for the hook and SIGTERM together, but the signal gets a moment. */
@@ -134,7 +146,7 @@ static struct supervision_plan plan_running(const struct process_facts *facts,
 		return view->now_ms < due_ms ? PLAN(SUPERVISE_AWAIT_HEALTH, due_ms)
 					     : PLAN(SUPERVISE_PROBE);
 	}
-	int64_t limit_ms = facts->started_ms + process_spec_start_timeout_ms(spec);
+	int64_t limit_ms = start_deadline_ms(facts, spec);
 	return PLAN(SUPERVISE_AWAIT_HEALTH, view->now_ms < limit_ms ? limit_ms : 0);
 }
 
@@ -182,6 +194,7 @@ void supervision_note_start(struct process_facts *facts, int64_t now_ms)
 		.failed = facts->failed,
 		.crashes = facts->crashes,
 		.started_ms = now_ms,
+		.least_start_timeout_ms = facts->least_start_timeout_ms,
 		.probed_ms = now_ms,
 		.has_image = true,
 		.has_run = true,

@@ -35,6 +35,8 @@ struct process_facts {
 	unsigned int crashes; /* in a row */
 
 	int64_t started_ms;
+	int64_t asked_anew_ms;          /* when a request gave it its time to start again, or 0 */
+	int64_t least_start_timeout_ms; /* see supervisor_allow_start */
 	int64_t probed_ms;
 	int64_t restart_ms;    /* when it may be started */
 	int64_t leaving_ms;    /* since when it has been on its way out, or 0 */
@@ -112,6 +114,8 @@ struct supervision_plan {
 struct supervision_plan supervision_next(const struct process_facts *facts,
 					 const struct process_view *view);
 /* Whether a process that is running has taken too long to come up. */
+int64_t supervision_start_timeout_ms(const struct process_facts *facts,
+				     const struct process_spec *spec);
 bool supervision_is_overdue(const struct process_facts *facts, const struct process_spec *spec,
 			    int64_t now_ms);
 

@@ -55,6 +55,9 @@ void supervisor_apply(struct supervisor *supervisor, const char *name, const GPt
 /* Replaces each process by a new one with the same spec. */
 void supervisor_restart(struct supervisor *supervisor, const char *name, unsigned int flags,
 			supervisor_done_fn *done, void *data);
+/* Gives the group's present pods at least this long to become healthy. It is not stored, since a
+ * pod whose spec changed would be replaced. */
+void supervisor_allow_start(struct supervisor *supervisor, const char *name, int64_t timeout_ms);
 /* Whether supervisor_apply, or with NULL specs supervisor_restart, would stop a running process
  * that serves mounts and is not on its way out already. */
 bool supervisor_would_stop_mounts(const struct supervisor *supervisor, const char *name,

@@ -134,9 +134,10 @@ static const char *put_object(struct cli *cli, struct manifest_object *object, G
 		return NULL;
 
 	bool changed;
-	const char *query = manifest_object_has_data(object) ? "?complete=true"
-			    : is_forced(cli, object)         ? "?force=true"
-							     : "";
+	g_autofree char *query =
+		is_plugin(object)
+			? client_plugin_query(cli)
+			: g_strdup(manifest_object_has_data(object) ? "?complete=true" : "");
 	json_auto_t *reply =
 		body_send(cli, "PUT", g_strdup(object->path), query, object->body, &changed, error);
 	/* That is the variable which Kubernetes' client library says it misses. */

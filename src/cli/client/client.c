@@ -138,6 +138,15 @@ static char *make_target(const struct cli *cli, const struct request *request, i
 	return g_strdup_printf("%s%ctimeout=%" PRId64 "ms", request->path, separator, timeout_ms);
 }
 
+char *client_plugin_query(const struct cli *cli)
+{
+	GString *query = g_string_new(cli_has(cli, "force") ? "?force=true" : "");
+	if (cli_has(cli, "timeout"))
+		g_string_append_printf(query, "%cstartTimeout=%" PRId64 "ms",
+				       query->len ? '&' : '?', cli_number(cli, "timeout"));
+	return g_string_free(query, false);
+}
+
 static json_t *exchange(struct cli *cli, struct request *request, int cancel_fd, GError **error)
 {
 	struct connection connection;

@@ -233,8 +233,9 @@ static bool configure_plugin(struct cli *cli, GError **error)
 
 static bool restart_plugin(struct cli *cli, GError **error)
 {
-	return send_change(cli, "POST", cli_has(cli, "force") ? "/restart?force=true" : "/restart",
-			   NULL, "restarted", error);
+	g_autofree char *query = client_plugin_query(cli);
+	g_autofree char *suffix = g_strconcat("/restart", query, NULL);
+	return send_change(cli, "POST", suffix, NULL, "restarted", error);
 }
 
 static bool remove_plugin(struct cli *cli, GError **error)

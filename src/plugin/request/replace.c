@@ -161,6 +161,10 @@ static bool advance(struct operation *operation, void *data, GError **error)
 					   operation_step_done, operation);
 		return operation_step(operation);
 	}
+	if (request->options.start_timeout_ms)
+		supervisor_allow_start(service->supervisor, request->name,
+				       request->options.start_timeout_ms);
+	request->options.start_timeout_ms = 0;
 	if (only_configures(request) || operation_is_hurried(operation))
 		return true;
 

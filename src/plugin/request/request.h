@@ -38,6 +38,7 @@ struct plugin_change_options {
 	bool exclusive; /* see APPLY_EXCLUSIVE */
 	bool force;     /* even if a FUSE mount may die of it */
 	bool dry_run;
+	int64_t start_timeout_ms; /* see supervisor_allow_start; or 0 */
 	int64_t deadline_ms;
 };
 

@@ -587,3 +587,20 @@ def test_what_cannot_be_installed_is_refused_and_nothing_is_stored(lab, node):
     installed(node, pod(node, driver()))
     assert "from a manifest" in node.fails("plugin", "run", NAME, "--", "true")
     wait_health(node, BOTH_HALVES, NAME)
+
+
+def test_timeout_of_the_command_gives_a_slow_pod_longer_to_start(node):
+    slow = pod(node, driver("sleep 0.5"), startTimeout="100ms")
+    before = installed(node, slow, query="startTimeout=1m")["processes"]
+    assert install(node, slow, query="startTimeout=2m").status == 200
+    assert "startTimeout" in install(node, slow, query="startTimeout=soon").error["message"]
+    node.cli("plugin", "restart", NAME, "--timeout", "1m")
+    assert processes(node, NAME)[0]["id"] != before[0]["id"]
+
+
+def test_asking_again_waits_again_for_a_pod_that_is_slow_to_start(node):
+    slow = pod(node, driver("until [ -e /notes/go ]; do sleep 0.1; done"), startTimeout="1s")
+    assert "not healthy within 1s" in install(node, slow).error["message"]
+    assert "carries on" in install(node, slow, query="timeout=100ms").error["message"]
+    (node.notes / "go").touch()
+    wait_until(lambda: node.api.get(PLUGIN)["healthy"], "the pod")
