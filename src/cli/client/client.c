@@ -46,7 +46,7 @@ char *client_global_path(struct cli *cli, const char *collection, const char *na
 	return g_strjoin("/", "/v1", collection, name, NULL);
 }
 
-static int64_t client_timeout_ms(const struct cli *cli)
+int64_t client_timeout_ms(const struct cli *cli)
 {
 	return cli_has(cli, "timeout") ? cli_number(cli, "timeout") : CLIENT_DEFAULT_TIMEOUT_MS;
 }

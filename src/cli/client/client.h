@@ -39,6 +39,8 @@ struct request {
 char *client_path(struct cli *cli, const char *collection, const char *name, GError **error);
 /* "/v1/COLLECTION/NAME", for objects that have no namespace. */
 char *client_global_path(struct cli *cli, const char *collection, const char *name, GError **error);
+/* That of --timeout, or the default. */
+int64_t client_timeout_ms(const struct cli *cli);
 /* The query of a request that replaces a plugin's processes, from --force and --timeout. */
 char *client_plugin_query(const struct cli *cli);
 

@@ -317,15 +317,19 @@ static bool check_expand(struct trial *trial, GError **error)
 
 	/* A share shows the room of its whole server. */
 	bool is_sized = room_bytes > 0 && room_bytes < 2 * trial->capacity_bytes;
+	/* The mount does not wait for a second attempt, which some drivers need. */
+	json_auto_t *now = NULL;
+	if (is_sized && contents_room_bytes(&contents) <= room_bytes &&
+	    !(now = scratch_finish_expansion(&trial->scratch, SOURCE, 2 * trial->capacity_bytes,
+					     error)))
+		return false;
 	g_autofree char *before = size_format(room_bytes);
 	g_autofree char *after = size_format(contents_room_bytes(&contents));
-	if (is_sized && contents_room_bytes(&contents) <= room_bytes) {
-		json_auto_t *now = scratch_inspect(&trial->scratch, SOURCE, NULL);
+	if (is_sized && contents_room_bytes(&contents) <= room_bytes)
 		return error_set(error, ERROR_FAILED,
 				 "the volume was expanded, but still has %s: %s", after,
 				 json_get_string(json_object_get(now, "expansion"), "lastError")
 					 ?: "see berthd's log");
-	}
 	trial->found =
 		is_sized ? g_strdup_printf("from %s to %s, with the same bytes", before, after)
 			 : g_strdup("the bytes are the same; the size is not enforced");

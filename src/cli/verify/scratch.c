@@ -7,10 +7,12 @@
 #include "base/json.h"
 #include "cli/client/body.h"
 #include "cli/client/client.h"
+#include "os/clock.h"
 #include "os/mountinfo.h"
 
 /* What is not gone by then goes in the background. */
 #define END_TIMEOUT_MS 3000
+#define EXPANSION_PAUSE_MS 200
 
 static json_t *call(struct scratch *scratch, const char *method, const char *path,
 		    const char *suffix, json_t *body, GError **error)
@@ -103,6 +105,25 @@ json_t *scratch_expand(struct scratch *scratch, const char *role, int64_t size_b
 	g_autofree char *path = path_of(scratch, "volumes", role);
 	return call(scratch, "POST", path, "/expand",
 		    json_pack("{s:I}", "size", (json_int_t)size_bytes), error);
+}
+
+json_t *scratch_finish_expansion(struct scratch *scratch, const char *role, int64_t size_bytes,
+				 GError **error)
+{
+	g_autofree char *path = path_of(scratch, "volumes", role);
+	g_autofree char *target = g_strconcat(path, "/expand?wait=false", NULL);
+	json_auto_t *body = json_pack("{s:I}", "size", (json_int_t)size_bytes);
+	int64_t deadline_ms = clock_now_ms() + client_timeout_ms(scratch->cli);
+	json_t *volume = client_call(scratch->cli, &(struct request){"POST", target, body}, error);
+	for (;;) {
+		const json_t *expansion = json_object_get(volume, "expansion");
+		if (!expansion || json_get_string(expansion, "lastError") ||
+		    clock_now_ms() >= deadline_ms)
+			return volume;
+		json_decref(volume);
+		g_usleep(EXPANSION_PAUSE_MS * 1000);
+		volume = client_get(scratch->cli, path, error);
+	}
 }
 
 json_t *scratch_inspect(struct scratch *scratch, const char *role, GError **error)

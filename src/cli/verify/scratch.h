@@ -40,6 +40,10 @@ json_t *scratch_snapshot(struct scratch *scratch, const char *role, const char *
 			 GError **error);
 json_t *scratch_expand(struct scratch *scratch, const char *role, int64_t size_bytes,
 		       GError **error);
+/* For a mounted volume: has the node's part of the expansion tried again, and waits for that
+ * attempt to end. Returns the volume, whose "expansion" then has the error if it failed. */
+json_t *scratch_finish_expansion(struct scratch *scratch, const char *role, int64_t size_bytes,
+				 GError **error);
 
 json_t *scratch_inspect(struct scratch *scratch, const char *role, GError **error);
 

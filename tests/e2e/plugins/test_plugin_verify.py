@@ -94,7 +94,9 @@ def test_driver_that_expands_only_what_has_no_snapshot_passes(node, driver):
     assert set(verify(node).values()) == {"passed"} and nothing_is_left(node, driver)
 
 
-def test_filesystem_that_does_not_grow_is_found_with_the_drivers_reason(node, driver):
+@pytest.fixture
+def small_source(node, driver):
+    """The source is a filesystem of 32Mi, whose path is in the list while it is mounted."""
     def mount_small(rule, call, perform):
         path = driver.backend.volume(call.request.volume_id).path
         if not path.is_mount():
@@ -109,6 +111,21 @@ def test_filesystem_that_does_not_grow_is_found_with_the_drivers_reason(node, dr
     mounted = []
     driver.intercept(STAGE, mount_small)
     driver.intercept(DELETE, unmount_small, when=is_for(node, "source"))
+    return mounted
+
+
+def test_driver_that_grows_only_a_published_volume_is_waited_for(node, driver, small_source):
+    def grow(rule, call, perform):
+        if call.request.volume_path == call.request.staging_target_path:
+            raise Status("INTERNAL", "it is not mounted")
+        rule.pause(call, 0.5)
+        subprocess.run(["mount", "-o", "remount,size=64M", small_source[0]], check=True)
+        return perform()
+    driver.intercept("NodeExpandVolume", grow, times=100)
+    assert verify(node, "--size", "32Mi")["expand"] == "passed"
+
+
+def test_filesystem_that_does_not_grow_is_found_with_the_drivers_reason(node, driver, small_source):
     driver.fail("NodeExpandVolume", message="resize2fs is missing", times=100)
     assert "resize2fs is missing" in failures(node, "--size", "32Mi")["expand"]
 
