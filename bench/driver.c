@@ -38,9 +38,15 @@ static void note_and_reply(struct rpc_exchange *exchange, const struct driver *d
 	rpc_reply(exchange, reply ?: &empty.base);
 }
 
-static void say_nothing(struct rpc_exchange *exchange, const void *request, void *data)
+static void confirm(struct rpc_exchange *exchange, const void *request, void *data)
 {
-	note_and_reply(exchange, data, "-", NULL);
+	const Csi__ValidateRequest *asked = request;
+	Csi__Confirmed confirmed = CSI__CONFIRMED__INIT;
+	Csi__ValidateResponse reply = CSI__VALIDATE_RESPONSE__INIT;
+	confirmed.n_volume_capabilities = asked->n_volume_capabilities;
+	confirmed.volume_capabilities = asked->volume_capabilities;
+	reply.confirmed = &confirmed;
+	note_and_reply(exchange, data, asked->volume_id, &reply.base);
 }
 
 static void probe(struct rpc_exchange *exchange, const void *request, void *data)
@@ -157,7 +163,8 @@ static const struct rpc_method methods[] = {
 	{"/csi.v1.Identity/Probe", &csi__empty__descriptor, probe},
 	{"/csi.v1.Controller/ControllerGetCapabilities", &csi__empty__descriptor,
 	 get_controller_capabilities},
-	{"/csi.v1.Controller/ValidateVolumeCapabilities", &csi__empty__descriptor, say_nothing},
+	{"/csi.v1.Controller/ValidateVolumeCapabilities", &csi__validate_request__descriptor,
+	 confirm},
 	{"/csi.v1.Controller/ControllerPublishVolume", &csi__attach_request__descriptor, attach},
 	{"/csi.v1.Controller/ControllerUnpublishVolume", &csi__detach_request__descriptor, detach},
 	{"/csi.v1.Node/NodeGetCapabilities", &csi__empty__descriptor, get_node_capabilities},
