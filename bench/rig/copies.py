@@ -55,7 +55,7 @@ def dump(berth: Berth, sizes: Sizes) -> Samples:
     for _ in range(ROUNDS):
         measure("tar", *TAR, remount(berth), ".")
         measure("snapshot", *cli, "snapshot", "create", "db", "s")
-        berth.cli("snapshot", "delete", "s")
+        measure("snapshot_delete", *cli, "snapshot", "delete", "s")
         measure("dump_busy", *cli, "volume", "dump", "db")
         berth.api.call("DELETE", f"{SPACE}/workloads/server")
         measure("dump_idle", *cli, "volume", "dump", "db")

@@ -65,7 +65,8 @@ ALONE = [
       for work, title in [("tar", "tar of {dump_mib:,} MiB and {dump_files:,} small files"),
                           ("dump_idle", "`berth volume dump` of them, idle"),
                           ("dump_busy", "`berth volume dump` of them, in use"),
-                          ("snapshot", "`berth snapshot create` of them")]
+                          ("snapshot", "`berth snapshot create` of them"),
+                          ("snapshot_delete", "`berth snapshot delete` of it")]
       for suffix, what in [("", ""), ("_cpu", ": CPU")]],
     ("backup_first", "Uploaded by a first restic backup of {backup_mib:,} MiB", "B"),
     ("backup_second", "Uploaded by a second, with nothing changed", "B"),

@@ -44,6 +44,8 @@ def run(*command: object, user: str | None = None) -> str:
 @contextlib.contextmanager
 def volume(berth: Berth, name: str, *options: str) -> Iterator[Path]:
     berth.cli("volume", "create", name, *options)
+    # berthd has closed a connection that was idle through a long copy.
+    berth.api.close()
     workload = berth.api.call("PUT", f"{SPACE}/workloads/{name}", wanting(name))
     yield Path(workload["volumes"][0]["path"])
     berth.cli("release", name)
