@@ -224,9 +224,9 @@ static bool check_uses(const struct value *container, const char *path, const js
 	return true;
 }
 
-/* Turns each subPathExpr into a subPath, unless it has a variable that the file does not settle. */
-static void expand_sub_paths(const struct manifest_object *pod, const struct value *container,
-			     json_t *mounts)
+/* Turns each subPathExpr into a subPath. Passing one over would give out the whole volume. */
+static bool expand_sub_paths(const struct manifest_object *pod, const struct value *container,
+			     json_t *mounts, GError **error)
 {
 	static const char *const maps[] = {"metadata.labels", "metadata.annotations", NULL};
 	g_autoptr(GHashTable) fields = NULL;
@@ -243,12 +243,19 @@ static void expand_sub_paths(const struct manifest_object *pod, const struct val
 	json_t *mount;
 	json_array_foreach(mounts, i, mount) {
 		const char *expression = json_get_string(mount, "subPathExpr");
-		g_autofree char *path = container_expand(container, expression ?: "", fields);
-		if (!*path || strstr(path, "$("))
+		if (text_is_empty(expression))
 			continue;
+		g_autofree char *path = container_expand(container, expression, fields);
+		if (!*path || strstr(path, "$("))
+			return value_error(
+				value_get(container, "volumeMounts"), error,
+				"the file gives no value to a variable in the subPathExpr "
+				"of %s; set it in env, or use subPath",
+				json_get_string(mount, "name"));
 		json_object_set_new(mount, "subPath", clean_sub_path(path));
 		json_object_del(mount, "subPathExpr");
 	}
+	return true;
 }
 
 /* Adds the containers of one of the spec's lists to `containers`, and their mounts to `mounts`. */
@@ -276,7 +283,8 @@ static bool take_containers(struct manifest_object *object, const json_t *spec, 
 						json_object_get(container, "claims"), "devices",
 						json_array_size(devices) > 0 ? devices : NULL,
 						"init", passes_devices_on ? json_true() : NULL));
-		expand_sub_paths(object, source, json_object_get(container, "mounts"));
+		if (!expand_sub_paths(object, source, json_object_get(container, "mounts"), error))
+			return false;
 		json_array_extend(mounts, json_object_get(container, "mounts"));
 	}
 	return true;
@@ -300,9 +308,7 @@ static struct usage usage_of(const char *volume, const json_t *mounts)
 			continue;
 		const char *sub_path = json_get_string(mount, "subPath");
 		usage.writes |= !json_is_true(json_object_get(mount, "readOnly"));
-		usage.sub_paths_differ |=
-			!text_is_empty(json_get_string(mount, "subPathExpr")) ||
-			(usage.mounts > 0 && !text_equal(sub_path, usage.sub_path));
+		usage.sub_paths_differ |= usage.mounts > 0 && !text_equal(sub_path, usage.sub_path);
 		usage.sub_path = sub_path;
 		usage.mounts++;
 	}
