@@ -45,10 +45,12 @@ parts += {'glib-2.0': dependency('glib-2.0', version: '>=2.68', include_type: 's
 add_project_arguments('-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68',
   '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68', language: 'c')
 # src/http/connection.c relies on how evhttp works inside.
-foreach name : ['libevent_core', 'libevent_extra', 'libevent_openssl']
+foreach name : ['libevent_core', 'libevent_extra']
   parts += {name: dependency(name, version: ['>=2.1', '<2.2'], include_type: 'system')}
 endforeach
 parts += {
+  # Its pkg-config file would add the library that holds the two above all over again.
+  'libevent_openssl': compiler.find_library('event_openssl'),
   'm': compiler.find_library('m'),
 }
 

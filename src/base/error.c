@@ -33,6 +33,8 @@ GError *error_new(enum error_kind kind, const char *format, ...)
 
 void error_store(GError **error, enum error_kind kind, const char *format, ...)
 {
+	if (!error)
+		return;
 	va_list args;
 	va_start(args, format);
 	g_propagate_error(error, g_error_new_valist(BERTH_ERROR, kind, format, args));
@@ -63,6 +65,8 @@ static enum error_kind kind_of_errno(int number)
 
 void error_store_errno(GError **error, const char *format, ...)
 {
+	if (!error)
+		return;
 	int number = errno;
 	va_list args;
 	va_start(args, format);

@@ -36,6 +36,8 @@
 
 /* Ordinary requests and replies are smaller, so they get through however much others hold. */
 #define LITTLE_BYTES (8 << 10)
+/* What a socket takes at once. At libevent's 16 KiB, a long reply waits through many turns. */
+#define WRITE_BYTES (256 << 10)
 
 static GQueue *queue_of(struct http_connection *connection)
 {
@@ -292,6 +294,7 @@ struct bufferevent *connection_new_stream(struct event_base *base, void *data)
 		.deferred = event_new(base, -1, 0, do_deferred, connection),
 	};
 	bufferevent_incref(stream);
+	bufferevent_set_max_single_write(stream, WRITE_BYTES);
 	evbuffer_add_cb(bufferevent_get_input(stream), on_input, connection);
 	evbuffer_add_cb(bufferevent_get_output(stream), on_output, connection);
 	g_hash_table_insert(server->connections, stream, connection);

@@ -337,6 +337,18 @@ struct mount_status mounter_status(const struct mounter *mounter, const char *ui
 				     mount_is_unclaimed(target)};
 }
 
+struct mount_summary mounter_summarise(const struct mounter *mounter, const char *uid)
+{
+	struct mount_summary summary = {0};
+	GPtrArray *targets = targets_of(mounter, uid);
+	ARRAY_FOR_EACH(const struct target, target, targets) {
+		summary.mounted += target->intent && state_of(target) == MOUNT_MOUNTED;
+		summary.any_refused |= refusal_of(mounter, target) != NULL;
+		summary.any_found |= target->reconstructed || mount_is_unclaimed(target);
+	}
+	return summary;
+}
+
 enum csi_access_mode mounter_recorded_access_mode(const struct mounter *mounter, const char *uid,
 						  const char *volume)
 {

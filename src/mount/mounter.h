@@ -70,6 +70,15 @@ struct mount_status {
 
 struct mount_status mounter_status(const struct mounter *mounter, const char *uid,
 				   const char *volume);
+/* All of a workload's mounts at a glance, which is cheaper than asking for each. */
+struct mount_summary {
+	unsigned int mounted;
+	bool any_refused;
+	bool any_found; /* reconstructed, or mounted without a claim */
+};
+
+struct mount_summary mounter_summarise(const struct mounter *mounter, const char *uid);
+
 /* The access mode in the record beside a workload's mount; unless that says, the narrowest. */
 enum csi_access_mode mounter_recorded_access_mode(const struct mounter *mounter, const char *uid,
 						  const char *volume);

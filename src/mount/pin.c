@@ -155,8 +155,11 @@ static void find_device(void *data)
 {
 	struct check *check = data;
 	g_autofree char *noted = file_read(check->note, NOTE_MAX_BYTES, NULL, &check->error);
-	if (error_is(check->error, ERROR_NOT_FOUND))
+	if (error_is(check->error, ERROR_NOT_FOUND)) {
 		g_clear_error(&check->error);
+		/* A crash may have left half of one. */
+		file_remove_written(check->note, &check->error);
+	}
 	if (!noted)
 		return;
 
@@ -239,7 +242,9 @@ static void on_opened(int failure, void *data)
 static void on_found(void *data)
 {
 	struct check *check = data;
-	if (check->node && !check->error)
+	if (!check->number)
+		finish(check);
+	else if (check->node && !check->error)
 		child_start(check->children, check->note, OPEN_TIMEOUT_MS, open_exclusively,
 			    on_opened, check);
 	else

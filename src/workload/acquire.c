@@ -103,6 +103,8 @@ static bool check_refusals(const struct workload *workload, GError **error)
 		g_propagate_error(error, g_error_copy(refusal));
 		return false;
 	}
+	if (!mounter_summarise(workloads->mounter, workload->uid).any_refused)
+		return true;
 	ARRAY_FOR_EACH(struct mount_intent, intent, workload_record(workload)->volumes) {
 		struct mount_status status =
 			mounter_status(workloads->mounter, workload->uid, intent->name);

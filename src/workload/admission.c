@@ -388,6 +388,8 @@ enum found_mounts admission_check_found(struct admission *admission,
 					GError **error)
 {
 	enum found_mounts most = FOUND_NOTHING;
+	if (!mounter_summarise(admission->mounter, record->uid).any_found)
+		return most;
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
 		g_autofree char *key = workload_volume_key(admission->catalog, record, intent);
 		enum found_mounts found = check_found(admission, key, record, intent, topic, error);

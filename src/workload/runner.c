@@ -131,13 +131,9 @@ static void fall_dormant(struct workload *workload)
 static bool has_all_mounted(const struct workload *workload)
 {
 	const struct workload_record *record = workload_record(workload);
-	if (record->releasing || !workload_is_saved(workload))
-		return false;
-	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes)
-		if (mounter_status(workload->workloads->mounter, record->uid, intent->name).state !=
-		    MOUNT_MOUNTED)
-			return false;
-	return true;
+	return !record->releasing && workload_is_saved(workload) &&
+	       mounter_summarise(workload->workloads->mounter, record->uid).mounted ==
+		       schema_list_length(record->volumes);
 }
 
 static void note_readiness(struct pass *pass)

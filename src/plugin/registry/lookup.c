@@ -200,11 +200,11 @@ const struct plugin_instance *registry_serving(const struct registry *registry,
 struct csi_client *registry_csi(const struct registry *registry, enum plugin_type type,
 				const char *name, GError **error)
 {
-	const struct plugin_instance *reachable =
-		plugin_record_serving(registry_record(registry, name), type, is_reachable,
-				      &(struct plugin_ref){registry, name});
 	const struct plugin_instance *instance =
-		registry_serving(registry, type, name, reachable ? NULL : error) ?: reachable;
+		registry_serving(registry, type, name, NULL)
+			?: plugin_record_serving(registry_record(registry, name), type, is_reachable,
+						 &(struct plugin_ref){registry, name})
+			?: registry_serving(registry, type, name, error);
 	return instance ? endpoints_find(registry->endpoints, name, instance->socket)->client
 			: NULL;
 }
