@@ -16,8 +16,10 @@
 static bool engines_have_met(const char *key, int64_t *since_us, void *data)
 {
 	const struct daemon *daemon = data;
-	return pauses_have_call(known_engines_pauses(daemon->known), strchr(key, '/') + 1) ||
-	       known_engines_catch_up(daemon->known, key, since_us);
+	bool saved = known_engines_save_names(daemon->known, key, since_us);
+	bool met = pauses_have_call(known_engines_pauses(daemon->known), strchr(key, '/') + 1) ||
+		   known_engines_catch_up(daemon->known, key, since_us);
+	return saved && met;
 }
 
 static bool check_no_container(const char *key, int64_t *since_us, void *data, GError **error)

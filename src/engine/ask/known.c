@@ -426,7 +426,8 @@ struct known_engines *known_engines_new(struct catalog *catalog, const char *plu
 		.exec_timer = timer_new(loop, begin_finding, known),
 		.waiting = set_new(),
 		.wait_timer = timer_new(loop, notify_waiting, known),
-		.memory = engine_memory_new(catalog->context, what_to_remember, known),
+		.memory = engine_memory_new(catalog->context, what_to_remember, notify_waiting,
+					    known),
 	};
 	return known;
 }
@@ -520,6 +521,28 @@ void known_engines_ask(struct known_engines *known, bool podman)
 			timer_start(engine->timer, 0);
 }
 
+static bool has_waited_enough(struct known_engines *known, const char *key, int64_t since_us)
+{
+	if (g_get_monotonic_time() - since_us >= ENGINES_WAIT_MS * INT64_C(1000))
+		return true;
+	g_hash_table_add(known->waiting, g_strdup(key));
+	if (!timer_is_running(known->wait_timer))
+		timer_start(known->wait_timer, RETRY_FIRST_MS);
+	return false;
+}
+
+bool known_engines_save_names(struct known_engines *known, const char *key, int64_t *since_us)
+{
+	/* A lone host's catalog is read before the socket is served. */
+	if (!known->plugin_socket || !g_str_has_prefix(key, DEFAULT_NAMESPACE "/") ||
+	    !cluster_is_shared(known->catalog->cluster))
+		return true;
+	if (*since_us == 0)
+		*since_us = g_get_monotonic_time();
+	return engine_memory_flush(known->memory, *since_us) ||
+	       has_waited_enough(known, key, *since_us);
+}
+
 bool known_engines_catch_up(struct known_engines *known, const char *key, int64_t *since_us)
 {
 	if (!known->plugin_socket || !g_str_has_prefix(key, DEFAULT_NAMESPACE "/"))
@@ -539,12 +562,7 @@ bool known_engines_catch_up(struct known_engines *known, const char *key, int64_
 		if (!engine->round || engine->round->began_us < *since_us)
 			timer_start(engine->timer, 0);
 	}
-	if (heard || g_get_monotonic_time() - *since_us >= ENGINES_WAIT_MS * INT64_C(1000))
-		return true;
-	g_hash_table_add(known->waiting, g_strdup(key));
-	if (!timer_is_running(known->wait_timer))
-		timer_start(known->wait_timer, RETRY_FIRST_MS);
-	return false;
+	return heard || has_waited_enough(known, key, *since_us);
 }
 
 struct pauses *known_engines_pauses(const struct known_engines *known)

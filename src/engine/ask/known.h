@@ -65,6 +65,9 @@ void known_engines_ask(struct known_engines *known, bool podman);
  * has been surveyed since the first call, which sets *since_us from 0. The operation is notified.
  */
 bool known_engines_catch_up(struct known_engines *known, const char *key, int64_t *since_us);
+/* Likewise, once known_engines_last_volumes would outlast a crash. Told "no such volume" while etcd
+ * is away, Docker would forget the volume and make an empty one. */
+bool known_engines_save_names(struct known_engines *known, const char *key, int64_t *since_us);
 
 /* The engines of a kind are surveyed whenever one of these ends. */
 struct pauses *known_engines_pauses(const struct known_engines *known);

@@ -11,6 +11,7 @@
 #define MEMORY_MAX_BYTES (64 << 20)
 /* The names of about twenty volumes. */
 #define BYTES_PER_PAUSE_MS 400
+#define RETRY_MS 2000
 
 enum due {
 	DUE_NEVER,
@@ -22,9 +23,14 @@ struct engine_memory {
 	struct loop *loop;
 	char *path;
 	engine_memory_fn *contents;
+	loop_fn *written;
 	void *data;
 	char *text; /* of the file; the worker's while `saving` */
 	bool saving;
+	GError *failure; /* of the last write; likewise */
+	bool failing;
+	int64_t began_us;   /* when the last write took its text */
+	int64_t covered_us; /* the same, of the last one that has ended */
 	enum due due;
 	struct timer *pause;
 	bool stopped;
@@ -32,10 +38,8 @@ struct engine_memory {
 
 static void write_text(void *data)
 {
-	const struct engine_memory *memory = data;
-	g_autoptr(GError) error = NULL;
-	if (!file_write(memory->path, memory->text, 0600, FILE_DURABLE, &error))
-		log_warning("cannot note the container engines", "error", error->message);
+	struct engine_memory *memory = data;
+	file_write(memory->path, memory->text, 0600, FILE_DURABLE, &memory->failure);
 }
 
 static void save_if_due(void *data)
@@ -48,11 +52,22 @@ static void save_if_due(void *data)
 static void on_written(void *data)
 {
 	struct engine_memory *memory = data;
+	g_autoptr(GError) failure = g_steal_pointer(&memory->failure);
+	if (failure && !memory->failing)
+		log_warning("cannot note the container engines", "error", failure->message);
+	memory->failing = failure;
 	memory->saving = false;
-	if (memory->stopped || memory->due == DUE_NOW)
+	memory->covered_us = memory->began_us;
+
+	if (memory->stopped || memory->due == DUE_NOW) {
 		save_if_due(memory);
-	else
+	} else if (failure) {
+		memory->due = DUE_SOON;
+		timer_start(memory->pause, RETRY_MS);
+	} else {
 		timer_start(memory->pause, strlen(memory->text) / BYTES_PER_PAUSE_MS);
+	}
+	memory->written(memory->data);
 }
 
 void engine_memory_save(struct engine_memory *memory)
@@ -63,10 +78,11 @@ void engine_memory_save(struct engine_memory *memory)
 
 	json_auto_t *contents = memory->contents(memory->data);
 	g_autofree char *text = json_print(contents);
-	if (text_equal(text, memory->text))
+	if (text_equal(text, memory->text) && !memory->failing)
 		return;
 	text_set(&memory->text, text);
 	memory->saving = true;
+	memory->began_us = g_get_monotonic_time();
 	loop_offload(memory->loop, write_text, on_written, memory);
 }
 
@@ -78,6 +94,15 @@ void engine_memory_save_soon(struct engine_memory *memory)
 		engine_memory_save(memory);
 }
 
+bool engine_memory_flush(struct engine_memory *memory, int64_t since_us)
+{
+	if (memory->covered_us > since_us)
+		return true;
+	if (memory->due != DUE_NEVER && memory->began_us <= since_us)
+		engine_memory_save(memory);
+	return !memory->saving;
+}
+
 json_t *engine_memory_read(const struct engine_memory *memory)
 {
 	size_t size_bytes;
@@ -86,12 +111,13 @@ json_t *engine_memory_read(const struct engine_memory *memory)
 }
 
 struct engine_memory *engine_memory_new(const struct daemon_context *context,
-					engine_memory_fn *contents, void *data)
+					engine_memory_fn *contents, loop_fn *written, void *data)
 {
 	struct engine_memory *memory = g_new(struct engine_memory, 1);
 	*memory = (struct engine_memory){
-		context->loop, g_build_filename(context->root, MEMORY_FILE, NULL), contents, data,
-		.pause = timer_new(context->loop, save_if_due, memory)};
+		context->loop, g_build_filename(context->root, MEMORY_FILE, NULL),
+		contents,      written,
+		data,          .pause = timer_new(context->loop, save_if_due, memory)};
 	return memory;
 }
 

@@ -1,6 +1,7 @@
 """What an engine is told while berth does not yet know, or no longer has, its volume."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -44,6 +45,28 @@ def test_dockers_own_volumes_do_not_wait_for_a_catalog_that_cannot_be_read(clust
     assert "no volume" in docker.fails("Get", Name="dockers-own")
     assert docker("Get", Name="db")["Volume"]["Name"] == "db"
     assert [volume["Name"] for volume in docker("List")["Volumes"]] == ["db"]
+    link.mend()
+
+
+def test_a_volume_is_not_reported_as_made_while_a_crash_would_lose_its_name(cluster):
+    link = cluster.link()
+    node = cluster.host("--volume-plugin-socket", PLUGIN_SOCKET, link=link)
+    memory, stuck = node.root / "engines.json", node.root / ".engines.json.new"
+    wait_until(lambda: memory.exists() and "volumes" in memory.read_text(), "the first note")
+    # The next write waits for a reader, and then fails.
+    os.mkfifo(stuck)
+    node.begin_create("db")
+    wait_until(lambda: node.volume("db")["state"] == "ready", "the volume")
+    again = node.cli("volume", "create", "db", "--plugin", "strict", "--timeout", "500ms",
+                     status=None)
+    stuck.read_bytes()
+    assert "container engines" in again.stderr
+
+    wait_until(lambda: '"db"' in memory.read_text(), "the write to be repeated")
+    node.crash()
+    link.cut()
+    node.start()
+    assert docker("Get", Name="db")["Volume"]["Name"] == "db"
     link.mend()
 
 
