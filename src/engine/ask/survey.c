@@ -156,6 +156,22 @@ static bool create_in_podman(const struct engine_link *link, const char *name, G
 			      NULL, error);
 }
 
+/* `podman volume rm` takes a name that it does not have for the beginning of another. So if someone
+ * removed the volume just before, it would destroy that one. To some releases "_" is any letter. */
+static bool may_be_mistaken(const struct engine_link *link, const json_t *volumes, const char *name)
+{
+	g_autofree char *folded = g_ascii_strdown(name, -1);
+	g_autofree char *pattern = g_strdelimit(g_strconcat(folded, "*", NULL), "_", '?');
+	for (size_t i = 0; i < json_array_size(volumes); i++) {
+		const json_t *volume = json_array_get(volumes, i);
+		g_autofree char *other = g_ascii_strdown(json_get_string(volume, "Name") ?: "", -1);
+		if (!text_equal(json_get_string(volume, "Driver"), link->address->driver) &&
+		    g_pattern_match_simple(pattern, other))
+			return true;
+	}
+	return false;
+}
+
 /* Not `podman volume reload`: that also forgets the volumes of any other plugin that is away. */
 static bool meet_in_podman(const struct engine_link *link, struct survey *survey, GError **error)
 {
@@ -177,7 +193,8 @@ static bool meet_in_podman(const struct engine_link *link, struct survey *survey
 					    GINT_TO_POINTER(count));
 		if (g_hash_table_contains(survey->volumes, name))
 			g_hash_table_add(ours ? survey->met : survey->namesakes, g_strdup(name));
-		else if (ours) /* Podman refuses while a container refers to it. */
+		else if (ours && !may_be_mistaken(link, list, name))
+			/* Podman refuses while a container refers to it. */
 			podman_request(link, WORDS("volume", "rm", name), NULL, NULL);
 	}
 

@@ -86,6 +86,23 @@ def test_podman_of_the_usual_configuration_knows_a_volume_once_it_is_created(lab
     wait_until(lambda: drivers(podman) == {"own": "local"}, "Podman to forget it")
 
 
+def test_forgetting_a_volume_never_takes_podmans_own_whose_name_begins_alike(lab):
+    podman = Podman(lab)
+    podman("volume", "create", "docs-old")
+    # Whatever berth removes, a user has removed a moment before.
+    racing = lab.directory("racing") / "podman"
+    real = shutil.which(podman.program)
+    racing.write_text(f'#!/bin/sh\ncase "$*" in *"volume rm"*) {real} "$@";; esac\n'
+                      f'exec {real} "$@"\n')
+    racing.chmod(0o755)
+    node = lab.node(flags=["--volume-plugin-socket", PLUGIN_SOCKET],
+                    env={**variables_of(podman), "PATH": f"{racing.parent}:{os.environ['PATH']}"})
+    node.create("docs", "local")
+    node.cli("volume", "delete", "docs")
+    node.create("later", "local")
+    assert drivers(podman).get("docs-old") == "local"
+
+
 def test_a_podman_store_that_has_called_is_remembered_across_a_restart(lab, node, driver):
     podman = known_engine(lab, Podman)
     node.restart()
