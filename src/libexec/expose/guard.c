@@ -469,6 +469,16 @@ bool guard_sweep(const char *root, bool expire, GError **error)
  * At a boot
  */
 
+/* A disk that is mounted later in the boot brings its flag along. To guard the path meanwhile would
+ * replace the note, and that flag would then pass for someone else's, and stay for good. */
+static bool awaits_its_filesystem(const char *root, const char *path)
+{
+	g_autofree char *name = guard_name(path, false);
+	g_autoptr(guard_t) guard = is_guarded(root, path) ? guard_open(root, name, NULL) : NULL;
+	g_autoptr(GPtrArray) mounts = guard && guard->note ? mountinfo_read(0, NULL) : NULL;
+	return mounts && !mountinfo_find(mounts, guard->note->base);
+}
+
 static bool restore(const char *root, const char *name, GError **error)
 {
 	g_autoptr(guard_t) guard = guard_open(root, name, error);
@@ -479,7 +489,8 @@ static bool restore(const char *root, const char *name, GError **error)
 	struct guard_request request = {root, path, .is_file = guard->note->is_file,
 					.for_mount = guard->note->for_mount};
 	g_clear_pointer(&guard, guard_close);
-	return tree_make_target(path, request.is_file, error) && guard_add(&request, NULL, error);
+	return awaits_its_filesystem(root, path) ||
+	       (tree_make_target(path, request.is_file, error) && guard_add(&request, NULL, error));
 }
 
 bool guard_at_boot(const char *root, GError **error)
@@ -494,7 +505,7 @@ bool guard_at_boot(const char *root, GError **error)
 	STRV_FOR_EACH(path, paths) {
 		struct guard_request request = {strmap_get(mounts, path), path, .for_mount = true};
 		/* A path that is missing may be meant for a block volume, and takes no writes. */
-		if (access(path, F_OK) == 0)
+		if (access(path, F_OK) == 0 && !awaits_its_filesystem(request.root, path))
 			done &= directory_make(request.root, 0755, done ? error : NULL) &&
 				guard_add(&request, NULL, done ? error : NULL);
 	}

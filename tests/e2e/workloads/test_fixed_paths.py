@@ -127,6 +127,21 @@ def test_path_refuses_writes_before_berthd_has_started(request, node, driver, pl
     assert os.listdir(place) == [] and takes_writes(place / "own")
 
 
+def test_path_on_a_disk_that_comes_late_in_the_boot_is_given_back(lab, node, driver, place):
+    disk = place.parent
+    node.create("db")
+    node.cli("acquire", "w", "-v", f"db:{place}")
+    node.power_off()
+    kernel.unmount(disk)
+    boot_early(node)
+    assert not takes_writes(place / "early")
+    lab.run("mount", "-o", "loop", f"{disk}.img", disk)
+    assert not takes_writes(place / "early")
+    node.start().wait_ready("w")
+    node.release("w")
+    assert takes_writes(place / "own")
+
+
 def test_release_after_a_shutdown_gives_the_path_back(node, driver, place):
     node.create("db")
     node.cli("acquire", "w", "-v", f"db:{place}")
