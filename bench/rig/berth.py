@@ -4,15 +4,15 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from rig.host import DRIVER_NAME, Host
+from rig.host import DRIVER_NAME, REST_S, Host
 from rig.tools import Http, Json, Process, find_processes, in_parallel, now, wait_until
 
 SPACE = "/v1/namespaces/default"
-# berth's API has no way to wait for a volume to be free.
-FREE_POLL_S = 0.0002
+POLL_S = 0.0002
 
 
 def wanting(*volumes: str, **more: object) -> Json:
@@ -114,8 +114,20 @@ class Berth(Host):
 
     def wait_free(self, volume: str) -> float:
         wait_until(lambda: not self.api.call("GET", f"{SPACE}/volumes/{volume}")["claims"],
-                   f"{volume} to be free", FREE_POLL_S)
+                   f"{volume} to be free", POLL_S)
         return now()
+
+    def free(self, name: str, pid: int, volume: str) -> float:
+        """It asks only after the event, as Nomad is asked with a query that blocks. Polling all
+        along would take one of the cores."""
+        latest = self.api.call("GET", "/v1/events")[-1]["sequence"]
+        with contextlib.closing(Http(self.socket)) as listener:
+            events = listener.follow("/v1/events?follow=true")
+            next(event for event in events if event["sequence"] == latest)
+            time.sleep(REST_S)
+            began = self.end(name, pid)
+            next(event for event in events if event["reason"] == "used")
+            return self.wait_free(volume) - began
 
     def forget(self, name: str) -> None:
         self.processes.kill(self.holders.pop(name))
@@ -125,8 +137,7 @@ class Berth(Host):
         """Until the API shows the plugin healthy, which is after the plugin has been told."""
         self.calls.skip()
         process, _ = self.start_driver(name, self.root / "plugins_registry")
-        wait_until(lambda: self.api.call("GET", f"/v1/plugins/{name}")["healthy"], name,
-                   FREE_POLL_S)
+        wait_until(lambda: self.api.call("GET", f"/v1/plugins/{name}")["healthy"], name, POLL_S)
         usable = now()
         elapsed_s = usable - self.calls.wait_for("Announce")
         self.calls.wait_for("NotifyRegistrationStatus")

@@ -6,12 +6,9 @@ import time
 from pathlib import Path
 
 from rig.berth import SPACE, Berth, wanting
-from rig.host import Host, Rig
+from rig.host import REST_S, Host, Rig
 from rig.sizes import Sizes
 from rig.tools import Samples, now, rss_bytes, timed, wait_until, wakeups_per_second
-
-# Lets a host finish its bookkeeping, so that no sample pays for the one before.
-REST_S = 0.02
 
 
 def names(prefix: str, start: int, stop: int | None = None) -> list[str]:
@@ -43,8 +40,7 @@ def one_volume(host: Host, runs: int) -> Samples:
         up.append(host.calls.wait_for("NodePublishVolume") - began)
         pid = host.holder(name)
         rest(host, 1)
-        began = host.end(name, pid)
-        down.append(host.wait_free("one") - began)
+        down.append(host.free(name, pid, "one"))
         host.forget(name)
     # The first run only warms the host up.
     return {"publish": up[1:], "free": down[1:]}

@@ -10,6 +10,8 @@ from typing import TypeVar
 from rig.tools import Process, Processes, find_processes, now, wait_until
 
 DRIVER_NAME = "null.bench"
+# Lets a host finish its bookkeeping, so that no sample pays for the one before.
+REST_S = 0.02
 
 AnyRig = TypeVar("AnyRig", bound="Rig")
 
@@ -106,6 +108,11 @@ class Host(Rig, ABC):
 
     def forget(self, name: str) -> None:
         """Waits until nothing is left of a workload that has ended."""
+
+    def free(self, name: str, pid: int, volume: str) -> float:
+        """Ends the holder, and returns how long its volume then took to be free."""
+        began = self.end(name, pid)
+        return self.wait_free(volume) - began
 
     def helper_pids(self) -> list[int]:
         return []

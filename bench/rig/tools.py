@@ -7,7 +7,7 @@ import socket
 import ssl
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -137,6 +137,11 @@ class Http:
         if reply.status >= 400:
             raise OSError(f"status {reply.status}: {data[:500]!r}")
         return json.loads(data) if data[:1] in (b"{", b"[") else data
+
+    def follow(self, path: str) -> Iterator[Any]:
+        """The lines of a stream, which has begun when this returns."""
+        self.send("GET", path)
+        return map(json.loads, self.connection.getresponse())
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         try:
