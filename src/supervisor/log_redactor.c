@@ -137,12 +137,10 @@ static void mark_pieces(GHashTable *digests, const char *text, bool *hidden)
 {
 	for (size_t start = 0; g_hash_table_size(digests) > 0 && text[start]; start++) {
 		const char *at = text + start;
-		bool starts_word = start == 0 || !g_ascii_isalnum(at[-1]);
 		uint64_t digest = DIGEST_START;
 		for (size_t length = 1; length <= REDACT_PIECE_BYTES && at[length - 1]; length++) {
 			digest = digest_add(digest, at[length - 1]);
-			bool is_word = starts_word && !g_ascii_isalnum(at[length]);
-			if ((length >= REDACT_WORD_BYTES || is_word) && has_digest(digests, digest))
+			if (redact_is_quoted(text, start, length) && has_digest(digests, digest))
 				memset(hidden + start, true, length);
 		}
 	}

@@ -10,6 +10,8 @@
 
 /* Text past this is dropped unread. */
 #define MAX_TEXT_BYTES 8192
+/* In a row, between the parts of one token. */
+#define MAX_JOINERS 3
 
 struct redactor {
 	GHashTable *values; /* a set of strings */
@@ -71,6 +73,34 @@ static gboolean piece_equal(const void *a, const void *b)
 	return memcmp(a, b, REDACT_PIECE_BYTES) == 0;
 }
 
+/* Whether what ends with the byte at `edge` goes on in the direction of `step`, as "1" does in
+ * "1.2", "nas-1", "//1" and "1:30". */
+static bool is_joined(const char *text, const char *edge, int step)
+{
+	const char *at = edge;
+	for (int joiners = 0; joiners <= MAX_JOINERS && (step > 0 || at > text); joiners++) {
+		at += step;
+		if (*at == ':')
+			return joiners == 0 && g_ascii_isdigit(*edge) && (step > 0 || at > text) &&
+			       g_ascii_isdigit(at[step]);
+		if (!*at || !strchr(".-_/", *at))
+			return g_ascii_isalnum(*at);
+	}
+	return false;
+}
+
+bool redact_is_quoted(const char *text, size_t start, size_t length)
+{
+	const char *at = text + start;
+	if (length >= REDACT_WORD_BYTES)
+		return true;
+	if ((start > 0 && g_ascii_isalnum(at[-1])) || g_ascii_isalnum(at[length]))
+		return false;
+	bool is_password_of_url = start > 0 && at[-1] == ':' && at[length] == '@';
+	return length >= REDACT_TOKEN_BYTES || is_password_of_url ||
+	       !(is_joined(text, at, -1) || is_joined(text, at + length - 1, 1));
+}
+
 static void look_for(const struct search *search, const char *value)
 {
 	size_t length = strlen(value);
@@ -80,12 +110,9 @@ static void look_for(const struct search *search, const char *value)
 	if (length == 0 || length >= REDACT_PIECE_BYTES)
 		return;
 
-	for (const char *at = search->text; (at = strstr(at, value)); at++) {
-		bool inside_word = (at > search->text && g_ascii_isalnum(at[-1])) ||
-				   g_ascii_isalnum(at[length]);
-		if (length >= REDACT_WORD_BYTES || !inside_word)
+	for (const char *at = search->text; (at = strstr(at, value)); at++)
+		if (redact_is_quoted(search->text, at - search->text, length))
 			memset(search->hidden + (at - search->text), true, length);
-	}
 }
 
 static void find_values(struct search *search, const struct redactor *redactor, char *const *values)

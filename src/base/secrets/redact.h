@@ -9,6 +9,12 @@
 #define REDACT_PIECE_BYTES 10
 /* A value shorter than this is blanked only as a whole word: "ro" is also in "error". */
 #define REDACT_WORD_BYTES 6
+/* One shorter than this, such as "1", is also left inside an address, a version, a time or a path.
+ * Blanking it there would ruin the text, and give the value away to whoever can guess the rest. */
+#define REDACT_TOKEN_BYTES 4
+
+/* Whether to blank a secret's value, which was found in the text at that place. */
+bool redact_is_quoted(const char *text, size_t start, size_t length);
 
 /* The text with "***" for each run of bytes that are `hidden`, which also has a false for the NUL.
  */

@@ -98,6 +98,9 @@ static void add_encodings(GPtrArray *forms, const char *value)
 
 char **secret_forms(const char *value)
 {
+	if (g_str_equal(value, "true") || g_str_equal(value, "false"))
+		return g_new0(char *, 1);
+
 	GPtrArray *forms = g_ptr_array_new();
 	const char *trimmed = add(forms, g_strstrip(g_strdup(value)));
 	bool is_plain = !trimmed[strspn(trimmed, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.+/=")];

@@ -106,3 +106,16 @@ def test_what_the_catalog_holds_is_blanked_though_no_call_has_carried_it(node, t
     store(node, "nas", password="never-sent")
     node.api.put("/v1/storage-classes/c", {"plugin": "strict", "mountOptions": ["pass=of-a-class"]})
     assert talker.shown("never-sent of-a-class") == ["*** ***"]
+
+
+def test_a_tiny_value_is_blanked_only_where_it_stands_alone(node, talker):
+    talker.run()
+    store(node, "nas", retries="1", port="25", user="nas", prefix="/", insecure="true")
+    node.create("db", secrets={"default": "nas"})
+    ordinary = "23:25:01 v1.17.1 dials 10.0.0.1:2049 for nas-1 on unix:///run/nas/1, ready=true"
+    quoted = 'map[user:nas port:25] "nas" //bob1:25@host --retries=1, as nas.'
+    blanked = 'map[user:*** port:***] "***" //bob1:***@host --retries=***, as ***.'
+    assert talker.shown(ordinary, quoted) == [ordinary, blanked]
+
+    talker.driver.fail("DeleteVolume", "FAILED_PRECONDITION", f"{ordinary} {quoted}")
+    assert f"{ordinary} {blanked}" in node.fails("volume", "delete", "db")
