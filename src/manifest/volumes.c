@@ -13,6 +13,8 @@
 #define DELETION_SECRET "volume.kubernetes.io/provisioner-deletion-secret-"
 #define CLASS_ANNOTATION "volume.beta.kubernetes.io/storage-class"
 #define OWN_PREFIX "berth/"
+#define LABEL_PREFIX OWN_PREFIX "label."
+#define PROTECT_ANNOTATION OWN_PREFIX "protect"
 
 /* Kubernetes' modes, and those that `berth volume export` needs beside them. */
 static const char *const access_modes[] = {
@@ -153,22 +155,45 @@ static bool take_provision_secret(struct manifest_object *object, GError **error
 	return true;
 }
 
+static json_t *read_ownership(const struct value *note, GError **error)
+{
+	if (text_is_empty(note->text))
+		return json_object();
+	json_auto_t *alone = json_pack("{s:s}", note->key + strlen(OWN_PREFIX), note->text);
+	struct ownership *ownership = schema_decode(&ownership_schema, alone, error);
+	bool is_valid = ownership && ownership_check(ownership, error);
+	schema_free(&ownership_schema, ownership);
+	if (!is_valid)
+		value_locate_error(note, error);
+	return is_valid ? json_incref(alone) : NULL;
+}
+
+/* The fields of a volume's request that a PersistentVolume's annotation gives. Its own labels are
+ * not used for this: they are for claims to select by, and would enrol it in schedules. */
+static json_t *read_volume_annotation(const struct value *note, GError **error)
+{
+	if (g_str_has_prefix(note->key, LABEL_PREFIX))
+		return json_pack("{s:{s:s}}", "labels", note->key + strlen(LABEL_PREFIX),
+				 note->text ?: "");
+	if (!g_str_equal(note->key, PROTECT_ANNOTATION))
+		return read_ownership(note, error);
+	json_t *protect = as_bool(note, NULL, error);
+	return protect ? json_pack("{s:o}", "protected", protect) : NULL;
+}
+
 /* Kubernetes has no field for these, so they are annotations such as "berth/subPath". */
-static bool take_ownership(struct manifest_object *object, GError **error)
+static bool take_own_annotations(struct manifest_object *object,
+				 json_t *(*read_fields)(const struct value *, GError **),
+				 GError **error)
 {
 	const struct value *annotations = value_get(object->source, "metadata.annotations");
 	ARRAY_FOR_EACH(struct value, note, (annotations ? annotations->children : NULL)) {
-		if (!g_str_has_prefix(note->key, OWN_PREFIX) || text_is_empty(note->text))
+		if (!g_str_has_prefix(note->key, OWN_PREFIX))
 			continue;
-		json_auto_t *alone = json_pack("{s:s}", note->key + strlen(OWN_PREFIX), note->text);
-		struct ownership *ownership = schema_decode(&ownership_schema, alone, error);
-		bool is_valid = ownership && ownership_check(ownership, error);
-		schema_free(&ownership_schema, ownership);
-		if (!is_valid) {
-			value_locate_error(note, error);
+		json_auto_t *fields = read_fields(note, error);
+		if (!fields)
 			return false;
-		}
-		json_object_update(object->body, alone);
+		json_object_update_recursive(object->body, fields);
 	}
 	return true;
 }
@@ -238,7 +263,8 @@ static bool finish_volume(struct manifest_object *object, GError **error)
 			  "persistentVolume", json_object_get(body, "persistentVolume"));
 	join_secrets(object);
 	volume_body_trim(object->body);
-	return take_provision_secret(object, error) && take_ownership(object, error);
+	return take_provision_secret(object, error) &&
+	       take_own_annotations(object, read_volume_annotation, error);
 }
 
 const struct kind persistent_volume_kind = {
@@ -377,7 +403,8 @@ static bool finish_claim(struct manifest_object *object, GError **error)
 	json_auto_t *annotations = kind_annotations(object);
 	if (json_object_size(annotations) > 0)
 		json_object_set(object->body, "annotations", annotations);
-	return take_data_source(object, error) && take_ownership(object, error);
+	return take_data_source(object, error) &&
+	       take_own_annotations(object, read_ownership, error);
 }
 
 const struct kind volume_claim_kind = {

@@ -95,6 +95,14 @@ static json_t *annotations_of(const struct volume *volume)
 		g_autofree char *key = g_strconcat("berth/", member, NULL);
 		json_object_set(annotations, key, value);
 	}
+	g_autofree const char **labels = strmap_keys(volume->spec.labels);
+	STRV_FOR_EACH(label, labels) {
+		g_autofree char *key = g_strconcat("berth/label.", label, NULL);
+		json_object_set_new(annotations, key,
+				    json_string(strmap_get(volume->spec.labels, label)));
+	}
+	if (volume->spec.protected)
+		json_object_set_new(annotations, "berth/protect", json_string("true"));
 	return json_object_size(annotations) > 0 ? json_incref(annotations) : NULL;
 }
 

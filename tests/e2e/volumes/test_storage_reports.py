@@ -93,3 +93,18 @@ def test_exported_volume_works_on_another_host(lab, node, driver):
     assert other.volume("db")["mountOptions"] == ["noatime"]
     other.acquire("w", "db")
     assert (other.path("w") / "file").read_text() == "travelled"
+
+
+def test_exported_volume_keeps_its_labels_and_protection(lab, node, driver):
+    other = lab.node()
+    lab.driver(other)
+    labels = {"backup": "nightly", "example.com/tier": "0755", "empty": ""}
+    node.create("db", labels=labels, protected=True)
+    exported = node.cli("volume", "export", "db").stdout
+
+    other.cli("apply", "-f", "-", input=exported)
+    assert other.volume("db")["labels"] == labels
+    assert "protected" in other.fails("volume", "deregister", "db")
+    assert "unchanged" in other.cli("apply", "-f", "-", input=exported).stdout
+    assert "berth/protect: expected true or false" in other.fails(
+        "apply", "-f", "-", input=exported.replace('"true"', "surely"))
