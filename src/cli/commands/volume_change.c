@@ -94,7 +94,7 @@ static const struct flag modify_flags[] = {
 	 .repeats = true},
 	{"remove-label", "KEY", "a label to take off", .repeats = true},
 	{"unprotect", NULL, "allow it to be deleted again"},
-	{"reclaim-policy", "POLICY", "what `volume delete` does with the data: delete or retain",
+	{"reclaim-policy", "POLICY", "what `volume delete` does with the data",
 	 .choices = (const char *const[]){"delete", "retain", NULL}},
 	{"unset", "FLAG", "a setting to clear, such as owner or mount-option", .repeats = true},
 	{0},

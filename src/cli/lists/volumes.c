@@ -150,22 +150,44 @@ static char *key_of(const json_t *owner, const char *name)
 	return name_join(json_get_string(owner, "namespace") ?: "", name ?: "");
 }
 
-/* The keys of the volumes that workloads ask for. One that waits, or that a shutdown has set aside
- * for the next start, has no claim on them. */
-static GHashTable *fetch_wanted(struct cli *cli, GError **error)
+static void add_scheduled(GHashTable *wanted, const json_t *schedule, const json_t *volumes)
+{
+	size_t index;
+	json_t *name, *volume;
+	json_array_foreach(json_object_get(schedule, "volumes"), index, name)
+		g_hash_table_add(wanted, key_of(schedule, json_string_value(name)));
+
+	const char *text = json_get_string(schedule, "selector");
+	g_autoptr(LabelSelector) selector = text ? label_selector_parse(text, NULL) : NULL;
+	json_array_foreach(selector ? volumes : NULL, index, volume)
+		if (selects(selector, volume) && text_equal(json_get_string(volume, "namespace"),
+							    json_get_string(schedule, "namespace")))
+			g_hash_table_add(wanted, key_of(volume, json_get_string(volume, "name")));
+}
+
+/* The keys of the volumes that others ask for, though their own records do not show it. A workload
+ * that waits, or that a shutdown has set aside for the next start, has no claim. A volume has no
+ * copy of its own before its schedule's first run, nor after a revert or a move. */
+static GHashTable *fetch_wanted(struct cli *cli, const json_t *volumes, GError **error)
 {
 	json_auto_t *workloads = client_get(cli, "/v1/workloads", error);
-	if (!workloads)
+	json_auto_t *snapshots = workloads ? client_get(cli, "/v1/snapshots", error) : NULL;
+	json_auto_t *schedules = snapshots ? client_get(cli, "/v1/schedules", error) : NULL;
+	if (!schedules)
 		return NULL;
 
 	GHashTable *wanted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	size_t i, j;
-	json_t *workload, *use;
+	json_t *workload, *use, *snapshot, *schedule;
 	json_array_foreach(workloads, i, workload)
 		json_array_foreach(json_object_get(workload, "volumes"), j, use)
 			g_hash_table_add(wanted,
 					 key_of(workload, json_get_string(use, "volume")
 								  ?: json_get_string(use, "name")));
+	json_array_foreach(snapshots, i, snapshot)
+		g_hash_table_add(wanted, key_of(snapshot, json_get_string(snapshot, "volume")));
+	json_array_foreach(schedules, i, schedule)
+		add_scheduled(wanted, schedule, volumes);
 	return wanted;
 }
 
@@ -181,7 +203,7 @@ static bool is_disposable(const json_t *volume)
 static json_t *find_disposable(struct cli *cli, GError **error)
 {
 	json_auto_t *volumes = fetch_volumes(cli, "?containers=true", error);
-	g_autoptr(GHashTable) wanted = volumes ? fetch_wanted(cli, error) : NULL;
+	g_autoptr(GHashTable) wanted = volumes ? fetch_wanted(cli, volumes, error) : NULL;
 	if (!wanted)
 		return NULL;
 
@@ -324,9 +346,10 @@ static const struct command commands[] = {
 	{
 		.name = "volume prune",
 		.summary = "Destroy the volumes that nothing uses, after asking",
-		.description = "It leaves those that are protected, registered or to be retained, "
-			       "that have a snapshot or a backup, or that a workload or a stopped "
-			       "container names.",
+		.description =
+			"It leaves those that are protected, registered or to be retained, "
+			"that have a snapshot or a backup, or that a schedule, a workload or "
+			"a stopped container names.",
 		.example = "berth volume prune --filter until=30d",
 		.flags = prune_flags,
 		.shared_flags = choice_flags,

@@ -236,6 +236,21 @@ def test_prune_lists_asks_and_takes_only_what_nothing_needs(node, mixed):
     assert set(everything) - set(names(node)) == {"old", "scratch"}
 
 
+def test_prune_spares_a_reverted_volume_and_those_that_a_schedule_is_to_copy(node):
+    for name in ("idle", "named", "reverted"):
+        node.cli("volume", "create", name)
+    node.cli("volume", "create", "labelled", "--label", "backup=daily")
+    node.cli("volume", "create", "labelled", "--label", "backup=daily", "-n", "team")
+    node.cli("snapshot", "create", "reverted", "monday")
+    node.cli("volume", "revert", "reverted", "monday")
+    node.cli("schedule", "create", "daily", "--volume", "named", "--selector", "backup=daily",
+             "--every", "24h", "--keep", "1")
+
+    pruned = node.json("volume", "prune", "-A", "--yes")
+    assert [(each["namespace"], each["name"]) for each in pruned] == [
+        ("default", "idle"), ("team", "labelled")]
+
+
 def test_prune_spares_what_was_used_or_replaced_while_it_asked(node, driver, tmp_path):
     for name in ("replaced", "used", "untouched"):
         node.create(name)
