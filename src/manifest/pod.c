@@ -224,9 +224,9 @@ static bool check_uses(const struct value *container, const char *path, const js
 	return true;
 }
 
-/* Turns each subPathExpr into a subPath. Passing one over would give out the whole volume. */
-static bool expand_sub_paths(const struct manifest_object *pod, const struct value *container,
-			     json_t *mounts, GError **error)
+/* Turns each subPathExpr into a subPath, unless it has a variable that the file gives no value. */
+static void expand_sub_paths(const struct manifest_object *pod, const struct value *container,
+			     json_t *mounts)
 {
 	static const char *const maps[] = {"metadata.labels", "metadata.annotations", NULL};
 	g_autoptr(GHashTable) fields = NULL;
@@ -245,17 +245,12 @@ static bool expand_sub_paths(const struct manifest_object *pod, const struct val
 		const char *expression = json_get_string(mount, "subPathExpr");
 		if (text_is_empty(expression))
 			continue;
-		g_autofree char *path = container_expand(container, expression, fields);
-		if (!*path || strstr(path, "$("))
-			return value_error(
-				value_get(container, "volumeMounts"), error,
-				"the file gives no value to a variable in the subPathExpr "
-				"of %s; set it in env, or use subPath",
-				json_get_string(mount, "name"));
+		g_autofree char *path = container_expand_sub_path(container, expression, fields);
+		if (strstr(path, "$("))
+			continue;
 		json_object_set_new(mount, "subPath", clean_sub_path(path));
 		json_object_del(mount, "subPathExpr");
 	}
-	return true;
 }
 
 /* Adds the containers of one of the spec's lists to `containers`, and their mounts to `mounts`. */
@@ -283,19 +278,17 @@ static bool take_containers(struct manifest_object *object, const json_t *spec, 
 						json_object_get(container, "claims"), "devices",
 						json_array_size(devices) > 0 ? devices : NULL,
 						"init", passes_devices_on ? json_true() : NULL));
-		if (!expand_sub_paths(object, source, json_object_get(container, "mounts"), error))
-			return false;
+		expand_sub_paths(object, source, json_object_get(container, "mounts"));
 		json_array_extend(mounts, json_object_get(container, "mounts"));
 	}
 	return true;
 }
 
-/* What all the mounts of one volume agree on. */
+/* What the mounts of one volume ask for. */
 struct usage {
-	unsigned int mounts;
 	bool writes;
-	const char *sub_path;
-	bool sub_paths_differ;
+	char **sub_paths; /* each once, with "." for the root */
+	bool has_expression;
 };
 
 static struct usage usage_of(const char *volume, const json_t *mounts)
@@ -308,11 +301,35 @@ static struct usage usage_of(const char *volume, const json_t *mounts)
 			continue;
 		const char *sub_path = json_get_string(mount, "subPath");
 		usage.writes |= !json_is_true(json_object_get(mount, "readOnly"));
-		usage.sub_paths_differ |= usage.mounts > 0 && !text_equal(sub_path, usage.sub_path);
-		usage.sub_path = sub_path;
-		usage.mounts++;
+		usage.has_expression |= json_object_get(mount, "subPathExpr") != NULL;
+		if (text_is_empty(sub_path))
+			sub_path = ".";
+		if (!strv_contains(usage.sub_paths, sub_path))
+			strv_append(&usage.sub_paths, sub_path);
 	}
 	return usage;
+}
+
+/* A workload has one path for each volume. An expression that is left is a refusal, and no mistake
+ * in the file, since a command that skips the Pod has no need of it. */
+static void take_sub_path(struct manifest_object *pod, const struct value *source, const char *name,
+			  const struct usage *usage, json_t *entry)
+{
+	if (usage->has_expression && !pod->refusal)
+		(void)value_error(source, &pod->refusal,
+				  "the file gives no value to a variable in the subPathExpr of %s; "
+				  "set it in env, or use subPath",
+				  name);
+
+	size_t count = strv_length(usage->sub_paths);
+	if (count == 1 && !g_str_equal(usage->sub_paths[0], "."))
+		json_object_set_new(entry, "subPath", json_string(usage->sub_paths[0]));
+	g_autofree char *list = count > 1 ? g_strjoinv(", ", usage->sub_paths) : NULL;
+	if (list)
+		manifest_object_note(pod, source,
+				     "the path of volume %s is its root, since its mounts have no "
+				     "one subPath; add each mount's own to it: %s",
+				     name, list);
 }
 
 static bool take_volume(struct manifest_object *object, const struct value *source,
@@ -338,15 +355,10 @@ static bool take_volume(struct manifest_object *object, const struct value *sour
 				   json_get_string(entry, "name"));
 
 	struct usage usage = usage_of(name, mounts);
-	if (usage.mounts > 0 && !usage.writes)
+	if (usage.sub_paths && !usage.writes)
 		json_object_set_new(entry, "readOnly", json_true());
-	if (usage.sub_paths_differ)
-		manifest_object_note(object, source,
-				     "the path of volume %s is its root, since its mounts have no "
-				     "one subPath",
-				     name);
-	else if (!text_is_empty(usage.sub_path))
-		json_object_set_new(entry, "subPath", json_string(usage.sub_path));
+	take_sub_path(object, source, name, &usage, entry);
+	g_strfreev(usage.sub_paths);
 	json_array_append(entries, entry);
 	return true;
 }

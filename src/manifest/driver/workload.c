@@ -226,9 +226,15 @@ static GHashTable *known_variables(const struct value *container, GHashTable *fi
 	return variables;
 }
 
-char *container_expand(const struct value *container, const char *text, GHashTable *fields)
+static gboolean has_no_value(void *name, void *value, void *data)
+{
+	return text_is_empty(value);
+}
+
+char *container_expand_sub_path(const struct value *container, const char *text, GHashTable *fields)
 {
 	g_autoptr(GHashTable) variables = known_variables(container, fields);
+	g_hash_table_foreach_remove(variables, has_no_value, NULL);
 	return expand(text, variables);
 }
 

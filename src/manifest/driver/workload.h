@@ -37,9 +37,12 @@ char *volume_host_path(const struct value *volume);
 const char *path_below(const char *path, const char *directory);
 
 /* The text with those variables expanded whose values the manifest spells out, or takes from one of
- * `fields`: a strmap with keys such as "metadata.name". */
-char *container_expand(const struct value *container, const char *text, GHashTable *fields);
-/* Its command and arguments, expanded likewise, and then the words of a shell's script. */
+ * `fields`: a strmap with keys such as "metadata.name". To kubelet an empty one is missing here, so
+ * it stays as it is too. */
+char *container_expand_sub_path(const struct value *container, const char *text,
+				GHashTable *fields);
+/* Its command and arguments, with the variables that the manifest spells out, and then the words of
+ * a shell's script. */
 char **container_words(const struct value *container);
 /* The value of such a variable, or NULL. */
 char *container_variable(const struct value *container, const char *name);

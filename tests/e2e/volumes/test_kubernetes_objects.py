@@ -257,6 +257,30 @@ def test_a_sub_path_may_be_a_file_or_be_spelt_loosely(node, driver):
     assert (top / "app.conf").read_text() == "setting"
 
 
+@pytest.mark.parametrize("env", [[], [{"name": "WHO", "value": ""}]])
+def test_a_sub_path_without_a_value_refuses_only_the_acquire_that_needs_it(node, driver, env):
+    def pod(volume):
+        spec = pod_spec(volume, mounts=[{"name": "d", "subPathExpr": "logs/$(WHO)"}])
+        spec["containers"][0]["env"] = env
+        return thing("Pod", "p", **spec)
+    node.create("db")
+    assert "no value to a variable" in refusal(node, "acquire", pod(claimed("db")))
+    for command in "apply", "delete":
+        assert run(node, command, pod(claimed("db"))) == ["skipped"]
+    acquire(node, pod(claimed("db")), thing("Pod", "q", **pod_spec()), name=["q"])
+    acquire(node, pod({"name": "d", "emptyDir": {}}))
+
+
+def test_mounts_with_different_sub_paths_get_the_root_and_are_named(node, driver):
+    node.create("db", accessMode="ReadWriteOnce")
+    node.acquire("top", "db")
+    mounts = [{"name": "d", "subPath": each} for each in ("mysql", "html", "mysql")]
+    result = node.cli("acquire", "-f", "-",
+                      input=text([thing("Pod", "p", **pod_spec(claimed("db"), mounts=mounts))]))
+    assert "add each mount's own to it: mysql, html\n" in result.stderr
+    assert Path(node.path("p")).samefile(node.path("top"))
+
+
 def test_an_attributes_class_creates_and_modifies(node, driver):
     def attributes(name, iops):
         return {"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttributesClass",

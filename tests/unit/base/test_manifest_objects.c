@@ -257,10 +257,6 @@ static void a_sub_path_is_made_of_the_variables_that_the_file_settles(void **sta
 	assert_converts(POD_WITH_SUB_PATH("./$(D)/"), "/v1/namespaces/default/workloads/p",
 			"{'volumes': [{'name': 'db', 'subPath': 'logs/p'}], "
 			"'pod': {'containers': [{'name': 'c'}]}}");
-	const char *unsettled[][2] = {
-		{POD_WITH_SUB_PATH("$(OTHER)"), "no value to a variable in the subPathExpr of a"},
-	};
-	assert_mistakes(unsettled, G_N_ELEMENTS(unsettled));
 }
 
 static void a_nomad_volume_is_the_same_in_hcl_and_json(void **state)
