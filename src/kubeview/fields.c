@@ -5,18 +5,22 @@
 #include "base/each.h"
 #include "base/text.h"
 #include "kubeview/kind.h"
+#include "object/json.h"
+
+char *view_uid(const char *text)
+{
+	g_autofree char *hash = text_sha256(text);
+	return g_strdup_printf("%.8s-%.4s-%.4s-%.4s-%.12s", hash, hash + 8, hash + 12, hash + 16,
+			       hash + 20);
+}
 
 json_t *view_metadata(const char *namespace, const char *name, const char *uid, int64_t created_ms)
 {
 	g_autofree char *key = g_strconcat(namespace ?: "", "/", name, NULL);
-	g_autofree char *hash = uid ? NULL : text_sha256(key);
-	g_autoptr(GDateTime) created = g_date_time_new_from_unix_utc(created_ms / 1000);
-	g_autofree char *time = created_ms ? g_date_time_format(created, "%FT%TZ") : NULL;
-	return json_pack("{s:s*,s:s,s:o,s:s*}", "namespace", namespace, "name", name, "uid",
-			 uid ? json_string(uid)
-			     : json_sprintf("%.8s-%.4s-%.4s-%.4s-%.12s", hash, hash + 8, hash + 12,
-					    hash + 16, hash + 20),
-			 "creationTimestamp", time);
+	g_autofree char *derived = uid ? NULL : view_uid(key);
+	g_autofree char *time = created_ms ? object_format_time(created_ms) : NULL;
+	return json_pack("{s:s*,s:s,s:s,s:s*}", "namespace", namespace, "name", name, "uid",
+			 uid ?: derived, "creationTimestamp", time);
 }
 
 json_t *view_metadata_of_key(const char *key)

@@ -15,7 +15,10 @@ struct view_kind {
 	/* Adds subscriptions to the array. */
 	void (*subscribe)(sources_t sources, broadcast_fn *fn, void *data,
 			  GPtrArray *subscriptions);
-	bool is_few; /* whatever those say, every record is looked at again */
+	bool is_few;           /* whatever those say, every record is looked at again */
+	bool follows_settings; /* so is each when the settings of a plugin change */
+	/* See struct object_provider. */
+	bool (*may_omit)(const char *uid);
 
 	/* Appends to `objects` what the record makes, if there is such a record. */
 	void (*render)(sources_t sources, const char *key, json_t *objects);
@@ -33,6 +36,8 @@ extern const struct view_kind claim_view, persistent_volume_view, attachment_vie
 	snapshot_content_view, storage_class_view, snapshot_class_view, attributes_class_view,
 	node_view, csi_node_view, csi_driver_view, pod_view, secret_view, config_map_view;
 
+/* A UID that follows from the text. The caller frees it. */
+char *view_uid(const char *text);
 /* With a NULL UID, one that follows from the name; with no time, none. */
 json_t *view_metadata(const char *namespace, const char *name, const char *uid, int64_t created_ms);
 /* The same for a record whose key is "namespace/name". */

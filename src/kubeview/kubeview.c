@@ -138,6 +138,13 @@ static void on_record(const char *record_key, const void *detail, void *data)
 		index_record(served, record_key);
 }
 
+static void on_plugin(const char *name, const void *detail, void *data)
+{
+	const struct plugin_event *event = detail;
+	if (event->change == PLUGIN_RECONFIGURED)
+		index_all(data);
+}
+
 static void start(struct resource *resource, void *data)
 {
 	struct served_view *served = data;
@@ -147,6 +154,11 @@ static void start(struct resource *resource, void *data)
 				table_subscribe(type->table(served->sources), on_record, served));
 	if (type->subscribe)
 		type->subscribe(served->sources, on_record, served, served->subscriptions);
+	/* A change of settings is announced under every type. */
+	if (type->follows_settings)
+		g_ptr_array_add(served->subscriptions,
+				registry_subscribe(served->sources->registry, PLUGIN_CSI_NODE,
+						   on_plugin, served));
 	struct endpoint *endpoint = resource->endpoints->pdata[0];
 	endpoint->columns = served->columns = view_columns(type->kind.plural);
 	index_all(served);
@@ -156,6 +168,12 @@ static bool is_ready(void *data, GError **error)
 {
 	const struct served_view *served = data;
 	return catalog_can_be_read(served->sources->catalog, error);
+}
+
+static bool may_omit(const char *uid, void *data)
+{
+	const struct served_view *served = data;
+	return served->type->may_omit && served->type->may_omit(uid);
 }
 
 static json_t *get(const char *namespace, const char *name, void *data)
@@ -341,6 +359,7 @@ struct kubeview *kubeview_new(const struct kubeview_sources *sources)
 		.is_ready = is_ready,
 		.admit = admit,
 		.write = write_object,
+		.may_omit = may_omit,
 		.shows_records = true,
 	};
 	struct kubeview *view = g_new0(struct kubeview, 1);

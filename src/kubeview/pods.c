@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "kubeview/kind.h"
+#include "supervisor/pod/variables.h"
 
 static const char **keys(sources_t sources)
 {
@@ -60,11 +61,18 @@ static void render(sources_t sources, const char *key, json_t *objects)
 				   "phase", phases[workloads_state(sources->workloads, key)]));
 }
 
+/* A driver learns its own pod's UID from a variable, and may name that as an owner. */
+static bool is_of_a_driver(const char *uid)
+{
+	return g_str_has_suffix(uid, POD_UID_SUFFIX);
+}
+
 const struct view_kind pod_view = {
 	{"Pod", "v1", "pods", .namespaced = true, .verbs = OBJECT_REPLACE, .short_name = "po",
 	 .fields = (const char *const[]){"spec.nodeName", "spec.serviceAccountName", "status.phase",
 					 NULL}},
 	.keys = keys,
 	.subscribe = subscribe,
+	.may_omit = is_of_a_driver,
 	.render = render,
 };

@@ -1,6 +1,7 @@
 /* A volume is a PersistentVolumeClaim and, once it has a handle, a PersistentVolume and its
- * VolumeAttachments. A snapshot is a VolumeSnapshot and its content. The names and UIDs are those
- * that the driver was given when it made them. */
+ * VolumeAttachments. A snapshot is a VolumeSnapshot and its content. A PersistentVolume's name is
+ * the one that its driver would now be given, so it changes with the plugin's settings. Its UID
+ * must not, or what it owns would be deleted. */
 #include "base/each.h"
 #include "base/json.h"
 #include "base/strmap.h"
@@ -104,7 +105,8 @@ static void render_persistent_volume(sources_t sources, const char *key, json_t 
 		return;
 
 	g_autofree char *name = persistent_volume_name(sources, volume);
-	json_t *metadata = view_metadata(NULL, name, NULL, volume->created_ms);
+	g_autofree char *uid = view_uid(volume->uid);
+	json_t *metadata = view_metadata(NULL, name, uid, volume->created_ms);
 	if (!volume->registered)
 		json_object_set_new(metadata, "annotations",
 				    json_pack("{s:s}", "pv.kubernetes.io/provisioned-by",
@@ -204,6 +206,7 @@ const struct view_kind claim_view = {
 	{"PersistentVolumeClaim", "v1", "persistentvolumeclaims", .namespaced = true,
 	 .verbs = OBJECT_REPLACE, .short_name = "pvc"},
 	volumes,
+	.follows_settings = true,
 	.render = render_claim,
 };
 
@@ -211,12 +214,14 @@ const struct view_kind persistent_volume_view = {
 	{"PersistentVolume", "v1", "persistentvolumes", .verbs = OBJECT_REPLACE,
 	 .short_name = "pv"},
 	volumes,
+	.follows_settings = true,
 	.render = render_persistent_volume,
 };
 
 const struct view_kind attachment_view = {
 	{"VolumeAttachment", "storage.k8s.io/v1", "volumeattachments"},
 	volumes,
+	.follows_settings = true,
 	.render = render_attachments,
 };
 

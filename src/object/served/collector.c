@@ -125,6 +125,8 @@ static void remove_finalizer(const struct subject *subject, const char *finalize
 static enum owner_state judge_missing(struct resource *resource, const char *namespace,
 				      const char *uid)
 {
+	if (resource->provider->may_omit && resource->provider->may_omit(uid, resource->data))
+		return OWNER_PRESENT;
 	if (!resource->provider->shows_records)
 		return OWNER_GONE;
 	if (!resource_refresh(resource, NULL))

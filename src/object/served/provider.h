@@ -57,6 +57,9 @@ struct object_provider {
 	/* For objects that come with a resourceVersion of their own: that of the latest deletion,
 	 * or a later one. */
 	int64_t (*deletion_version)(void *data);
+	/* Whether an object with this UID may exist although `get` and `list` do not show it. */
+	bool (*may_omit)(const char *uid, void *data);
+
 	/* The objects never change, and `get` may know more of them than `list`. */
 	bool is_constant;
 	/* The objects are made of berth's records. One may change its name and keep its UID. */

@@ -3,6 +3,9 @@
 
 #include "supervisor/pod/spec.h"
 
+/* A pod's metadata.uid is its ID and this. */
+#define POD_UID_SUFFIX "-0000-4000-8000-000000000000"
+
 /* What a pod can learn of where it runs. All borrowed. */
 struct pod_place {
 	const char *pod_id;
@@ -30,5 +33,6 @@ struct pod_variables pod_variables_of(const struct pod_spec *pod,
 				      const struct pod_place *place, const json_t *inputs);
 void pod_variables_clear(struct pod_variables *variables);
 
-/* Sets *has_secret if it has used one. With a NULL has_secret it uses none. The caller frees it. */
+/* Sets *has_secret if it has used one. A NULL has_secret is for a subPath, which takes no secret
+ * and no empty value. The caller frees it. */
 char *pod_expand(const char *text, const struct pod_variables *variables, bool *has_secret);

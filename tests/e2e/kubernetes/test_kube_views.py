@@ -175,6 +175,21 @@ def test_what_a_claim_owns_outlasts_a_new_name_and_goes_with_the_volume(node, dr
     wait_until(lambda: kube.call("GET", LEASES)["items"] == [])
 
 
+def test_what_a_persistent_volume_owns_outlasts_a_new_prefix(node, driver, kube):
+    node.create("db")
+    before = only(kube, VOLUMES)
+    lease_owned_by(kube, "kept", before)
+    node.wait_settled()
+    node.cli("plugin", "configure", "strict", "--set", "volumeNamePrefix=disk")
+    name = kube.call("GET", f"{CLAIMS}/db")["spec"]["volumeName"]
+    assert kube.call("GET", f"{VOLUMES}/{name}")["metadata"]["uid"] == before["metadata"]["uid"]
+    node.restart()
+    node.wait_settled()
+    kube.call("GET", f"{LEASES}/kept")
+    node.cli("volume", "delete", "db")
+    wait_until(lambda: kube.call("GET", LEASES)["items"] == [])
+
+
 def test_a_node_stays_the_same_when_its_host_turns_the_api_on(cluster):
     first, second = cluster.host(), cluster.host(topology={"example.com/rack": "2"})
     kube, path = Kube(first.json("kubeconfig")), f"{NODES}/{second.name}"
