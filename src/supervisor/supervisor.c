@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "store/operation.h"
 #include "supervisor/pod/container.h"
+#include "supervisor/pod/inputs.h"
 #include "supervisor/pod/records.h"
 
 /* A manifest changes its secrets and then its pods, which should replace those only once. */
@@ -238,6 +239,7 @@ void supervisor_set_secret_list(struct supervisor *supervisor, secret_list_fn *f
 void supervisor_secrets_changed(struct supervisor *supervisor)
 {
 	workqueue_wake(supervisor->queue, SECRETS_TOPIC);
+	inputs_forget_tried(supervisor);
 	if (!supervisor->stopped)
 		timer_start(supervisor->refresh, REFRESH_DELAY_MS);
 }

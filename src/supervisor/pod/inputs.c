@@ -121,6 +121,17 @@ char **inputs_find_stale_pods(struct supervisor *supervisor, const char *name, b
 	return is_due ? g_steal_pointer(&stale) : NULL;
 }
 
+void inputs_forget_tried(const struct supervisor *supervisor)
+{
+	HASH_FOR_EACH(struct process, process, supervisor->processes) {
+		const struct process_record *record =
+			process->tried_inputs ? process_view_of(process).record : NULL;
+		json_auto_t *present = record ? inputs_read(supervisor, &record->spec, NULL) : NULL;
+		if (present && !json_equal(present, process->tried_inputs))
+			g_clear_pointer(&process->tried_inputs, json_decref);
+	}
+}
+
 void inputs_note_tried(const struct supervisor *supervisor, const struct deployment *deployment)
 {
 	ARRAY_FOR_EACH(const struct process_record, record, deployment->processes) {

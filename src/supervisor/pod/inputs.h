@@ -19,3 +19,5 @@ bool inputs_store(const struct process *process, const json_t *inputs, GError **
 char **inputs_find_stale_pods(struct supervisor *supervisor, const char *name, bool even_tried);
 /* Notes, in each process that is being replaced, that the present values have been tried. */
 void inputs_note_tried(const struct supervisor *supervisor, const struct deployment *deployment);
+/* Drops those notes where the values have changed since, so that they are tried if they return. */
+void inputs_forget_tried(const struct supervisor *supervisor);

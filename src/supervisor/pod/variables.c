@@ -53,7 +53,7 @@ char *pod_field(const struct pod_spec *pod, const struct pod_place *place, const
 	if (g_str_equal(field, "metadata.name"))
 		return g_strdup_printf("%s-%s", pod->name, place->pod_id);
 	if (g_str_equal(field, "metadata.uid"))
-		return g_strdup_printf("%s-0000-4000-8000-000000000000", place->pod_id);
+		return g_strconcat(place->pod_id, POD_UID_SUFFIX, NULL);
 	if (g_str_has_prefix(field, "metadata.labels"))
 		return map_field(pod->labels, field + strlen("metadata.labels"));
 	if (g_str_has_prefix(field, "metadata.annotations"))
@@ -86,7 +86,7 @@ char *pod_expand(const char *text, const struct pod_variables *variables, bool *
 		const char *value = secret ?: strmap_get(variables->plain, name);
 		if (secret)
 			*has_secret = true;
-		if (value)
+		if (value && (*value || has_secret))
 			g_string_append(expanded, value);
 		else
 			g_string_append_len(expanded, text, end + 1 - text);

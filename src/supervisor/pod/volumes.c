@@ -235,6 +235,11 @@ static bool prepare_mount(const struct volume_context *context, const struct pod
 	const struct pod_volume *volume = pod_find_volume(context->spec->pod, mount->volume);
 	g_autofree char *top = volume_source(context, volume);
 	g_autofree char *sub_path = pod_expand(mount->sub_path ?: "", variables, NULL);
+	if (strstr(sub_path, "$("))
+		return error_set(
+			error, ERROR_INVALID,
+			"subPath \"%s\" has a variable with no value, or one from a secret",
+			mount->sub_path);
 	if (*sub_path && (!pod_path_is_inside(sub_path) || strchr(sub_path, ':')))
 		return error_set(error, ERROR_INVALID, "\"%s\" cannot be a subPath", sub_path);
 	g_autofree char *source = g_canonicalize_filename(sub_path, top);

@@ -14,6 +14,7 @@ from support import kernel
 from support.device_plugin import DevicePlugin, register
 from support.devices import wait_devices
 from support.fuse import FuseVolume
+from support.kube import LEASES, Kube
 from support.lab import REPOSITORY
 from support.plugins import BOTH_HALVES, cycle, health, is_alive, processes, wait_health
 from support.podman import Podman, Registry
@@ -335,6 +336,41 @@ def test_a_changed_value_reaches_the_pod_unless_it_breaks_it(node):
     assert node.json("configmap", "inspect", "c")["data"] == {"level": "bad"}
     node.cli("plugin", "remove", NAME)
     node.cli("configmap", "delete", "c")
+
+
+def test_a_value_that_failed_and_was_taken_back_is_tried_when_it_is_given_again(node):
+    def change(token):
+        node.api.put("secrets/s", {"data": {"token": token}})
+    change("old")
+    (node.notes / "valid").write_text("old")
+    installed(node, pod(node, driver("grep $TOKEN /notes/valid || exit 1; echo $TOKEN >/notes/seen",
+                                     env=[{"name": "TOKEN", "secret": "s", "key": "token"}]),
+                        terminationGracePeriod="1ms"))
+    change("new")
+    wait_until(lambda: "stays as it was" in node.api.get(PLUGIN).get("failure", ""))
+    change("old")
+    (node.notes / "valid").write_text("old new")
+    change("new")
+    wait_until(lambda: notes(node, "seen") == ["new"], "the new secret")
+
+
+@pytest.mark.parametrize("sub_path", ["$(UNKNOWN)", "$(EMPTY)"])
+def test_a_sub_path_needs_a_value_for_its_variable(node, sub_path):
+    reply = install(node, pod(node, driver(mounts=[mount("data", "/part", subPath=sub_path)],
+                                           env=[{"name": "EMPTY"}])))
+    assert f'subPath "{sub_path}" has a variable with no value' in reply.error["message"]
+
+
+def test_what_a_drivers_own_pod_owns_is_kept(node):
+    fields = [{"name": each.upper(), "field": f"metadata.{each}"} for each in ("name", "uid")]
+    installed(node, pod(node, driver("echo $NAME $UID >/notes/self", env=fields)))
+    name, uid = notes(node, "self")
+    kube = Kube(node.json("kubeconfig"))
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}
+    kube.call("POST", LEASES, {"metadata": {"name": "kept", "ownerReferences": [owner]}},
+              status=201)
+    node.wait_settled()
+    kube.call("GET", f"{LEASES}/kept")
 
 
 def test_a_pod_with_fuse_mounts_gets_new_files_and_is_replaced_once_they_are_released(lab, node):
