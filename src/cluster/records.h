@@ -39,9 +39,9 @@ struct node_record {
 	/* The last key of the host's own catalog that has been moved here; NULL once it has joined.
 	 */
 	char *moved_up_to;
-	int64_t reads_format;     /* the STORE_FORMAT of its latest daemon */
-	char **named_controllers; /* the plugins for which the user added or ran a controller there
-				   */
+	int64_t reads_format; /* the STORE_FORMAT of its latest daemon */
+	/* The plugins for which the user added or ran a controller there. */
+	char **named_controllers;
 };
 
 struct peer {

@@ -94,7 +94,7 @@ bool daemon_start_monitoring(struct daemon *daemon, GError **error);
 /* For daemon_start_stores. The daemon owns it. */
 struct store *daemon_open_local_store(struct daemon *daemon, GError **error);
 
-/* Settles host->node. For daemon_start_stores, as soon as there is a node state. */
+/* Settles context->node. For daemon_start_stores, as soon as there is a node state. */
 bool daemon_recall_node_name(struct daemon *daemon, GError **error);
 
 /* Instead of all those, for --move-catalog. */

@@ -69,7 +69,7 @@ void consumer_step_ended(struct consumer_state *state, enum consumer_step step,
 			 enum step_outcome outcome);
 enum device_phase consumer_phase(const struct consumer_state *state);
 
-/* Counts the workload into the demand on a claim that is reserved for it. */
+/* Counts the workload among the consumers of a claim that is reserved for it. */
 void consumer_count(const struct consumer_state *state, struct consumer_counts *counts);
 /* Whether its reservations may go. */
 bool consumer_has_let_go(const struct consumer_state *state);

@@ -9,13 +9,13 @@
  *	consumers.c		Every resource claim is ready: the workload's CDI alias is written.
  *
  * A release goes backwards. The alias is removed; the last workload to leave a resource claim has
- *it unprepared and deallocated; and that serves the queue again.
+ * it unprepared and deallocated; and that serves the queue again.
  *
  * If there are not enough devices, the ticket stays in the queue with the reason. If a commit loses
  * to another writer, the grant goes back and the ticket keeps its place. A driver that fails or is
  * away is asked again, unless the release is forced: debts.c then keeps the unprepare for later.
- *The table of resource claims is the truth about who has what, and the rest is rebuilt from it at a
- * start.
+ * The table of resource claims is the truth about who has what, and the rest is rebuilt from it at
+ * a start.
  *
  * Each of those files keeps its structs to itself. The others get const pointers, and may say that
  * something has changed; the owner then looks for itself. */

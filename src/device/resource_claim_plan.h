@@ -81,7 +81,7 @@ enum step_outcome {
 /* What is known of a part that is found in the store at a start. */
 struct resource_claim_part resource_claim_part_restore(bool same_boot, bool recorded_as_prepared);
 
-/* Call this before each plan, once the demand has been counted. */
+/* Call this before each plan, once the consumers have been counted. */
 void resource_claim_note_driver(struct resource_claim_state *state, size_t part,
 				bool is_device_plugin, bool is_up);
 

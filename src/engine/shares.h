@@ -50,6 +50,6 @@ char **shares_containers(const struct shares *shares, const char *key);
 /* Refuses while a container has the volume. Its data is the struct shares. */
 release_check_fn shares_check_release;
 
-/* As operation_start_wait, for a condition made of those three. */
+/* As operation_start_wait, for a condition made of the shares_is_* functions. */
 struct operation *shares_wait(struct shares *shares, const char *key, int64_t deadline_ms,
 			      waiter_condition_fn *condition, void *data);

@@ -78,8 +78,8 @@ static void remove_volume(struct engine_call *call)
 	if (!volume || stays)
 		return engine_call_succeed(call, NULL);
 	engine_call_await(call,
-			  volume_remove_if(call->setup->service, call->volume_key, volume->uid,
-					   VOLUME_DELETE, clock_now_ms() + CALL_TIMEOUT_MS),
+			  volume_remove(call->setup->service, call->volume_key, volume->uid,
+					VOLUME_DELETE, clock_now_ms() + CALL_TIMEOUT_MS),
 			  NULL);
 }
 

@@ -101,7 +101,7 @@ static void end_growing(struct volume *volume, const struct volume_view *view)
 		fail_as_too_small(volume, volume->expansion.last_failure.error);
 }
 
-/* The trouble of a failed volume is why it failed, and stays. */
+/* The last failure of a failed volume is why it failed, and stays. */
 static bool note_last_failure(struct volume *volume, const struct call_report *report)
 {
 	return volume->state != VOLUME_FAILED && last_failure_note(&volume->last_failure, report);

@@ -197,17 +197,11 @@ static bool advance(struct operation *operation, void *data, GError **error)
 			   : destroy(operation, removal, volume, error);
 }
 
-struct operation *volume_remove_if(const struct volume_service *service, const char *key,
-				   const char *uid, enum volume_removal how, int64_t deadline_ms)
+struct operation *volume_remove(const struct volume_service *service, const char *key,
+				const char *uid, enum volume_removal how, int64_t deadline_ms)
 {
 	static const struct operation_type type = {.advance = advance, .free = removal_free};
 	struct removal removal = {service, g_strdup(key), how, g_strdup(uid)};
 	return catalog_operation(service->catalog, "volume", key, deadline_ms, &type,
 				 g_memdup2(&removal, sizeof(removal)));
-}
-
-struct operation *volume_remove(const struct volume_service *service, const char *key,
-				enum volume_removal how, int64_t deadline_ms)
-{
-	return volume_remove_if(service, key, NULL, how, deadline_ms);
 }

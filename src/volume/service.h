@@ -59,12 +59,10 @@ enum volume_removal {
 	VOLUME_DEREGISTER,    /* only forgets */
 };
 
-/* Waits for claims whose holders have ended, and refuses if there are others. */
+/* Waits for claims whose holders have ended, and refuses if there are others. ERROR_CONFLICT if
+ * the volume has another UID than this, unless that is NULL. */
 struct operation *volume_remove(const struct volume_service *service, const char *key,
-				enum volume_removal how, int64_t deadline_ms);
-/* The same, but ERROR_CONFLICT if the volume has another UID than this, unless that is NULL. */
-struct operation *volume_remove_if(const struct volume_service *service, const char *key,
-				   const char *uid, enum volume_removal how, int64_t deadline_ms);
+				const char *uid, enum volume_removal how, int64_t deadline_ms);
 
 /* Waits until the volume has the size. The node's part is left for the next mount if it cannot be
  * done now, and the result then has a hint. One that times out goes on. */
@@ -89,7 +87,8 @@ bool volume_check_own_driver(const struct volume_service *service, const struct 
  * ERROR_UNAVAILABLE. Returns false. */
 bool volume_wait_if_away(struct operation *operation, GError **error);
 
-/* Sets ERROR_REFUSED from the volume's trouble. `what` completes "plugin P refused ... NAME". */
+/* Sets ERROR_REFUSED from the volume's last failure. `what` completes "plugin P refused ... NAME".
+ */
 bool volume_refusal(const struct volume *volume, const char *what, GError **error);
 
 /* Lets the operations on a volume wait for the watcher, saying what that is doing. */

@@ -144,16 +144,16 @@ static struct operation *remove_volume(const struct api_call *call, GError **err
 	enum volume_removal how;
 	if (!api_read_removal(call, &how, error))
 		return NULL;
-	return volume_remove_if(call->sources->volumes, call->key, http_query(call->request, "uid"),
-				how, call->deadline_ms);
+	return volume_remove(call->sources->volumes, call->key, http_query(call->request, "uid"),
+			     how, call->deadline_ms);
 }
 
 static bool deregister(const struct api_call *call, GError **error)
 {
 	const char *uid = http_query(call->request, "uid");
 	return api_await(call,
-			 volume_remove_if(call->sources->volumes, call->key, uid, VOLUME_DEREGISTER,
-					  call->deadline_ms),
+			 volume_remove(call->sources->volumes, call->key, uid, VOLUME_DEREGISTER,
+				       call->deadline_ms),
 			 api_render_hint);
 }
 

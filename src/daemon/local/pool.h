@@ -1,5 +1,5 @@
 /* Brings the built-in driver's volumes and snapshots back into a catalog that has lost them, from
- * the labels in its pool (local_labels.h). That is done after --adopt, and when the store or etcd
+ * the labels in its pool (labels.h). That is done after --adopt, and when the store or etcd
  * has gone back in time.
  *
  * Whatever the pool holds and the catalog lacks gets its record again, under its own name or, if

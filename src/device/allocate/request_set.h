@@ -38,7 +38,7 @@ char *request_set_preference_key(const char *driver, const char *device);
 /* After a success. The index counts the calls of request_set_add. */
 struct allocation *request_set_allocation(const struct request_set *request_set, guint index,
 					  const char *boot_id);
-/* Of struct question, for the drivers that `has_preference` accepts. It gets the demand's data. */
+/* Of struct question, for the drivers that `has_preference` accepts. It gets the set's data. */
 GPtrArray *request_set_questions(const struct request_set *request_set,
 				 bool (*has_preference)(const char *driver, void *data));
 

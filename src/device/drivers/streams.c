@@ -19,7 +19,7 @@ struct driver_streams {
 	struct subscription *subscriptions[3];
 };
 
-/* The stream from one serving instance. A feed that is dropped while it has a call lives on,
+/* The stream from one serving instance. One that is dropped while it has a call lives on,
  * without `driver_streams`, until that has ended. */
 struct driver_stream {
 	struct driver_streams *driver_streams;
@@ -46,7 +46,7 @@ static void driver_stream_drop(void *data)
 	g_free(driver_stream);
 }
 
-/* False if the feed has been dropped, and is now gone. */
+/* False if the stream has been dropped, and is now gone. */
 static bool call_ended(struct driver_stream *driver_stream)
 {
 	driver_stream->call = NULL;

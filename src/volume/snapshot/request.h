@@ -24,6 +24,6 @@ bool snapshot_check_put(const struct catalog *catalog, const struct snapshot *sn
 			const struct snapshot_spec *spec, enum spec_scope scope, GError **error);
 
 /* VOLUME_DELETE only forgets a snapshot whose class said to retain it. One that may have been cut,
- * and cannot be found soon, goes on under another name. `uid` is as for volume_remove_if. */
+ * and cannot be found soon, goes on under another name. `uid` is as for volume_remove. */
 struct operation *snapshot_remove(const struct volume_service *service, const char *key,
 				  const char *uid, enum volume_removal how, int64_t deadline_ms);

@@ -263,8 +263,7 @@ static void run_volume(struct work *work, void *data)
 		return work_wait(
 			work, &(struct work_wait){
 				      "a decision: it was being filled, and this node cannot tell "
-				      "whether "
-				      "that was finished",
+				      "whether that was finished",
 				      .topic = TOPIC_CATALOG,
 				      .hint = "`berth volume delete` it; or, to use what it holds, "
 					      "deregister it and register its handle"});
