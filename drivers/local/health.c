@@ -71,13 +71,12 @@ bool volume_measure(const struct entry *volume, const char *path, struct csi_sta
 	else if (!filesystem_measure(path, stats, error))
 		return false;
 
-	char *last_failure = volume_problem(volume);
+	char *problem = volume_problem(volume);
 	if (volume->record->kind == KIND_DIRECTORY)
 		measure_directory(volume, stats);
-	if (last_failure) {
+	if (problem) {
 		g_free(stats->condition.message);
-		stats->condition =
-			(struct csi_condition){.abnormal = true, .message = last_failure};
+		stats->condition = (struct csi_condition){.abnormal = true, .message = problem};
 	}
 	stats->condition.known = true;
 	return true;

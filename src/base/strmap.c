@@ -1,7 +1,8 @@
 #include "base/strmap.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+#include "base/text.h"
 
 void strmap_set(GHashTable **map, const char *key, const char *value)
 {
@@ -54,18 +55,12 @@ void strmap_free(GHashTable *map)
 		g_hash_table_unref(map);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 const char **strmap_keys(GHashTable *map)
 {
 	if (!map)
 		return g_new0(const char *, 1);
 
-	guint count;
-	const char **keys = (const char **)g_hash_table_get_keys_as_array(map, &count);
-	qsort(keys, count, sizeof(*keys), compare_keys);
-	return keys;
+	char **keys = (char **)g_hash_table_get_keys_as_array(map, NULL);
+	strv_sort(keys);
+	return (const char **)keys;
 }

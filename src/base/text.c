@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/each.h"
@@ -130,4 +131,15 @@ size_t strv_length(char *const *strv)
 bool strv_contains(char *const *strv, const char *item)
 {
 	return strv && g_strv_contains((const char *const *)strv, item);
+}
+
+static int compare_items(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strv_sort(char **strv)
+{
+	if (strv)
+		qsort(strv, strv_length(strv), sizeof(*strv), compare_items);
 }

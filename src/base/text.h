@@ -35,3 +35,5 @@ void text_set(char **field, const char *value);
 void strv_append(char ***strv, const char *item);
 size_t strv_length(char *const *strv);
 bool strv_contains(char *const *strv, const char *item);
+/* By bytes, whatever the locale. */
+void strv_sort(char **strv);

@@ -7,6 +7,7 @@
 #include "base/name.h"
 #include "base/text.h"
 #include "volume/origin.h"
+#include "volume/plan.h"
 #include "volume/snapshot/request.h"
 #include "volume/snapshot/snapshotter.h"
 #include "volume/temporary/holders.h"
@@ -124,19 +125,15 @@ const struct volume *job_find_lasting(const struct job *job, const char *name, G
 	return volume;
 }
 
-/* A long copy outlasts its call's deadline, and the driver then says ABORTED until it is done. A
- * source that is too busy to copy is likely to stay so. */
 static bool follow_driver(struct job *job, const struct volume *volume,
 			  const struct last_failure *failure, const char *step, GError **error)
 {
-	const char *text = failure->error;
-	if (text && strstr(text, ": FAILED_PRECONDITION") &&
-	    failure->failures >= FAILURES_PERSISTENT)
-		return error_set(error, ERROR_REFUSED, "plugin %s: %s", volume->spec.plugin, text);
+	enum copy_outlook outlook = copy_outlook_of(failure);
+	if (outlook == COPY_HOPELESS)
+		return error_set(error, ERROR_REFUSED, "plugin %s: %s", volume->spec.plugin,
+				 failure->error);
 
-	bool at_work = volume_has_controller(job->service.volumes, volume) &&
-		       (!text || strstr(text, ": DEADLINE_EXCEEDED") || strstr(text, ": ABORTED"));
-	if (!at_work)
+	if (outlook != COPY_AT_WORK || !volume_has_controller(job->service.volumes, volume))
 		return job_wait(job, step ?: "the plugin", error);
 	if (job->patience)
 		timer_stop(job->patience);

@@ -19,6 +19,7 @@
 #include "csi/client.h"
 #include "os/clock.h"
 #include "schedule/restic.h"
+#include "volume/plan.h"
 #include "volume/snapshot/group.h"
 #include "volume/snapshot/request.h"
 #include "volume/snapshot/snapshotter.h"
@@ -140,8 +141,7 @@ static void begin_snapshots(struct cut *cut)
 	operation_on_done(cut->snapshotting, on_snapshotted, cut);
 }
 
-/* A long copy outlasts its call's deadline, and the driver then says ABORTED until it is done. A
- * volume that is too busy to copy is likely to stay so. True once the snapshots are cut. */
+/* True once the snapshots are cut. */
 static bool follow_snapshots(struct cut *cut, GError **error)
 {
 	const struct cut_volume *first = cut->volumes->pdata[0];
@@ -152,14 +152,12 @@ static bool follow_snapshots(struct cut *cut, GError **error)
 	const char *text = snapshot ? snapshot->last_failure.error : NULL;
 	bool is_cut = snapshot && snapshot->handle && !snapshot->requester &&
 		      snapshot->state != SNAPSHOT_FAILED;
-	bool at_work = snapshot && catalog_is_current(catalog_of(cut), NULL) &&
-		       volume_has_controller(cut->context->service.volumes, first->volume) &&
-		       (!text || strstr(text, ": DEADLINE_EXCEEDED") || strstr(text, ": ABORTED"));
-	if (at_work)
+	enum copy_outlook outlook =
+		snapshot ? copy_outlook_of(&snapshot->last_failure) : COPY_FAILING;
+	if (outlook == COPY_AT_WORK && catalog_is_current(catalog_of(cut), NULL) &&
+	    volume_has_controller(cut->context->service.volumes, first->volume))
 		cut->at_work_ms = clock_now_ms();
-	bool hopeless = text && strstr(text, ": FAILED_PRECONDITION") &&
-			snapshot->last_failure.failures >= FAILURES_PERSISTENT;
-	if (hopeless ||
+	if (outlook == COPY_HOPELESS ||
 	    clock_now_ms() - cut->at_work_ms > (is_cut ? JOB_PATIENCE_MS : CUT_PATIENCE_MS))
 		return error_set(error, ERROR_FAILED, "plugin %s: %s", first->volume->spec.plugin,
 				 text ?: "it, or the catalog, has been away for too long");

@@ -58,11 +58,6 @@ static bool check_times(const struct schedule_spec *spec, GError **error)
 		       spec->time_zone);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static bool check_volumes(struct schedule_spec *spec, GError **error)
 {
 	size_t count = strv_length(spec->volumes);
@@ -73,8 +68,7 @@ static bool check_volumes(struct schedule_spec *spec, GError **error)
 			error, ERROR_TOO_LARGE,
 			"a schedule names at most %d volumes; label them, and give a selector",
 			SCHEDULE_MAX_NAMED_VOLUMES);
-	if (count > 0)
-		qsort(spec->volumes, count, sizeof(char *), compare_names);
+	strv_sort(spec->volumes);
 	for (size_t i = 0; i < count; i++) {
 		if (!name_check("volume", spec->volumes[i], error))
 			return false;

@@ -1,5 +1,7 @@
 #include "volume/plan.h"
 
+#include <string.h>
+
 #include "base/each.h"
 #include "base/error.h"
 #include "base/strmap.h"
@@ -55,6 +57,19 @@ bool last_failure_note(struct last_failure *last_failure, const struct call_repo
 	last_failure->refused = report->refused;
 	last_failure->failures = MIN(last_failure->failures + 1, FAILURES_PERSISTENT);
 	return true;
+}
+
+/* A long copy outlasts its call's deadline, and the driver then says ABORTED until it is done. A
+ * source that is too busy to copy is likely to stay so. */
+enum copy_outlook copy_outlook_of(const struct last_failure *last_failure)
+{
+	const char *text = last_failure->error;
+	if (!text)
+		return COPY_AT_WORK;
+	if (strstr(text, ": FAILED_PRECONDITION") && last_failure->failures >= FAILURES_PERSISTENT)
+		return COPY_HOPELESS;
+	return strstr(text, ": DEADLINE_EXCEEDED") || strstr(text, ": ABORTED") ? COPY_AT_WORK
+										: COPY_FAILING;
 }
 
 bool is_about_credentials(enum rpc_code code)

@@ -85,6 +85,15 @@ void volume_memory_trim(struct volume_memory *memory, const struct volume *volum
 bool volume_memory_is_empty(const struct volume_memory *memory);
 void volume_memory_clear(struct volume_memory *memory);
 
+/* How a driver's making of a snapshot, a clone or a restored volume stands, by its failures. */
+enum copy_outlook {
+	COPY_AT_WORK,
+	COPY_FAILING,
+	COPY_HOPELESS,
+};
+
+enum copy_outlook copy_outlook_of(const struct last_failure *last_failure);
+
 /* The parts of volume_plan_write, and what they share. */
 enum volume_write provision_plan_write(struct volume *volume, const struct volume_memory *memory,
 				       const struct volume_view *view);

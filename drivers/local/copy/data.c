@@ -3,19 +3,14 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
-#include <string.h>
 #include <sys/ioctl.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "os/file.h"
 
 #define CHUNK_BYTES (1 << 20)
 #define BLOCK_BYTES 4096
-
-static bool is_zeros(const char *bytes, size_t size_bytes)
-{
-	return bytes[0] == 0 && memcmp(bytes, bytes + 1, size_bytes - 1) == 0;
-}
 
 static bool write_chunk(struct room_claim *claim, int to, const char *bytes, struct extent chunk,
 			const char *name, GError **error)
@@ -34,7 +29,7 @@ static bool leave_out(int to, const char *bytes, struct extent chunk, enum copy_
 {
 	int64_t size_bytes = chunk.end - chunk.start;
 	if (mode == COPY_DATA_EXACT || mode == COPY_DATA_OVER_ALLOCATED ||
-	    !is_zeros(bytes, size_bytes))
+	    !bytes_are_zero(bytes, size_bytes))
 		return false;
 	return mode != COPY_DATA_OVER_SPARSE ||
 	       fallocate(to, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, chunk.start, size_bytes) ==

@@ -12,7 +12,7 @@
 
 #define NOTE_MAX_BYTES (16 * 1024)
 
-char *whereabouts_path(const char *note_directory, const char *data_directory)
+char *location_path(const char *note_directory, const char *data_directory)
 {
 	g_autofree char *absolute = g_canonicalize_filename(data_directory, NULL);
 	g_autofree char *hash = text_sha256(absolute);
@@ -44,7 +44,7 @@ static bool is_mounted(const char *path)
 	return mountpoint_look(path, &found, NULL) && found.mounted;
 }
 
-bool whereabouts_check(const char *note_path, const char *data_directory, GError **error)
+bool location_check(const char *note_path, const char *data_directory, GError **error)
 {
 	if (access(note_path, F_OK) < 0 && errno == ENOENT)
 		return true;
@@ -109,7 +109,7 @@ static bool update(const struct pool *pool, GError **error)
 	       file_write(pool->note_path, text, 0600, FILE_DURABLE, error);
 }
 
-void whereabouts_update(struct pool *pool)
+void location_update(struct pool *pool)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->file_lock);
 	g_autoptr(GError) error = NULL;

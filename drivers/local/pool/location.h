@@ -8,12 +8,12 @@
 #include "drivers/local/pool/pool.h"
 
 /* Where the note about a data directory is. The caller frees it. */
-char *whereabouts_path(const char *note_directory, const char *data_directory);
+char *location_path(const char *note_directory, const char *data_directory);
 
 /* Fails, with the cure, unless the directory has the pool that the note tells of, or nothing is
  * lost by starting another there. It changes nothing. */
-bool whereabouts_check(const char *note_path, const char *data_directory, GError **error);
+bool location_check(const char *note_path, const char *data_directory, GError **error);
 
 /* Brings the note up to date, after a start and after an entry has come or gone. It logs a failure,
  * which must not keep a full disk from being cleared. */
-void whereabouts_update(struct pool *pool);
+void location_update(struct pool *pool);

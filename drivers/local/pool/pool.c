@@ -104,7 +104,7 @@ static bool take_over(struct pool *pool, GError **error)
 	g_autoptr(GError) why = NULL;
 	if (!history_catch_up(pool, &why))
 		log_warning("the pool's history is incomplete", "error", why->message);
-	whereabouts_update(pool);
+	location_update(pool);
 	g_autofree char *spare = g_build_filename(pool->path, SPARE_DIRECTORY, NULL);
 	pool->keeps_spare_room = access(spare, F_OK) == 0 || !spare_is_above(spare);
 	pool_take_spare_room(pool);
@@ -113,8 +113,8 @@ static bool take_over(struct pool *pool, GError **error)
 
 struct pool *pool_open(const char *path, const char *note_directory, GError **error)
 {
-	g_autofree char *note_path = whereabouts_path(note_directory, path);
-	if (!whereabouts_check(note_path, path, error) || !directory_make(path, 0700, error))
+	g_autofree char *note_path = location_path(note_directory, path);
+	if (!location_check(note_path, path, error) || !directory_make(path, 0700, error))
 		return NULL;
 	char real[PATH_MAX];
 	if (!realpath(path, real))
@@ -300,7 +300,7 @@ bool entry_commit(const struct entry *entry, GError **error)
 	if (!move(entry->work_path, entry->path))
 		return error_from_errno(error, "create %s", entry->path);
 
-	whereabouts_update(entry->pool);
+	location_update(entry->pool);
 	g_autofree char *shelf = shelf_path(entry->pool, entry->shelf);
 	return directory_sync(shelf, error);
 }
@@ -327,7 +327,7 @@ bool entry_delete(const struct entry *entry, GError **error)
 	/* btrfs has the room back only after its next commit. */
 	if (destroyed && entry->pool->filesystem_magic == BTRFS_SUPER_MAGIC)
 		syncfs(entry->pool->lock_fd);
-	whereabouts_update(entry->pool);
+	location_update(entry->pool);
 	if (!destroyed)
 		return error_set(error, ERROR_FAILED, "%s", why->message);
 	return !missing || history_check_gone(entry, error);

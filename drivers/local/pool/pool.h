@@ -6,7 +6,7 @@
  *	work/			entries that are being built or deleted
  *	trash/			what an earlier run left in work/
  *	frozen/ID		this volume's filesystem may be frozen
- *	id, history		see whereabouts.h and history.h
+ *	id, history		see location.h and history.h
  *	berth.spare/		see os/spare.h; only if the pool has its disk to itself
  *
  * An entry is built in work/ and appears by one rename, and it goes the same way. So whatever is in
@@ -30,7 +30,7 @@ struct room {
 
 struct pool {
 	char *path;      /* absolute, with no links in it */
-	char *note_path; /* see whereabouts.h */
+	char *note_path; /* see location.h */
 	int lock_fd;
 	long filesystem_magic;
 	bool keeps_spare_room;

@@ -51,10 +51,10 @@ static Csi__VolumeEntry *describe_volume(const struct service_context *context, 
 		return NULL;
 	}
 
-	g_autofree char *last_failure = volume ? volume_problem(volume) : g_strdup(why->message);
+	g_autofree char *problem = volume ? volume_problem(volume) : g_strdup(why->message);
 	Csi__VolumeEntry *entry = encode_volume(context, id, volume ? volume->record : NULL);
 	entry->status = REPLY_PART(context, volume_status);
-	entry->status->volume_condition = service_condition(context, last_failure, last_failure);
+	entry->status->volume_condition = service_condition(context, problem, problem);
 	return entry;
 }
 

@@ -82,7 +82,7 @@ static void call_run_on_worker(void *data)
 		pool_take_spare_room(pool);
 	} else if (call->method->method == CSI_NODE_UNPUBLISH_VOLUME) {
 		call_run(call);
-	} else if (whereabouts_check(pool->note_path, pool->path, &call->error)) {
+	} else if (location_check(pool->note_path, pool->path, &call->error)) {
 		call->found_other_pool = true;
 		call->error = error_new(ERROR_UNAVAILABLE,
 					"%s has been replaced, so the driver must start again",

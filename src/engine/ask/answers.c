@@ -39,11 +39,6 @@ unsigned int known_engines_podman_mount_count(const struct known_engines *known,
 	return count;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void add_containers(const struct survey *survey, const char *volume, bool only_active,
 			   char ***names)
 {
@@ -65,8 +60,7 @@ char **known_engines_containers(const struct known_engines *known, bool podman, 
 	}
 	if (!podman && !only_active)
 		add_containers(known_engines_ended_docker(known), volume, false, &names);
-	if (names)
-		qsort(names, strv_length(names), sizeof(*names), compare_names);
+	strv_sort(names);
 	return names;
 }
 

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "base/bytes.h"
 #include "base/each.h"
 #include "base/error.h"
 #include "base/json.h"

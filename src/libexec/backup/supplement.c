@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
+#include "base/bytes.h"
 #include "base/each.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -21,11 +22,6 @@
 /* How much of the free room written-out holes may take. The rest allows for the rounding of files.
  */
 #define HOLES_MAX_PERCENT 50
-
-bool bytes_are_zero(const char *bytes, size_t size_bytes)
-{
-	return size_bytes == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size_bytes - 1) == 0);
-}
 
 /* Names are bytes, and JSON takes only UTF-8. */
 static json_t *escape(const char *bytes)

@@ -26,5 +26,3 @@ int supplement_create(int top_fd, const char *path, GError **error);
 
 /* Mends the files, once all are there. It follows no link. */
 bool supplement_apply(FILE *supplement, int top_fd, GError **error);
-
-bool bytes_are_zero(const char *bytes, size_t size_bytes);

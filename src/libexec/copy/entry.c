@@ -8,6 +8,7 @@
 
 #include "base/each.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "os/file.h"
 
 void sink_free(struct sink *sink)
@@ -86,11 +87,6 @@ int open_quietly(int directory_fd, const char *name, int flags)
 	return fd < 0 && errno == EPERM ? openat(directory_fd, name, flags) : fd;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 char **list_open_directory(int fd, GError **error)
 {
 	int own = open_quietly(fd, ".", O_DIRECTORY);
@@ -109,8 +105,8 @@ char **list_open_directory(int fd, GError **error)
 	closedir(directory);
 	if (!listed)
 		return NULL;
-	g_ptr_array_sort(names, compare_names);
 	g_ptr_array_add(names, NULL);
+	strv_sort((char **)names->pdata);
 	return (char **)g_ptr_array_free(g_steal_pointer(&names), false);
 }
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "libexec/copy/sinks.h"
 #include "os/file.h"
@@ -44,7 +45,7 @@ static bool take_piece(struct image_sink *image, const void *data, size_t size_b
 {
 	int64_t offset = image->done_bytes;
 	image->done_bytes += size_bytes;
-	if (image->compares || memcmp(data, zeros(), size_bytes) == 0) {
+	if (image->compares || bytes_are_zero(data, size_bytes)) {
 		if (!read_exactly(image->fd, image->buffer, size_bytes, offset))
 			return error_from_errno(error, "read the new volume");
 		if (memcmp(data, image->buffer, size_bytes) == 0)

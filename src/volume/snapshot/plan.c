@@ -82,7 +82,7 @@ static bool may_have_cut(const struct call_report *report)
 	       report->code != RPC_NOT_FOUND && report->code != RPC_FAILED_PRECONDITION;
 }
 
-/* The trouble of a failed snapshot is why it failed, and stays. */
+/* The last failure of a failed snapshot is why it failed, and stays. */
 static void note_last_failure(struct snapshot *snapshot, const struct call_report *report)
 {
 	if (snapshot->state != SNAPSHOT_FAILED)

@@ -25,8 +25,9 @@ struct request {
 	char *uid;               /* of the snapshot that it is about, once there is one */
 	struct snapshot *wanted; /* for a put: the identity and the spec */
 	enum volume_removal how;
-	bool begun; /* its deletion has been asked for; for a put, its refusal has been reported */
-	bool found; /* the snapshot to remove has been seen */
+	bool begun;   /* its deletion has been asked for */
+	bool refused; /* a put has reported the driver's refusal */
+	bool found;   /* the snapshot to remove has been seen */
 	enum spec_scope scope;
 	char *awaited_uid;         /* as the snapshotter has been told */
 	struct timer *search_wait; /* or NULL */
@@ -327,7 +328,7 @@ static bool advance_put(struct operation *operation, void *data, GError **error)
 	text_set(&request->uid, snapshot->uid);
 	await(request, snapshot->uid);
 	if (snapshot->state == SNAPSHOT_FAILED) {
-		request->begun = true;
+		request->refused = true;
 		return refusal(snapshot, "snapshot", error);
 	}
 	return snapshot->state == SNAPSHOT_READY || wait_for_leader(operation, request);
@@ -350,7 +351,7 @@ static bool undo_put(struct operation *operation, void *data)
 		       !snapshotter_is_awaited(snapshotter, snapshot->uid);
 	if (is_ours || snapshotter_is_abandoned(snapshotter, snapshot))
 		return abandon(operation, request, snapshot);
-	if (snapshot->state == SNAPSHOT_FAILED && request->begun)
+	if (snapshot->state == SNAPSHOT_FAILED && request->refused)
 		return begin_deleting(operation, request, snapshot);
 	return snapshot->state != SNAPSHOT_DELETING || snapshot->last_failure.error;
 }
