@@ -207,7 +207,7 @@ GPtrArray *supplement_choose_streamed(FILE *supplement, int64_t spare_bytes, GEr
 		if (choice.hole_bytes <= allowed_bytes)
 			break;
 		g_ptr_array_add(paths, unescape(note, "path"));
-		choice.hole_bytes -= number(note, "holeBytes");
+		choice.hole_bytes -= MIN(number(note, "holeBytes"), choice.hole_bytes);
 	}
 	return paths;
 }
@@ -321,6 +321,9 @@ static bool mend(const json_t *note, const char *path, void *top_fd, GError **er
 	g_auto(place_t) first = {-1};
 	mode_t mode = number(note, "mode");
 	g_autofree char *same_as = unescape(note, "sameAs"), *target = unescape(note, "target");
+	/* Either would cost a file its data, and the mode would then be set through the link. */
+	if ((target && !S_ISLNK(mode)) || (same_as && S_ISREG(mode)))
+		return error_set(error, ERROR_CORRUPT, "the backup's supplement is damaged");
 	if (!place_find(&place, *(int *)top_fd, path, NULL) || !is_of_kind(&place, mode) ||
 	    (same_as &&
 	     !(place_find(&first, *(int *)top_fd, same_as, NULL) && is_of_kind(&first, mode))))
