@@ -10,6 +10,7 @@
 #include "drivers/local/copy/subvolume.h"
 #include "drivers/local/filesystem.h"
 #include "drivers/local/image.h"
+#include "drivers/local/pool/history.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/log.h"
@@ -242,7 +243,15 @@ static bool delete_all(const GPtrArray *entries, GError **error)
 bool group_delete(struct pool *pool, const char *id, GError **error)
 {
 	g_autoptr(GPtrArray) members = group_look(pool, id, error);
-	return members && delete_all(members, error);
+	if (!members)
+		return false;
+	g_autoptr(entry_t) group = entry_new(pool, SHELF_SNAPSHOTS, id);
+	if (members->len == 0)
+		return history_check_gone(group, error);
+	/* For a repeat of this call, should the history have dropped it. A full disk must not keep
+	 * the members from going. */
+	history_add(pool, id, NULL);
+	return delete_all(members, error);
 }
 
 static bool is_of_volumes(const GPtrArray *members, char *const *volume_ids)
@@ -301,7 +310,7 @@ GPtrArray *group_create(struct pool *pool, const char *name, char *const *volume
 		g_ptr_array_add(volumes, volume);
 		g_ptr_array_add(members, member);
 	}
-	if (build_group(members, volumes, error)) {
+	if (build_group(members, volumes, error) && history_add(pool, id, error)) {
 		log_info("group snapshot created", "group", id);
 		return g_steal_pointer(&members);
 	}

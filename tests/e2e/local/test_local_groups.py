@@ -1,11 +1,12 @@
 """berth-csi-local, called directly: group snapshots."""
 
 import shutil
+import uuid
 
 import pytest
 
 from support import csi
-from support.local_driver import failure
+from support.local_driver import LocalDriver, failure
 from support.messages import define
 from support.server import Client, Method
 
@@ -61,3 +62,27 @@ def test_group_is_whole_or_absent_and_every_call_can_be_repeated(local, rpc):
     for _ in range(2):
         rpc.DeleteVolumeGroupSnapshot(**named)
     assert list(rpc.ListSnapshots().entries) == [] and local.rubbish() == []
+
+
+def test_driver_on_another_directory_does_not_call_a_group_deleted(lab, tmp_path):
+    def call(method, **fields):
+        local.start()
+        try:
+            with Client(local.socket, METHODS) as rpc:
+                return getattr(rpc, method)(**fields)
+        finally:
+            local.stop()
+    local = LocalDriver(lab).start()
+    local.create("a")
+    local.stop()
+    group = call("CreateVolumeGroupSnapshot", name=f"group-{uuid.uuid4()}",
+                 source_volume_ids=["a"]).group_snapshot
+    named = {"group_snapshot_id": group.group_snapshot_id,
+             "snapshot_ids": [each.snapshot_id for each in group.snapshots]}
+
+    first, local.data = local.data, tmp_path
+    assert "never held" in failure("FAILED_PRECONDITION", call, "DeleteVolumeGroupSnapshot",
+                                   **named)
+    local.data = first
+    for _ in range(2):
+        call("DeleteVolumeGroupSnapshot", **named)

@@ -287,3 +287,21 @@ def test_listing_does_not_hide_a_snapshot_that_it_cannot_read(local):
     (local.data / "snapshots/s/record.json").write_text("{")
     assert "snapshots/s" in failure("DATA_LOSS", local.rpc.ListSnapshots, source_volume_id="db")
     assert not local.rpc.ListSnapshots(snapshot_id="other").entries
+
+
+def test_room_that_a_deletion_is_about_to_free_is_waited_for(pool, lab):
+    old = pool.create("old", size=100 * MIB, block=True)
+    lab.run("fsfreeze", "--freeze", pool.data.parent)
+    try:
+        deletion = pool.rpc.begin("DeleteVolume", volume_id=old.id)
+        wait_until(lambda: any(task.read_text().split(") ")[1][0] == "D" for task in
+                               Path(f"/proc/{pool.command.pid}/task").glob("*/stat")),
+                   "the deletion to meet the freeze")
+        creation = pool.rpc.begin("CreateVolume", name="new", volume_capabilities=[old.capability],
+                                  capacity_range={"required_bytes": 100 * MIB})
+        wait_until(lambda: creation.done() or "waits for the room" in pool.command.stderr)
+    finally:
+        lab.run("fsfreeze", "--unfreeze", pool.data.parent)
+    deletion.result()
+    assert creation.result().volume.volume_id == "new"
+    failure("OUT_OF_RANGE", pool.create, "another", size=100 * MIB, block=True)
