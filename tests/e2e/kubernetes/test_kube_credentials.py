@@ -61,8 +61,12 @@ def manifest(node, image, rights, helper=None, **spec):
 
 
 @pytest.fixture
-def node(lab):
-    podman = Podman(lab)
+def podman(lab):
+    return Podman(lab)
+
+
+@pytest.fixture
+def node(lab, podman):
     podman.add_image("localhost/needy:1", NEEDS_NODE)
     podman.add_image("localhost/plain:1", NEEDS_NOTHING)
     node = lab.node(env=podman.env)
@@ -97,15 +101,16 @@ def test_a_driver_that_starts_without_the_api_gets_none_unless_the_user_says_so(
     assert next(secrets, None) is None
 
 
-def test_a_driver_that_ends_without_the_api_gets_it_in_its_own_network_and_keeps_it(node):
+def test_a_driver_that_ends_without_the_api_gets_it_in_its_own_network_and_keeps_it(
+        node, podman):
     text = manifest(node, "localhost/needy:1", rbac("ClusterRole", [rule("nodes", "get")]))
     node.cli("apply", "-f", "-", input=text)
     [process] = processes(node, DRIVER)
     assert process["restarts"] == 0
     assert "applied" not in node.cli("apply", "-f", "-", input=text).stdout
 
-    node.reboot()
-    wait_health(node, BOTH_HALVES, DRIVER)
+    podman.power_off(node)
+    wait_health(node.start(), BOTH_HALVES, DRIVER)
     assert node.cli("plugin", "logs", DRIVER).stdout.count("KeyError") == 1
 
 

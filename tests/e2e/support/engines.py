@@ -23,7 +23,7 @@ def engine_program(name):
     if prefix := os.environ.get("BERTH_ENGINES"):
         return f"{prefix}/bin/{name}"
     need_programs(name)
-    return name
+    return shutil.which(name)
 
 
 class Protocol:

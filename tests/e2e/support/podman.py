@@ -9,10 +9,16 @@ import io
 import json
 import os
 import platform
+import shutil
+import signal
 import tarfile
 import threading
 
+from support import kernel
+from support.engines import engine_program
 from support.needs import need_programs, need_root
+from support.plugins import is_alive
+from support.wait import wait_until
 
 CONTAINERS_CONF = """
 [containers]
@@ -49,19 +55,37 @@ class Podman:
 
     def __init__(self, lab):
         need_root()
-        need_programs("podman", "runc")
+        need_programs("runc")
         self.lab, self.home = lab, lab.directory("podman")
+        (self.home / "bin").mkdir()
+        (self.home / "bin/podman").symlink_to(engine_program("podman"))
         (self.home / "containers.conf").write_text(CONTAINERS_CONF.format(self.home))
         (self.home / "storage.conf").write_text(STORAGE_CONF.format(self.home))
-        (self.home / "registries.conf").touch()
+        # Podman 5.8 does not heed CONTAINERS_REGISTRIES_CONF.
+        self.registries = self.home / ".config/containers/registries.conf"
+        self.registries.parent.mkdir(parents=True)
+        self.registries.touch()
         (self.home / "auth.json").write_text("{}")
         self.env = {"CONTAINERS_CONF": f"{self.home}/containers.conf",
                     "CONTAINERS_STORAGE_CONF": f"{self.home}/storage.conf",
-                    "CONTAINERS_REGISTRIES_CONF": f"{self.home}/registries.conf",
-                    "REGISTRY_AUTH_FILE": f"{self.home}/auth.json"}
+                    "HOME": str(self.home),
+                    "REGISTRY_AUTH_FILE": f"{self.home}/auth.json",
+                    "PATH": f"{self.home}/bin:{os.environ['PATH']}"}
 
     def __call__(self, *arguments):
         return self.lab.run("podman", *arguments, env=self.env).stdout
+
+    def power_off(self, node):
+        node.power_off()
+        # Containers lack the tag by which the node knows its own.
+        for file in node.root.glob("supervised/*/pid"):
+            if is_alive(pid := int(file.read_text())):
+                os.kill(pid, signal.SIGKILL)
+                wait_until(lambda: not is_alive(pid), "the container to end")
+        # Podman 5 refuses to work if these, which belong in /run, outlast a boot.
+        kernel.unmount_all(self.home)
+        for name in "run", "tmp":
+            shutil.rmtree(self.home / name)
 
     def add_image(self, name, entrypoint):
         (self.home / "image.tar").write_bytes(layer(entrypoint))
@@ -84,7 +108,7 @@ class Registry:
             podman.lab.defer(step)
         self.address = f"127.0.0.1:{server.server_port}"
         self.image = f"{self.address}/driver:1"
-        (podman.home / "registries.conf").write_text(
+        podman.registries.write_text(
             f'[[registry]]\nlocation = "{self.address}"\ninsecure = true\n')
 
     def push(self, entrypoint):
