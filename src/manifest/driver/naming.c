@@ -152,8 +152,7 @@ static char **selected_drivers(const GPtrArray *objects)
 	ARRAY_FOR_EACH(const struct manifest_object, object, objects) {
 		if (object->kind != KIND_DEVICE_CLASS)
 			continue;
-		VALUE_FOR_EACH(selector, object->source, "spec.selectors")
-		{
+		VALUE_FOR_EACH(selector, object->source, "spec.selectors") {
 			g_autoptr(GMatchInfo) match = NULL;
 			g_regex_match(pattern, value_get_text(selector, "cel.expression") ?: "", 0,
 				      &match);

@@ -67,8 +67,7 @@ static void carry_metadata(const struct translation *translation, const char *fi
 	static const char *const maps[] = {"labels", "annotations", NULL};
 	const struct value *metadata = value_member(translation->member->spec->parent, "metadata");
 	STRV_FOR_EACH(map, field ? maps : NULL) {
-		VALUE_FOR_EACH(entry, metadata, map)
-		{
+		VALUE_FOR_EACH(entry, metadata, map) {
 			g_autofree char *all = g_strconcat("metadata.", map, NULL);
 			g_autofree char *one = g_strconcat(all, "['", entry->key, "']", NULL);
 			if (!entry->key || (!g_str_equal(field, all) && !g_str_equal(field, one)))
@@ -101,8 +100,9 @@ static bool resolve_resource(const struct member *member, const struct value *co
 	json_auto_t *reference = json_incref(json_object_get(variable, "resource"));
 	json_object_del(variable, "resource");
 	VALUE_FOR_EACH(other, member->spec, "containers")
-	if (text_equal(value_get_text(other, "name"), json_get_string(reference, "container")))
-		container = other;
+		if (text_equal(value_get_text(other, "name"),
+			       json_get_string(reference, "container")))
+			container = other;
 
 	const char *name = json_get_string(reference, "name");
 	const char *dot = strchr(name, '.');
@@ -180,8 +180,8 @@ static json_t *add_container(const struct translation *translation, const char *
 			return NULL;
 	}
 	VALUE_FOR_EACH(mount, source, "volumeMounts")
-	if (!add_volume(translation, value_get_text(mount, "name"), mount, error))
-		return NULL;
+		if (!add_volume(translation, value_get_text(mount, "name"), mount, error))
+			return NULL;
 	note_omissions(translation->driver, source);
 	append(translation->pod, list, container);
 	return container;
@@ -199,9 +199,9 @@ json_t *pod_translate(const struct member *member, unsigned int serves,
 	note_omissions(driver, member->spec);
 
 	VALUE_FOR_EACH(source, member->spec, "initContainers")
-	if (!text_equal(value_get_text(source, "restartPolicy"), "Always") &&
-	    !add_container(&translation, "initContainers", source, error))
-		return NULL;
+		if (!text_equal(value_get_text(source, "restartPolicy"), "Always") &&
+		    !add_container(&translation, "initContainers", source, error))
+			return NULL;
 	ARRAY_FOR_EACH(const struct value, source, member->containers) {
 		json_t *container = add_container(&translation, "containers", source, error);
 		if (!container)

@@ -110,7 +110,8 @@ static json_t *as_host_aliases(const struct value *value, const struct rule *rul
 		if (!address)
 			return value_error(item, error, "the field \"ip\" is required");
 		VALUE_FOR_EACH(name, item, "hostnames")
-		json_array_append_new(aliases, json_sprintf("%s:%s", name->text ?: "", address));
+			json_array_append_new(aliases,
+					      json_sprintf("%s:%s", name->text ?: "", address));
 	}
 	return json_incref(aliases);
 }
@@ -306,8 +307,8 @@ static json_t *convert_files(const struct value *source, GError **error)
 	if (!g_str_equal(source->key, "projected") && !add_source(files, source->parent, error))
 		return NULL;
 	VALUE_FOR_EACH(part, source, "sources")
-	if (!add_source(files, part, error))
-		return NULL;
+		if (!add_source(files, part, error))
+			return NULL;
 	if (json_array_size(files) == 0)
 		return json_pack("{s:b}", "emptyDir", true);
 

@@ -41,9 +41,9 @@ static bool is_subject(const struct value *subject, const struct manifest_object
 static bool binds(const struct manifest_object *object, const struct manifest_object *workload)
 {
 	VALUE_FOR_EACH(subject, object->source, "subjects")
-	if (is_subject(subject, workload))
-		return object_is(object, RBAC, "ClusterRoleBinding") ||
-		       object_is(object, RBAC, "RoleBinding");
+		if (is_subject(subject, workload))
+			return object_is(object, RBAC, "ClusterRoleBinding") ||
+			       object_is(object, RBAC, "RoleBinding");
 	return false;
 }
 
@@ -69,7 +69,7 @@ static void add_rules(GPtrArray *rules, const struct manifest_object *binding,
 		     !g_str_equal(namespace_of(role), namespace_of(binding))))
 			continue;
 		VALUE_FOR_EACH(rule, role->source, "rules")
-		g_ptr_array_add(rules, (void *)rule);
+			g_ptr_array_add(rules, (void *)rule);
 	}
 }
 
@@ -87,7 +87,7 @@ static json_t *texts_at(const struct value *rule, const char *path)
 {
 	json_t *texts = json_array();
 	VALUE_FOR_EACH(item, rule, path)
-	json_array_append_new(texts, json_text(item->text ?: ""));
+		json_array_append_new(texts, json_text(item->text ?: ""));
 	return texts;
 }
 
@@ -127,7 +127,7 @@ const struct value *rights_find(const GPtrArray *objects, const struct manifest_
 	ARRAY_FOR_EACH(const struct value, rule, rules)
 		if (is_listed_at(rule, "verbs", verb) || is_listed_at(rule, "verbs", "*"))
 			VALUE_FOR_EACH(resource, rule, "resources")
-	if (resource->text && strv_contains(wanted, resource->text))
-		return resource;
+				if (resource->text && strv_contains(wanted, resource->text))
+					return resource;
 	return NULL;
 }

@@ -42,8 +42,8 @@ bool is_true_at(const struct value *parent, const char *path)
 bool is_listed_at(const struct value *parent, const char *path, const char *text)
 {
 	VALUE_FOR_EACH(item, parent, path)
-	if (item->text && g_str_equal(item->text, text))
-		return true;
+		if (item->text && g_str_equal(item->text, text))
+			return true;
 	return false;
 }
 
@@ -83,8 +83,7 @@ static const char *own_label(const char *key)
 
 static bool term_allows_host(const struct value *term)
 {
-	VALUE_FOR_EACH(expression, term, "matchExpressions")
-	{
+	VALUE_FOR_EACH(expression, term, "matchExpressions") {
 		const char *own = own_label(value_get_text(expression, "key"));
 		const char *relation = value_get_text(expression, "operator");
 		if (own &&
@@ -99,8 +98,8 @@ static bool pod_allows_host(const struct value *spec)
 	if (text_equal(value_get_text(spec, "os.name"), "windows"))
 		return false;
 	VALUE_FOR_EACH(label, spec, "nodeSelector")
-	if (own_label(label->key) && !text_equal(label->text, own_label(label->key)))
-		return false;
+		if (own_label(label->key) && !text_equal(label->text, own_label(label->key)))
+			return false;
 
 	const GPtrArray *terms = children_at(
 		spec, "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution."
@@ -126,7 +125,7 @@ unsigned int pod_count_selectors(const struct value *spec)
 {
 	unsigned int count = 0;
 	VALUE_FOR_EACH(label, spec, "nodeSelector")
-	count += !own_label(label->key);
+		count += !own_label(label->key);
 	return count;
 }
 
@@ -134,18 +133,18 @@ GPtrArray *pod_containers(const struct value *spec)
 {
 	GPtrArray *containers = g_ptr_array_new();
 	VALUE_FOR_EACH(container, spec, "initContainers")
-	if (text_equal(value_get_text(container, "restartPolicy"), "Always"))
-		g_ptr_array_add(containers, (void *)container);
+		if (text_equal(value_get_text(container, "restartPolicy"), "Always"))
+			g_ptr_array_add(containers, (void *)container);
 	VALUE_FOR_EACH(container, spec, "containers")
-	g_ptr_array_add(containers, (void *)container);
+		g_ptr_array_add(containers, (void *)container);
 	return containers;
 }
 
 const struct value *pod_volume(const struct value *spec, const char *name)
 {
 	VALUE_FOR_EACH(volume, spec, "volumes")
-	if (name && text_equal(value_get_text(volume, "name"), name))
-		return volume;
+		if (name && text_equal(value_get_text(volume, "name"), name))
+			return volume;
 	return NULL;
 }
 
@@ -213,8 +212,7 @@ static char *expand(const char *text, GHashTable *variables)
 static GHashTable *known_variables(const struct value *container, GHashTable *fields)
 {
 	GHashTable *variables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	VALUE_FOR_EACH(variable, container, "env")
-	{
+	VALUE_FOR_EACH(variable, container, "env") {
 		const char *name = value_get_text(variable, "name");
 		const char *value = value_get_text(variable, "value");
 		const char *field = value_get_text(variable, "valueFrom.fieldRef.fieldPath");
@@ -269,9 +267,9 @@ char **container_words(const struct value *container)
 	g_autoptr(GHashTable) variables = known_variables(container, NULL);
 	GPtrArray *words = g_ptr_array_new();
 	VALUE_FOR_EACH(word, container, "command")
-	g_ptr_array_add(words, expand(word->text ?: "", variables));
+		g_ptr_array_add(words, expand(word->text ?: "", variables));
 	VALUE_FOR_EACH(word, container, "args")
-	g_ptr_array_add(words, expand(word->text ?: "", variables));
+		g_ptr_array_add(words, expand(word->text ?: "", variables));
 	const char *script = find_script(words);
 	if (script)
 		add_script_words(words, script, variables);
@@ -336,8 +334,7 @@ char *container_repository(const struct value *container)
 const struct value *container_host_mount(const struct value *spec, const struct value *container,
 					 const char *host_path)
 {
-	VALUE_FOR_EACH(mount, container, "volumeMounts")
-	{
+	VALUE_FOR_EACH(mount, container, "volumeMounts") {
 		g_autofree char *path =
 			volume_host_path(pod_volume(spec, value_get_text(mount, "name")));
 		if (path && g_str_equal(path, host_path))
@@ -349,7 +346,7 @@ const struct value *container_host_mount(const struct value *spec, const struct 
 bool container_shares_mounts(const struct value *container)
 {
 	VALUE_FOR_EACH(mount, container, "volumeMounts")
-	if (text_equal(value_get_text(mount, "mountPropagation"), "Bidirectional"))
-		return true;
+		if (text_equal(value_get_text(mount, "mountPropagation"), "Bidirectional"))
+			return true;
 	return false;
 }
