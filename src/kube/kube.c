@@ -55,14 +55,6 @@ static bool load_identity(struct kube *kube, GError **error)
 	       error_set(error, ERROR_CORRUPT, "%s is damaged", kube->identity_path);
 }
 
-static bool write_json(const char *path, json_t *value, mode_t mode,
-		       enum file_durability durability, GError **error)
-{
-	g_autofree char *text = json_print(value);
-	json_decref(value);
-	return file_write(path, text, mode, durability, error);
-}
-
 static int listen_on(int64_t port, GError **error)
 {
 	g_autofree char *address = g_strdup_printf(KUBE_HOST ":%" PRId64, port);
@@ -84,9 +76,13 @@ static int listen_first(struct kube *kube, GError **error)
 		identity->port = g_random_int_range(FIRST_PORT, LAST_PORT + 1);
 		fd = listen_on(identity->port, attempt == PORT_ATTEMPTS ? error : NULL);
 	}
-	if (fd < 0 || !directory_make(kube->directory, 0700, error) ||
-	    !write_json(kube->identity_path, schema_encode(&kube_identity_schema, identity), 0600,
-			FILE_DURABLE, error))
+	if (fd < 0)
+		return -1;
+
+	json_auto_t *json = schema_encode(&kube_identity_schema, identity);
+	g_autofree char *text = json_print(json);
+	if (!directory_make(kube->directory, 0700, error) ||
+	    !file_write(kube->identity_path, text, 0600, FILE_DURABLE, error))
 		return -1;
 	return g_steal_fd(&fd);
 }

@@ -30,14 +30,6 @@ void manifest_free(struct manifest *manifest)
 	g_free(manifest);
 }
 
-bool manifest_has_kind(const struct manifest *manifest, enum manifest_kind kind)
-{
-	ARRAY_FOR_EACH(const struct manifest_object, object, manifest->objects)
-		if (object->kind == kind)
-			return true;
-	return false;
-}
-
 bool manifest_check_namespace(const struct manifest *manifest, const struct manifest_object *object,
 			      GError **error)
 {

@@ -33,8 +33,6 @@ void manifest_free(struct manifest *manifest);
 void manifest_add(struct manifest *manifest, const char *file, const char *bytes,
 		  size_t size_bytes);
 
-bool manifest_has_kind(const struct manifest *manifest, enum manifest_kind kind);
-
 /* For an object that is not skipped after all. */
 bool manifest_check_namespace(const struct manifest *manifest, const struct manifest_object *object,
 			      GError **error);

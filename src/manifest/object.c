@@ -1,5 +1,6 @@
 #include "manifest/object.h"
 
+#include "base/each.h"
 #include "base/name.h"
 #include "base/text.h"
 #include "manifest/kinds.h"
@@ -63,6 +64,14 @@ char *manifest_object_label(const struct manifest_object *object)
 const char *manifest_object_namespace(const struct manifest_object *object)
 {
 	return kinds[object->kind]->namespaced ? object->namespace : NULL;
+}
+
+bool manifest_objects_have(const GPtrArray *objects, enum manifest_kind kind)
+{
+	ARRAY_FOR_EACH(const struct manifest_object, object, objects)
+		if (object->kind == kind)
+			return true;
+	return false;
 }
 
 bool manifest_object_has_data(const struct manifest_object *object)

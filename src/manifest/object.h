@@ -100,6 +100,7 @@ char *manifest_object_label(const struct manifest_object *object);
 /* NULL for a kind that has no namespace. */
 const char *manifest_object_namespace(const struct manifest_object *object);
 
+bool manifest_objects_have(const GPtrArray *objects, enum manifest_kind kind);
 /* Whether it is a volume or a snapshot, whose PUT takes "?complete=true" and whose removal "?uid=".
  */
 bool manifest_object_has_data(const struct manifest_object *object);

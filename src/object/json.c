@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/name.h"
 #include "base/text.h"
 
@@ -120,4 +121,26 @@ char *object_format_time(int64_t wall_ms)
 {
 	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(wall_ms / 1000);
 	return g_date_time_format(time, "%Y-%m-%dT%H:%M:%SZ");
+}
+
+char *object_item_identity(const json_t *item, const json_t *keys)
+{
+	json_auto_t *identity = json_array_size(keys) ? json_object() : json_incref((json_t *)item);
+	JSON_FOR_EACH(key, keys)
+		object_copy_member(identity, item, json_string_value(key) ?: "");
+	return json_dumps(identity, JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS);
+}
+
+bool object_check_preconditions(const json_t *given, const char *uid, int64_t version,
+				GError **error)
+{
+	const char *given_uid = json_get_string(given, "uid");
+	const char *given_version = json_get_string(given, "resourceVersion");
+	g_autofree char *version_text = g_strdup_printf("%" PRId64, version);
+	if (!text_is_empty(given_uid) && !text_equal(given_uid, uid))
+		return error_set(error, ERROR_CONFLICT, "the object has been replaced by another");
+	if (!text_is_empty(given_version) && !g_str_equal(given_version, version_text))
+		return error_set(error, ERROR_CONFLICT,
+				 "the object has been modified; read it again and retry");
+	return true;
 }

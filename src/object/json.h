@@ -54,3 +54,9 @@ char *object_key(const char *namespace, const char *name);
 char *object_group(const char *api_version);
 /* A wall time as Kubernetes writes it, in whole seconds. The caller frees it. */
 char *object_format_time(int64_t wall_ms);
+/* What tells an item of a list from the others: those of its members that the array `keys` names,
+ * or with none all of it. The caller frees the text. */
+char *object_item_identity(const json_t *item, const json_t *keys);
+/* ERROR_CONFLICT if `given` has a uid or a resourceVersion other than these. */
+bool object_check_preconditions(const json_t *given, const char *uid, int64_t version,
+				GError **error);

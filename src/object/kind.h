@@ -1,6 +1,5 @@
-/* A kind of Kubernetes-shaped object is one of these rows. Given to objects_add, it is stored,
- * and versioned in node state. The Kubernetes API stand-in serves it, with the writes that it
- *lists.
+/* A kind of Kubernetes-shaped object is one of these rows. Given to objects_add, it is stored and
+ * versioned in node state. The Kubernetes API stand-in serves it, with the writes that it lists.
  *
  *	{"ConfigMap", "v1", "configmaps", .namespaced = true, .table = "config-maps", .since = 2,
  *	 .verbs = OBJECT_CREATE | OBJECT_DELETE}

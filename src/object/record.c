@@ -155,15 +155,14 @@ json_t *object_from_record(const struct object_kind *kind, const void *record, i
 {
 	json_t *object = kind->type ? typed_object(kind, record, node)
 				    : object_copy_top(sent_object(record));
-	json_object_set_new(object_metadata(object), "resourceVersion",
-			    json_sprintf("%" PRId64, version));
+	object_set_resource_version(object, version);
 	return object;
 }
 
 const char *object_record_uid(const struct object_kind *kind, const void *record)
 {
 	return kind->type ? ((const struct object_meta *)record)->uid
-			  : json_get_string(object_metadata(sent_object(record)), "uid");
+			  : object_uid(sent_object(record));
 }
 
 bool object_record_is_sound(const struct object_kind *kind, const void *record, const char *name)
@@ -171,8 +170,7 @@ bool object_record_is_sound(const struct object_kind *kind, const void *record, 
 	if (kind->type)
 		return true;
 	const json_t *object = sent_object(record);
-	return object_record_uid(kind, record) &&
-	       text_equal(json_get_string(object_metadata(object), "name"), name) &&
+	return object_record_uid(kind, record) && text_equal(object_name(object), name) &&
 	       (!kind->check || kind->check(object, NULL, NULL));
 }
 

@@ -26,7 +26,7 @@ bool object_record_check_unused(const struct object_kind *kind, const void *reco
 /* The record of an object that is kept as it was sent, and with no object that of a kind's marker
  * (object/private.h). */
 struct sent_record {
-	int64_t version; /* from when these had a counter of their own; it is not read */
+	int64_t version; /* not read, but 0.1.0 requires it */
 	json_t *object;
 };
 

@@ -1,10 +1,9 @@
 #include "object/write.h"
 
-#include <inttypes.h>
-
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "object/json.h"
 #include "object/private.h"
 #include "object/record.h"
 #include "os/clock.h"
@@ -52,20 +51,6 @@ static char *choose_name(const json_t *meta, GError **error)
 	return g_strdup_printf("%.*s%.*s", NAME_STEM_MAX_BYTES, stem, NAME_SUFFIX_BYTES, random);
 }
 
-static bool check_preconditions(const json_t *meta, const char *uid, int64_t version,
-				GError **error)
-{
-	const char *given_uid = json_get_string(meta, "uid");
-	const char *given_version = json_get_string(meta, "resourceVersion");
-	g_autofree char *version_text = g_strdup_printf("%" PRId64, version);
-	if (!text_is_empty(given_uid) && !g_str_equal(given_uid, uid))
-		return error_set(error, ERROR_CONFLICT, "the object has been replaced by another");
-	if (!text_is_empty(given_version) && !g_str_equal(given_version, version_text))
-		return error_set(error, ERROR_CONFLICT,
-				 "the object has been modified; read it again and retry");
-	return true;
-}
-
 /* The caller clears the draft, also after a failure. */
 static bool draft_write(const struct collection *collection, const struct object_write *write,
 			struct draft *draft, GError **error)
@@ -81,8 +66,8 @@ static bool draft_write(const struct collection *collection, const struct object
 	const void *old = collection_find(collection, write->namespace, draft->name,
 					  must_exist ? error : NULL);
 	int64_t version = table_revision(collection->table, draft->key);
-	if (must_exist &&
-	    (!old || !check_preconditions(meta, object_record_uid(kind, old), version, error)))
+	if (must_exist && (!old || !object_check_preconditions(meta, object_record_uid(kind, old),
+							       version, error)))
 		return false;
 
 	if (write->verb == OBJECT_SET_STATUS)

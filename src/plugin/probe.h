@@ -11,8 +11,8 @@ struct probe_result {
 	const char *not_ready; /* why its Probe does not pass, or NULL */
 };
 
-/* One of finding and error is NULL; both are borrowed. ERROR_BUSY is from a driver that is there
- * but cannot say yet, and ERROR_UNAVAILABLE from a socket where none is. */
+/* One of the result and the error is NULL; both are borrowed. ERROR_BUSY is from a driver that is
+ * there but cannot say yet, and ERROR_UNAVAILABLE from a socket where none is. */
 typedef void probe_done_fn(const struct probe_result *probe_result, const GError *error,
 			   void *data);
 

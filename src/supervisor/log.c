@@ -1,4 +1,4 @@
-/* A process's output, as they may be shown: without the secrets that the process was
+/* A process's output, as it may be shown: without the secrets that the process was
  * started with, those that calls have carried to it, and those that the catalog holds now. */
 #include "base/each.h"
 #include "base/text.h"

@@ -113,9 +113,9 @@ struct supervision_plan {
 
 struct supervision_plan supervision_next(const struct process_facts *facts,
 					 const struct process_view *view);
-/* Whether a process that is running has taken too long to come up. */
 int64_t supervision_start_timeout_ms(const struct process_facts *facts,
 				     const struct process_spec *spec);
+/* Whether a process that is running has taken too long to come up. */
 bool supervision_is_overdue(const struct process_facts *facts, const struct process_spec *spec,
 			    int64_t now_ms);
 

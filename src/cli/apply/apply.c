@@ -82,11 +82,8 @@ static bool check_objects(struct cli *cli, struct manifest *manifest, GError **e
 		GError *mistake = NULL;
 		if (object->skipped || check_object(cli, object, &mistake))
 			continue;
-		if (!error_is(mistake, ERROR_INVALID)) {
-			g_propagate_error(error, mistake);
+		if (!apply_files_keep_mistake(manifest, mistake, error))
 			return false;
-		}
-		g_ptr_array_add(manifest->errors, mistake);
 	}
 	return apply_files_report(manifest, error);
 }
@@ -107,7 +104,7 @@ static bool bind_volume(struct cli *cli, const struct manifest_object *object, G
 	return reply != NULL;
 }
 
-/* They may have come from `berth plugin set`, and not from an earlier form of the file. */
+/* They may have come from `berth plugin configure`, and not from an earlier form of the file. */
 static void warn_of_reset_settings(const struct manifest_object *object, const json_t *before,
 				   const json_t *after)
 {

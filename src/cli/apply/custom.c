@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "cli/apply/files.h"
 #include "cli/client/client.h"
 #include "manifest/kinds.h"
 
@@ -142,11 +143,8 @@ static bool take_all(struct search *search,
 		GError *mistake = NULL;
 		if (object->kind != KIND_FOREIGN || try(search, object, &mistake))
 			continue;
-		if (!error_is(mistake, ERROR_INVALID)) {
-			g_propagate_error(error, mistake);
+		if (!apply_files_keep_mistake(search->manifest, mistake, error))
 			return false;
-		}
-		g_ptr_array_add(search->manifest->errors, mistake);
 	}
 	return true;
 }

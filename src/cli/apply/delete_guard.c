@@ -90,11 +90,8 @@ bool delete_guard_refuse(struct cli *cli, struct manifest *manifest, GError **er
 		if (!may_refuse || object->skipped || object->removal == REMOVAL_RESET ||
 		    check_removal(cli, classes, object, &mistake))
 			continue;
-		if (!error_is(mistake, ERROR_INVALID)) {
-			g_propagate_error(error, mistake);
+		if (!apply_files_keep_mistake(manifest, mistake, error))
 			return false;
-		}
-		g_ptr_array_add(manifest->errors, mistake);
 	}
 	return apply_files_report(manifest, error);
 }

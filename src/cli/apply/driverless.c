@@ -86,10 +86,11 @@ bool driverless_check(struct cli *cli, const struct manifest *manifest, char *co
 			      object_is(object, "rbac.authorization.k8s.io", "ClusterRoleBinding");
 		is_all_skipped &= object->skipped != NULL;
 	}
-	bool has_csi_driver = manifest_has_kind(manifest, KIND_CSI_DRIVER);
+	bool has_csi_driver = manifest_objects_have(manifest->objects, KIND_CSI_DRIVER);
 	/* An application has rights too, but then also claims. */
-	bool seems_a_drivers = has_csi_driver || is_all_skipped ||
-			       (has_rights && !manifest_has_kind(manifest, KIND_VOLUME_CLAIM));
+	bool seems_a_drivers =
+		has_csi_driver || is_all_skipped ||
+		(has_rights && !manifest_objects_have(manifest->objects, KIND_VOLUME_CLAIM));
 	STRV_FOR_EACH(path, paths) {
 		if (g_str_equal(path, "-") || !g_file_test(path, G_FILE_TEST_IS_DIR))
 			continue;

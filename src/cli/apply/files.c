@@ -38,6 +38,16 @@ static bool add_directory(struct manifest *manifest, const char *directory, GErr
 			 advice ? ": " : "", advice ?: "");
 }
 
+bool apply_files_keep_mistake(struct manifest *manifest, GError *failure, GError **error)
+{
+	if (!error_is(failure, ERROR_INVALID)) {
+		g_propagate_error(error, failure);
+		return false;
+	}
+	g_ptr_array_add(manifest->errors, failure);
+	return true;
+}
+
 bool apply_files_report(const struct manifest *manifest, GError **error)
 {
 	const GPtrArray *errors = manifest->errors;

@@ -47,8 +47,7 @@ static bool only_lists_neighbours(const struct value *kustomization)
 	ARRAY_FOR_EACH(const struct value, member, kustomization->children)
 		if (member->type != VALUE_NULL && !g_strv_contains(harmless, member->key ?: ""))
 			return false;
-	VALUE_FOR_EACH(resource, kustomization, "resources")
-	{
+	VALUE_FOR_EACH(resource, kustomization, "resources") {
 		const char *name = resource->text ?: "";
 		name += g_str_has_prefix(name, "./") ? 2 : 0;
 		if (strchr(name, '/') || !is_manifest_name(name))
@@ -85,7 +84,7 @@ static bool file_has_driver(const char *path)
 	g_autoptr(Manifest) manifest = manifest_new("default", false);
 	manifest_add(manifest, path, bytes, size_bytes);
 	manifest_find_drivers(manifest);
-	return manifest_has_kind(manifest, KIND_DRIVER);
+	return manifest_objects_have(manifest->objects, KIND_DRIVER);
 }
 
 /* The nearest first. */

@@ -12,8 +12,7 @@
 
 static bool check_nri(const struct member *member, GError **error)
 {
-	VALUE_FOR_EACH(mount, member->server, "volumeMounts")
-	{
+	VALUE_FOR_EACH(mount, member->server, "volumeMounts") {
 		const struct value *volume =
 			pod_volume(member->spec, value_get_text(mount, "name"));
 		g_autofree char *path = volume_host_path(volume);
@@ -29,8 +28,8 @@ static bool check_nri(const struct member *member, GError **error)
 static bool changes_pods(const struct value *webhook)
 {
 	VALUE_FOR_EACH(rule, webhook, "rules")
-	if (is_listed_at(rule, "resources", "pods"))
-		return true;
+		if (is_listed_at(rule, "resources", "pods"))
+			return true;
 	return false;
 }
 
@@ -40,8 +39,7 @@ static bool check_webhooks(const struct member *member, const GPtrArray *objects
 		if (!object_is(object, "admissionregistration.k8s.io",
 			       "MutatingWebhookConfiguration"))
 			continue;
-		VALUE_FOR_EACH(webhook, object->source, "webhooks")
-		{
+		VALUE_FOR_EACH(webhook, object->source, "webhooks") {
 			const char *namespace =
 				value_get_text(webhook, "clientConfig.service.namespace");
 			if (changes_pods(webhook) &&
@@ -63,8 +61,7 @@ static bool is_controller_of(const struct value *spec, const struct member *memb
 {
 	g_autofree char *own = container_repository(member->server);
 	g_autofree char *label = g_strndup(member->driver, strcspn(member->driver, "."));
-	VALUE_FOR_EACH(container, spec, "containers")
-	{
+	VALUE_FOR_EACH(container, spec, "containers") {
 		g_autofree char *theirs = container_repository(container);
 		if (g_str_equal(own, theirs) &&
 		    ((member->serves & SERVES_CSI) ||
@@ -104,9 +101,9 @@ static const char *find_custom_group(const struct value *rule, bool defines_its_
 				     const GPtrArray *objects)
 {
 	VALUE_FOR_EACH(group, rule, "apiGroups")
-	if (defines_its_own && is_vendors_group(group->text) &&
-	    is_listed_at(rule, "verbs", "create"))
-		return group->text;
+		if (defines_its_own && is_vendors_group(group->text) &&
+		    is_listed_at(rule, "verbs", "create"))
+			return group->text;
 	ARRAY_FOR_EACH(const struct manifest_object, object, objects) {
 		if (!object_is(object, "apiextensions.k8s.io", "CustomResourceDefinition"))
 			continue;
@@ -139,11 +136,9 @@ bool demands_check(const struct member *member, const GPtrArray *objects, GError
 
 static bool mentions_drivers(const struct manifest_object *workload, const GPtrArray *objects)
 {
-	ARRAY_FOR_EACH(const struct manifest_object, object, objects)
-		if (object->kind == KIND_CSI_DRIVER)
-			return true;
-	VALUE_FOR_EACH(container, workload_pod_spec(workload), "containers")
-	{
+	if (manifest_objects_have(objects, KIND_CSI_DRIVER))
+		return true;
+	VALUE_FOR_EACH(container, workload_pod_spec(workload), "containers") {
 		g_auto(GStrv) texts = container_texts(container);
 		strv_append(&texts, value_get_text(container, "image") ?: "");
 		STRV_FOR_EACH(text, texts)

@@ -136,8 +136,7 @@ static bool is_helper_of(const struct manifest_object *workload, const struct me
 	    !g_str_equal(workload->namespace, member->workload->namespace) ||
 	    pod_count_selectors(spec) > pod_count_selectors(member->spec))
 		return false;
-	VALUE_FOR_EACH(volume, spec, "volumes")
-	{
+	VALUE_FOR_EACH(volume, spec, "volumes") {
 		g_autofree char *path = volume_host_path(volume);
 		if (path && !is_common_path(path) &&
 		    container_host_mount(member->spec, member->server, path))
@@ -162,8 +161,7 @@ static bool is_claim_controller_of(const struct manifest_object *workload,
 	    !reports_on_claims(workload, objects))
 		return false;
 	g_autofree char *flag_value = g_strconcat("=", member->driver, NULL);
-	VALUE_FOR_EACH(container, spec, "containers")
-	{
+	VALUE_FOR_EACH(container, spec, "containers") {
 		g_auto(GStrv) texts = container_texts(container);
 		STRV_FOR_EACH(text, texts)
 			if (g_str_equal(text, member->driver) || g_str_has_suffix(text, flag_value))
@@ -313,15 +311,12 @@ static GError *find_missed_driver(struct manifest_object *workload, const GPtrAr
 		return error_new(ERROR_INVALID, "%s, and the files have no other pod of a driver",
 				 workload->skipped);
 
-	bool has_csi_driver = false, shares_mounts = false;
-	ARRAY_FOR_EACH(const struct manifest_object, object, objects)
-		has_csi_driver |= object->kind == KIND_CSI_DRIVER;
-	VALUE_FOR_EACH(container, workload_pod_spec(workload), "containers")
-	{
+	bool shares_mounts = false;
+	VALUE_FOR_EACH(container, workload_pod_spec(workload), "containers") {
 		g_autofree char *address = container_flag(container, "csi-address");
 		shares_mounts |= container_shares_mounts(container) || address;
 	}
-	if (has_csi_driver && shares_mounts)
+	if (shares_mounts && manifest_objects_have(objects, KIND_CSI_DRIVER))
 		return error_new(ERROR_INVALID,
 				 "it looks like a driver, but has no standard sidecar by which to "
 				 "find its socket; run it with `berth plugin run`");

@@ -66,8 +66,7 @@ static bool locate_socket(struct member *member, const struct value *container, 
 {
 	const struct value *holder = NULL;
 	const char *rest = NULL;
-	VALUE_FOR_EACH(mount, container, "volumeMounts")
-	{
+	VALUE_FOR_EACH(mount, container, "volumeMounts") {
 		g_autofree char *target =
 			g_canonicalize_filename(value_get_text(mount, "mountPath") ?: "", "/");
 		const char *below = path_below(path, target);
@@ -93,8 +92,7 @@ static const struct value *volume_to_socket(const struct member *member,
 					    const struct value *container)
 {
 	const struct value *other = NULL;
-	VALUE_FOR_EACH(mount, container, "volumeMounts")
-	{
+	VALUE_FOR_EACH(mount, container, "volumeMounts") {
 		const struct value *volume =
 			pod_volume(member->spec, value_get_text(mount, "name"));
 		if (volume == member->socket_volume)
@@ -156,14 +154,6 @@ static void read_sidecars(struct member *member)
 				  socket);
 }
 
-static bool has_kind(const GPtrArray *objects, enum manifest_kind kind)
-{
-	ARRAY_FOR_EACH(const struct manifest_object, object, objects)
-		if (object->kind == kind)
-			return true;
-	return false;
-}
-
 static bool can_write(const struct member *member, const struct value *container, const char *path)
 {
 	const struct value *mount = container_host_mount(member->spec, container, path);
@@ -186,7 +176,7 @@ static unsigned int registers_as(const struct member *member, const struct value
 	    (has_all && strstr(repository, "device-plugin")))
 		return SERVES_DEVICE;
 	if ((has_all || has_registry) && container_shares_mounts(container) &&
-	    has_kind(objects, KIND_CSI_DRIVER))
+	    manifest_objects_have(objects, KIND_CSI_DRIVER))
 		return SERVES_NODE;
 	return has_registry ? SERVES_DRA : 0;
 }

@@ -8,6 +8,8 @@
 #include "object/custom/structure.h"
 #include "object/served/metadata.h"
 
+#define MAX_VERSIONS_TEXT G_STRINGIFY(DEFINITION_MAX_VERSIONS)
+
 /* The parts that berth reads. */
 static const char shape_text[] =
 	"{'required': ['spec'], 'properties': {'spec': {'type': 'object',"
@@ -20,33 +22,20 @@ static const char shape_text[] =
 	"   'shortNames': {'type': 'array', 'nullable': true, 'items': {'type': 'string'}},"
 	"   'categories': {'type': 'array', 'nullable': true, 'items': {'type': 'string'}}}},"
 	"  'versions': {'type': 'array', 'minItems': 1,"
-	"   'maxItems': " G_STRINGIFY(
-		DEFINITION_MAX_VERSIONS) ","
-					 "   'x-kubernetes-list-type': 'map', "
-					 "'x-kubernetes-list-map-keys': ['name'],"
-					 "   'items': {'type': 'object', 'required': ['name', "
-					 "'schema'], 'properties': {"
-					 "    'name': {'type': 'string', 'pattern': "
-					 "'^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$'},"
-					 "    'served': {'type': 'boolean'}, 'storage': {'type': "
-					 "'boolean'},"
-					 "    'schema': {'type': 'object', 'required': "
-					 "['openAPIV3Schema'], 'properties': {"
-					 "     'openAPIV3Schema': {'type': 'object'}}},"
-					 "    'additionalPrinterColumns': {'type': 'array', "
-					 "'nullable': true, 'maxItems': 64,"
-					 "     'items': {'type': 'object', 'required': ['name', "
-					 "'type', 'jsonPath'],"
-					 "      'properties': {'name': {'type': 'string'}, 'type': "
-					 "{'type': 'string'},"
-					 "       'jsonPath': {'type': 'string', 'maxLength': "
-					 "1000}}}},"
-					 "    'selectableFields': {'type': 'array', 'nullable': "
-					 "true, 'maxItems': 8,"
-					 "     'items': {'type': 'object', 'required': "
-					 "['jsonPath'], 'properties': {"
-					 "      'jsonPath': {'type': 'string', 'pattern': "
-					 "'^[.].'}}}}}}}}}}}";
+	"   'maxItems': " MAX_VERSIONS_TEXT ","
+	"   'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'],"
+	"   'items': {'type': 'object', 'required': ['name', 'schema'], 'properties': {"
+	"    'name': {'type': 'string', 'pattern': '^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$'},"
+	"    'served': {'type': 'boolean'}, 'storage': {'type': 'boolean'},"
+	"    'schema': {'type': 'object', 'required': ['openAPIV3Schema'], 'properties': {"
+	"     'openAPIV3Schema': {'type': 'object'}}},"
+	"    'additionalPrinterColumns': {'type': 'array', 'nullable': true, 'maxItems': 64,"
+	"     'items': {'type': 'object', 'required': ['name', 'type', 'jsonPath'],"
+	"      'properties': {'name': {'type': 'string'}, 'type': {'type': 'string'},"
+	"       'jsonPath': {'type': 'string', 'maxLength': 1000}}}},"
+	"    'selectableFields': {'type': 'array', 'nullable': true, 'maxItems': 8,"
+	"     'items': {'type': 'object', 'required': ['jsonPath'], 'properties': {"
+	"      'jsonPath': {'type': 'string', 'pattern': '^[.].'}}}}}}}}}}}";
 
 static const char *text_at(const json_t *definition, const char *path)
 {

@@ -252,14 +252,6 @@ static bool check_text(const json_t *schema, const char *text, const struct path
 static bool check(const json_t *schema, const json_t *value, const json_t *old,
 		  const struct path *path, GError **error);
 
-static char *item_identity(const json_t *item, const json_t *keys)
-{
-	json_auto_t *identity = keys ? json_object() : json_incref((json_t *)item);
-	JSON_FOR_EACH(key, keys)
-		object_copy_member(identity, item, json_string_value(key) ?: "");
-	return json_dumps(identity, JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS);
-}
-
 static bool check_list(const json_t *schema, const json_t *list, const struct path *path,
 		       GError **error)
 {
@@ -273,7 +265,7 @@ static bool check_list(const json_t *schema, const json_t *list, const struct pa
 		if (!check(json_object_get(schema, "items"), item, NULL, &below, error))
 			return false;
 		if ((text_equal(type, "set") || text_equal(type, "map")) &&
-		    !g_hash_table_add(seen, item_identity(item, keys)))
+		    !g_hash_table_add(seen, object_item_identity(item, keys)))
 			return refuse(&below, "is a duplicate", NULL, error);
 	}
 	return check_bounds(schema, (double)json_array_size(list), &bounds, path, error);

@@ -48,10 +48,7 @@ static json_t *list_keys(const struct place *place)
 
 static char *item_key(const json_t *item, const json_t *keys)
 {
-	json_auto_t *id = json_array_size(keys) ? json_object() : json_incref((json_t *)item);
-	JSON_FOR_EACH(key, keys)
-		object_copy_member(id, item, json_string_value(key) ?: "");
-	g_autofree char *text = json_dumps(id, JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS);
+	g_autofree char *text = object_item_identity(item, keys);
 	return g_strconcat(json_array_size(keys) ? "k:" : "v:", text, NULL);
 }
 

@@ -19,15 +19,8 @@ void change_plan_clear(struct change_plan *plan)
 
 static bool check_preconditions(const json_t *given, const json_t *old, GError **error)
 {
-	const char *uid = json_get_string(given, "uid");
-	const char *version = json_get_string(given, "resourceVersion");
-	if (!text_is_empty(uid) && !text_equal(uid, object_uid(old)))
-		return error_set(error, ERROR_CONFLICT, "the object has been replaced by another");
-	if (!text_is_empty(version) &&
-	    !text_equal(version, json_get_string(object_metadata(old), "resourceVersion")))
-		return error_set(error, ERROR_CONFLICT,
-				 "the object has been modified; read it again and retry");
-	return true;
+	return object_check_preconditions(given, object_uid(old), object_resource_version(old),
+					  error);
 }
 
 /*

@@ -45,7 +45,7 @@ char *instance_default_id(const char *socket);
 
 typedef bool instance_health_fn(const struct plugin_instance *instance, const void *data);
 
-/* These take a NULL plugin record as an empty one. */
+/* These take a NULL record as an empty one. */
 const struct plugin_instance *plugin_record_find(const struct plugin_record *record,
 						 enum plugin_type type, const char *id);
 const struct plugin_instance *plugin_record_find_socket(const struct plugin_record *record,

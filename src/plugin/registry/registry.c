@@ -110,7 +110,7 @@ static void sync_endpoints(struct registry *registry, const char *name,
 	}
 }
 
-/* Announces each instance of `plugin record` that `other` lacks. */
+/* Announces each instance of `record` that `other` lacks. */
 static void announce_difference(const struct registry *registry, const struct plugin_record *record,
 				const struct plugin_record *other, enum plugin_change change)
 {

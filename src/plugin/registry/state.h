@@ -1,5 +1,5 @@
 /* The inside of the registry, for its own files: registry.c follows the store and the endpoints,
- * registry_lookup.c answers questions, and registry_edit.c changes the store. */
+ * lookup.c answers questions, and edit.c changes the store. */
 #pragma once
 
 #include "plugin/registry/endpoint.h"
