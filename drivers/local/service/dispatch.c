@@ -42,11 +42,19 @@ struct call {
 	const void *reply;
 	GError *error;
 	bool found_other_pool;
+	bool beside_deletion; /* an earlier one was running when it started */
+	bool lacked_room;     /* so it runs again, after those */
 };
 
 static bool cuts(enum csi_method method)
 {
 	return method == CSI_CREATE_SNAPSHOT || method == CSI_CREATE_GROUP_SNAPSHOT;
+}
+
+static bool deletes(enum csi_method method)
+{
+	return method == CSI_DELETE_VOLUME || method == CSI_DELETE_SNAPSHOT ||
+	       method == CSI_DELETE_GROUP_SNAPSHOT;
 }
 
 static enum rpc_code code_for(enum csi_method method, const GError *error)
@@ -113,11 +121,12 @@ static void call_abort(struct call *call, const char *reason)
 	call_answer(call);
 }
 
-static bool follows_a_cut(const struct call *call)
+/* Whether a call of that kind, which came before this one, is running. */
+static bool follows(const struct call *call, bool (*is_of_kind)(enum csi_method method))
 {
 	for (const GList *link = call->dispatcher->running.head; link; link = link->next) {
 		const struct call *other = link->data;
-		if (cuts(other->method->method) && other->arrival < call->arrival)
+		if (is_of_kind(other->method->method) && other->arrival < call->arrival)
 			return true;
 	}
 	return false;
@@ -132,7 +141,9 @@ static bool call_can_start(const struct call *call)
 			return false;
 	}
 	if (call->method->method == CSI_LIST_SNAPSHOTS && !call->locks[0].id)
-		return !follows_a_cut(call);
+		return !follows(call, cuts);
+	if (call->lacked_room && follows(call, deletes))
+		return false;
 	return call->method->pace != PACE_LONG ||
 	       dispatcher->running_long < DISPATCH_MAX_LONG_CALLS;
 }
@@ -208,6 +219,7 @@ static void call_start(struct call *call)
 		call_answer(call);
 		return;
 	}
+	call->beside_deletion = follows(call, deletes);
 	call_set_running(call, true);
 	loop_offload(call->dispatcher->loop, call_run_on_worker, on_call_done, call);
 }
@@ -235,10 +247,19 @@ static void on_call_done(void *data)
 	call_set_running(call, false);
 	if (call->found_other_pool)
 		loop_stop(dispatcher->loop);
-	if (!call->reply && call->method->pace == PACE_LONG &&
-	    rpc_exchange_is_cancelled(call->exchange))
-		call_keep_error(call);
-	call_answer(call);
+	bool is_heard = !rpc_exchange_is_cancelled(call->exchange);
+	if (is_heard && call->beside_deletion && error_is(call->error, ERROR_TOO_LARGE) &&
+	    !call->context.pool->closing) {
+		log_info("a call waits for the room that a deletion frees", "method",
+			 csi_method_name(call->method->method), "id", call->locks[0].id);
+		call->lacked_room = true;
+		g_clear_error(&call->error);
+		g_queue_push_head(&dispatcher->waiting, call);
+	} else {
+		if (!is_heard && !call->reply && call->method->pace == PACE_LONG)
+			call_keep_error(call);
+		call_answer(call);
+	}
 	start_waiting_calls(dispatcher);
 }
 

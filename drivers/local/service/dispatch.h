@@ -1,6 +1,7 @@
 /* Takes calls from the socket and runs them on workers, one at a time for each volume or snapshot.
  * A call that must wait does so in order of arrival, and never starts once its caller has given up.
- * A listing of snapshots waits for those that were being cut when it came.
+ * A listing of snapshots waits for those that were being cut when it came. A call that finds no
+ * room while an earlier deletion is running is tried again after that.
  *
  * If a long call fails after its caller has given up, the next such call gets that error instead of
  * running. Otherwise a copy that outlasts the caller's timeout and then fills the disk would be

@@ -72,6 +72,7 @@ bool hold_acquire(struct hold *hold, struct cli *cli, const char *purpose, json_
 			    json_pack("{ss si}", "type", "process", "pid", getpid()));
 	g_autofree char *name =
 		g_strdup_printf("%s-%08x%04x", purpose, g_random_int(), g_random_int() >> 16);
+	hold->fills = json_object_get(body, "fill");
 	hold->volumes = g_array_new(false, false, sizeof(struct held_volume));
 	g_array_set_clear_func(hold->volumes, held_volume_clear);
 	if (!client_check_daemon(cli, error) ||
@@ -86,8 +87,7 @@ bool hold_acquire(struct hold *hold, struct cli *cli, const char *purpose, json_
 				  .timeout_ms = hold_timeout_ms(cli)};
 	bool is_shown = progress_is_visible();
 	if (is_shown)
-		progress_show(json_object_get(body, "fill") ? "the new volume"
-							    : "a consistent copy");
+		progress_show(hold->fills ? "the new volume" : "a consistent copy");
 	json_auto_t *workload = client_call_patiently(cli, &request, error);
 	if (is_shown)
 		progress_erase();
@@ -120,12 +120,17 @@ void hold_close_volumes(struct hold *hold)
 		fd_clear(&g_array_index(hold->volumes, struct held_volume, i).fd);
 }
 
-static bool is_still_held(const struct hold *hold, struct cli *cli, const char *collection,
+static bool is_in_the_way(const struct hold *hold, struct cli *cli, const char *collection,
 			  const char *name)
 {
 	g_autofree char *path = client_path(cli, collection, name, NULL);
 	struct request request = {"GET", path, .timeout_ms = TIDY_TIMEOUT_MS};
 	json_auto_t *object = path ? client_call(cli, &request, NULL) : NULL;
+	/* The built-in driver's copy is in nobody's way, and takes long to delete. Another driver
+	 * may refuse to delete its source meanwhile. */
+	if (!hold->fills && text_equal(json_get_string(object, "driver"), "local") &&
+	    text_equal(json_get_string(object, "state"), "deleting"))
+		return false;
 	const json_t *holder =
 		json_object_get(object, "holder") ?: json_object_get(object, "reservedBy");
 	return holder && text_equal(json_get_string(holder, "uid"), hold->uid);
@@ -141,8 +146,8 @@ static void tidy_up(const struct hold *hold, struct cli *cli)
 	for (guint i = 0; reply && i < hold->volumes->len; i++) {
 		const char *name = hold_volume(hold, i)->name;
 		while (clock_now_ms() < deadline_ms &&
-		       (is_still_held(hold, cli, "volumes", name) ||
-			is_still_held(hold, cli, "snapshots", name)))
+		       (is_in_the_way(hold, cli, "volumes", name) ||
+			is_in_the_way(hold, cli, "snapshots", name)))
 			g_usleep(TIDY_POLL_MS * 1000);
 	}
 }

@@ -16,8 +16,9 @@ struct held_volume {
 
 /* Zeroed is empty. */
 struct hold {
-	char *path;      /* of the workload, in the API */
-	char *uid;       /* likewise */
+	char *path; /* of the workload, in the API */
+	char *uid;  /* likewise */
+	bool fills;
 	GArray *volumes; /* of struct held_volume */
 };
 
