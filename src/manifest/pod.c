@@ -321,15 +321,14 @@ static void take_sub_path(struct manifest_object *pod, const struct value *sourc
 				  "set it in env, or use subPath",
 				  name);
 
-	size_t count = strv_length(usage->sub_paths);
-	if (count == 1 && !g_str_equal(usage->sub_paths[0], "."))
-		json_object_set_new(entry, "subPath", json_string(usage->sub_paths[0]));
-	g_autofree char *list = count > 1 ? g_strjoinv(", ", usage->sub_paths) : NULL;
-	if (list)
+	g_autofree char *list = usage->sub_paths ? g_strjoinv(", ", usage->sub_paths) : NULL;
+	if (strv_length(usage->sub_paths) > 1)
 		manifest_object_note(pod, source,
 				     "the path of volume %s is its root, since its mounts have no "
 				     "one subPath; add each mount's own to it: %s",
 				     name, list);
+	else if (list && !g_str_equal(list, "."))
+		json_object_set_new(entry, "subPath", json_string(list));
 }
 
 static bool take_volume(struct manifest_object *object, const struct value *source,
