@@ -1,13 +1,12 @@
 #include "copies/plan.h"
 
-#include <string.h>
-
 #include "base/each.h"
 #include "base/error.h"
 #include "base/strmap.h"
 #include "base/text.h"
 #include "catalog/claim_plan.h"
 #include "plugin/types.h"
+#include "volume/temporary/plan.h"
 
 /* With the longest purpose, this stays within a name's limit. */
 #define STEM_MAX_BYTES 100
@@ -46,8 +45,8 @@ void spec_keep_apart(struct volume_spec *spec, const struct volume_spec *source,
 	STRV_FOR_EACH(key, keys) {
 		const char *own = strmap_get(spec->parameters, key);
 		const char *directory = strmap_get(source->parameters, key);
-		if (g_ascii_strcasecmp(key, "subDir") != 0 || !*directory ||
-		    strstr(directory, ".metadata.name}") || (own && !g_str_equal(own, directory)))
+		if (!parameter_fixes_directory(key, directory) ||
+		    (own && !g_str_equal(own, directory)))
 			continue;
 		g_autofree char *trimmed = g_canonicalize_filename(directory, "/");
 		g_autofree char *beside = g_strconcat(trimmed + 1, "-", name, NULL);

@@ -1,5 +1,32 @@
 #include "volume/temporary/plan.h"
 
+#include <string.h>
+
+#include "base/each.h"
+#include "base/strmap.h"
+
+bool parameter_fixes_directory(const char *key, const char *value)
+{
+	return g_ascii_strcasecmp(key, "subDir") == 0 && *value &&
+	       !strstr(value, ".metadata.name}");
+}
+
+/* Until its filler has looked, such a directory may be full of somebody's files. One that berth has
+ * named, to keep a replacement apart, is not. */
+static bool may_hold_retained_files(const struct volume *volume)
+{
+	if (!volume->filling || volume->spec.reclaim_policy != RECLAIM_RETAIN)
+		return false;
+	g_autofree const char **keys = strmap_keys(volume->spec.parameters);
+	STRV_FOR_EACH(key, keys) {
+		const char *value = strmap_get(volume->spec.parameters, key);
+		if (parameter_fixes_directory(key, value) &&
+		    !(volume->filling->replaces && g_str_has_suffix(value, volume->name)))
+			return true;
+	}
+	return false;
+}
+
 enum temporary_step temporary_volume_step(const struct volume *volume,
 					  const struct temporary_facts *facts)
 {
@@ -17,6 +44,8 @@ enum temporary_step temporary_volume_step(const struct volume *volume,
 		return TEMPORARY_WAIT_CLAIMS;
 	if (volume->filling && !facts->known_unfinished)
 		return TEMPORARY_WAIT_USER;
+	if (may_hold_retained_files(volume))
+		return TEMPORARY_STEP_FORGET;
 	return facts->has_dependent ? TEMPORARY_WAIT_DEPENDENT : TEMPORARY_STEP_DELETE;
 }
 

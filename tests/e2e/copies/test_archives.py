@@ -267,6 +267,21 @@ def test_files_that_a_driver_passes_off_as_a_new_volume_are_left_alone(node, dri
     assert theirs.read_text() == "precious"
 
 
+@pytest.mark.parametrize("directory, is_kept", [("photos", True), ("${pvc.metadata.name}", False)])
+def test_interrupted_fill_spares_a_named_directory_that_is_to_be_retained(node, driver, tmp_path,
+                                                                          directory, is_kept):
+    node.cli("class", "create", "nas", "--plugin", "strict", "--param", f"subDir={directory}",
+             "--retain")
+    attach = driver.hold("ControllerPublishVolume")
+    filling = node.cli_in_background("volume", "create", "db", "--class", "nas", "--from-dir",
+                                     tmp_path)
+    attach.wait()
+    filling.kill()
+    attach.release()
+    wait_only(node)
+    assert len(driver.backend.volumes) == is_kept
+
+
 def test_dump_and_restore_work_where_the_daemons_mounts_do_not_reach(node, tmp_path):
     need_root()
     node.cli("volume", "create", "db")
