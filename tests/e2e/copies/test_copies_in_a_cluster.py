@@ -4,11 +4,13 @@ import tarfile
 
 from support.copies import dump, names, read, wait_only, write
 from support.etcd import wait_leader, wait_volume
+from support.needs import need_loop_devices
 
 pytest_plugins = ["support.etcd"]
 
 
 def test_host_dumps_reverts_and_moves_what_another_uses(cluster, tmp_path):
+    need_loop_devices()
     leader = wait_leader(cluster.host())
     other = cluster.host(halves=["node"])
     leader.create("db")

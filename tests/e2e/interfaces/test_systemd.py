@@ -12,7 +12,7 @@ import pytest
 
 from support import kernel
 from support.lab import REPOSITORY
-from support.needs import need_loop_devices, need_programs, need_root
+from support.needs import is_real_root, need_loop_devices, need_programs, need_root
 from support.script import ALWAYS
 from support.wait import PATIENCE_S, wait_until
 
@@ -30,7 +30,9 @@ def test_a_bind_lasts_from_acquire_to_release_across_restarts(node, driver, tmp_
     node.crash()
     node.start()
     node.wait_ready("w")
-    assert kernel.mounts_below(tmp_path) == [str(place), str(place / "logs")]
+    # A path that cannot have the immutable flag has a read-only bind of itself under the volume's.
+    paths = [str(place), str(place / "logs")]
+    assert sorted(kernel.mounts_below(tmp_path)) == sorted(paths * (1 if is_real_root() else 2))
 
     node.power_off()
     kernel.unmount_all(place)
@@ -59,6 +61,7 @@ def test_a_bind_that_is_in_use_holds_up_the_release(node, driver, tmp_path):
 
 
 def test_berth_neither_covers_nor_removes_another_mount(node, driver, tmp_path):
+    need_root()  # or the other mount lies on the guard's bind, and the release waits for it
     node.create("db")
     place = tmp_path / "place"
     node.cli("acquire", "w", "-v", f"db:{place}")
@@ -78,7 +81,9 @@ def test_a_run_does_not_pin_a_bind_whose_removal_would_not_reach_it(node, driver
     kernel.mount("private", tmp_path, "tmpfs")
     kernel.mount("", tmp_path, flags=kernel.MS_PRIVATE)
     node.cli("acquire", "w", "-v", f"db:{tmp_path}/db")
-    assert str(tmp_path / "db") not in node.cli("run", "cat", "/proc/self/mountinfo").stdout
+    table = node.cli("run", "cat", "/proc/self/mountinfo").stdout.splitlines()
+    # The guard's bind of the path on itself pins nothing.
+    assert [line for line in table if f"{tmp_path}/db" in line and " private " not in line] == []
     node.cli("release", "w")
     kernel.unmount(tmp_path)
 
@@ -196,16 +201,17 @@ def test_shutdown_detaches_everything_and_keeps_what_is_held_until_released(node
     for name in ("kept", "passing", "late"):
         node.create(name)
     node.cli("acquire", "kept", "-v", f"kept:{tmp_path}")
+    (tmp_path / "file").touch()
     holder = node.holder()
     node.acquire("passing", "passing", holder=holder)
     holder.kill()
     node.cli("shutdown")
-    assert driver.leftovers() == [] and not kernel.is_mounted(tmp_path)
+    assert driver.leftovers() == [] and not (tmp_path / "file").exists()
     assert "shutting down" in node.fails("acquire", "late", "-v", "late")
 
     node.reboot()
     node.wait_ready("kept")
-    assert kernel.is_mounted(tmp_path) and not node.workload("passing")
+    assert (tmp_path / "file").exists() and not node.workload("passing")
 
 
 def test_shutdown_takes_nothing_from_a_live_process(node, driver):

@@ -119,7 +119,7 @@ def test_driver_that_grows_only_a_published_volume_is_waited_for(node, driver, s
         if call.request.volume_path == call.request.staging_target_path:
             raise Status("INTERNAL", "it is not mounted")
         rule.pause(call, 0.5)
-        subprocess.run(["mount", "-o", "remount,size=64M", small_source[0]], check=True)
+        kernel.mount("", small_source[0], flags=kernel.MS_REMOUNT, options="size=64M")
         return perform()
     driver.intercept("NodeExpandVolume", grow, times=100)
     assert verify(node, "--size", "32Mi")["expand"] == "passed"

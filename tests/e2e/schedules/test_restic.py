@@ -166,6 +166,7 @@ def test_block_volume_comes_back_as_thin_as_it_was(node, repository):
 
 @pytest.mark.driver(without=["CREATE_DELETE_SNAPSHOT"])
 def test_without_snapshots_only_an_idle_volume_is_copied(node, driver, repository):
+    need_loop_devices()
     node.create("db", mountOptions=["password=sesame-street"])
     node.acquire("w", "db")
     create(node, "--volume", "db", name="plain")

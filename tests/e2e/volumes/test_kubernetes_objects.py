@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.etcd import Etcd, wait_state
+from support.needs import need_root
 from support.steps import CREATE, DELETE
 from support.wait import wait_until
 
@@ -242,6 +243,7 @@ def test_any_workloads_pod_template_can_be_acquired(node, driver):
 
 
 def test_a_sub_path_may_be_a_file_or_be_spelt_loosely(node, driver):
+    need_root()
     node.create("db", accessMode="ReadWriteOnce")
     node.acquire("top", "db")
     top = Path(node.path("top"))
