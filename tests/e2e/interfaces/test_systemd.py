@@ -31,8 +31,8 @@ def test_a_bind_lasts_from_acquire_to_release_across_restarts(node, driver, tmp_
     node.start()
     node.wait_ready("w")
     # A path that cannot have the immutable flag has a read-only bind of itself under the volume's.
-    paths = [str(place), str(place / "logs")]
-    assert sorted(kernel.mounts_below(tmp_path)) == sorted(paths * (1 if is_real_root() else 2))
+    guard = [] if is_real_root() else [str(place)]
+    assert kernel.mounts_below(tmp_path) == [*guard, str(place), str(place / "logs")]
 
     node.power_off()
     kernel.unmount_all(place)
