@@ -10,6 +10,9 @@ from rig.host import REST_S, Host, Rig
 from rig.sizes import Sizes
 from rig.tools import Samples, now, rss_bytes, timed, wait_until, wakeups_per_second
 
+# After releasing many volumes, berth goes on freeing their directories.
+MANY_REST_S = 0.5
+
 
 def names(prefix: str, start: int, stop: int | None = None) -> list[str]:
     return [f"{prefix}{i}" for i in (range(start) if stop is None else range(start, stop))]
@@ -49,6 +52,7 @@ def one_volume(host: Host, runs: int) -> Samples:
 def many_volumes(host: Host, volumes: list[str], runs: int) -> Samples:
     up, down = [], []
     for name in names("many-", runs):
+        time.sleep(MANY_REST_S)
         rest(host)
         host.calls.skip()
         began = host.request(name, volumes)

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from rig.berth import SPACE, Berth, wanting
+from rig.growth import settle
 from rig.sizes import Sizes
 from rig.tools import Samples, now
 
@@ -36,7 +37,7 @@ def dump(berth: Berth, sizes: Sizes) -> Samples:
     figures: Samples = {}
 
     def measure(figure: str, *command: str | Path) -> None:
-        os.sync()
+        settle(berth)
         with open(berth.directory / "output", "wb") as output:
             cpu_before, began = cpu_s(berth), now()
             subprocess.run(command, stdout=output, check=True)
