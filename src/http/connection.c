@@ -181,16 +181,22 @@ static bool adopt(struct http_connection *connection)
 }
 
 /* Without waiting: the socket takes what it can of the output. Under TLS that is nothing. */
-static void close_now(struct http_connection *connection)
+static void write_now(struct http_connection *connection)
 {
 	struct evbuffer *output = bufferevent_get_output(connection->stream);
+	if (connection->server->options.tls || evbuffer_get_length(output) == 0)
+		return;
+	evbuffer_unfreeze(output, true);
+	evbuffer_write(output, bufferevent_getfd(connection->stream));
+	evbuffer_freeze(output, true);
+}
+
+static void close_now(struct http_connection *connection)
+{
 	if (connection->phase == CONNECTION_NEW && !adopt(connection))
 		return;
 
-	if (!connection->server->options.tls && evbuffer_get_length(output) > 0) {
-		evbuffer_unfreeze(output, true);
-		evbuffer_write(output, bufferevent_getfd(connection->stream));
-	}
+	write_now(connection);
 	evhttp_connection_free(connection->evhttp);
 }
 
@@ -355,6 +361,15 @@ void connection_end_handling(struct http_connection *connection, struct evhttp_r
 	evhttp_request_set_on_complete_cb(incoming, on_reply_written, connection);
 	/* A client that has closed only its sending half still gets the reply. */
 	bufferevent_disable(connection->stream, EV_READ);
+}
+
+/* libevent would write in the next turn, which can be long in coming on a busy daemon. It still
+ * ends the request then, and writes what the socket did not take. */
+void connection_send_reply(struct http_connection *connection, struct evhttp_request *incoming,
+			   int status)
+{
+	evhttp_send_reply(incoming, status, NULL, NULL);
+	write_now(connection);
 }
 
 static void forward_if_written(struct bufferevent *stream, void *data)

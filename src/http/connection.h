@@ -76,7 +76,10 @@ void connection_postpone(struct http_connection *connection, struct evhttp_reque
 struct evhttp_request *connections_take_postponed(struct http_server *server);
 void connection_begin_handling(struct http_connection *connection, struct http_request *request);
 void connection_end_handling(struct http_connection *connection, struct evhttp_request *incoming);
-/* After that, for a chunked reply. It may free the connection. */
+/* After that, for a whole reply. */
+void connection_send_reply(struct http_connection *connection, struct evhttp_request *incoming,
+			   int status);
+/* Or for a chunked one. It may free the connection. */
 void connection_end_stream(struct http_connection *connection, struct evhttp_request *incoming);
 /* Closes it soon. */
 void connection_doom(struct http_connection *connection);

@@ -312,9 +312,10 @@ void http_reply(struct http_request *request, int status, const char *content_ty
 	if (request->incoming && size_bytes > 0 && !g_str_equal(request->method, "HEAD"))
 		evbuffer_add(evhttp_request_get_output_buffer(request->incoming), body, size_bytes);
 
+	struct http_connection *connection = request->connection;
 	struct evhttp_request *incoming = end(request);
 	if (incoming)
-		evhttp_send_reply(incoming, status, NULL, NULL);
+		connection_send_reply(connection, incoming, status);
 }
 
 /* Takes the reference. */
