@@ -27,6 +27,7 @@ struct workloads {
 	GPtrArray *fenced; /* the workloads that still have volumes from before a fencing */
 	bool adopting;
 	bool closing; /* the host is shutting down */
+	bool stopped; /* the daemon is about to exit */
 };
 
 enum holder_state {

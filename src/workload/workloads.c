@@ -240,6 +240,7 @@ struct workloads *workloads_new(const struct workloads_setup *setup, GError **er
 
 void workloads_stop(struct workloads *workloads)
 {
+	workloads->stopped = true;
 	workqueue_stop(workloads->queue);
 	HASH_FOR_EACH(struct workload, workload, workloads->by_key)
 		if (workload->setup_process)

@@ -93,6 +93,12 @@ bool first_use_prepare(const struct exposure *volume, const char *path, GError *
 			  error);
 }
 
+bool first_use_withdraw(const char *directory)
+{
+	g_autofree char *note = g_build_filename(directory, NOTE_NAME, NULL);
+	return file_remove(note, NULL) && file_remove(directory, NULL);
+}
+
 bool first_use_mount_placeholder(const struct exposure *volume, int top_fd, const char *view)
 {
 	struct statvfs about;

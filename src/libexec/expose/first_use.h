@@ -7,6 +7,10 @@
  * exposure is being renewed. */
 bool first_use_prepare(const struct exposure *volume, const char *path, GError **error);
 
+/* Removes the note that this left. True if the exposure's directory held nothing else, and is gone
+ * too. It touches no volume, so it cannot hang on a server. */
+bool first_use_withdraw(const char *directory);
+
 /* For a read-only use. If the top is empty, mounts it at `view` with a placeholder in it, and
  * returns true. Otherwise the caller is to bind it as it is. */
 bool first_use_mount_placeholder(const struct exposure *volume, int top_fd, const char *view);

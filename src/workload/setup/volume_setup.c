@@ -8,6 +8,7 @@
 #include "base/name.h"
 #include "base/text.h"
 #include "libexec/expose/bind_mount.h"
+#include "libexec/expose/first_use.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/process.h"
@@ -277,10 +278,16 @@ static void on_guards_left(const GError *error, const char *warning, void *workl
 
 static void start_setup_process(struct workload *workload)
 {
+	g_autoptr(GError) error = NULL;
+	/* A worker's job may end after that, and then nothing would end the process. */
+	if (workload->workloads->stopped) {
+		error = error_new(ERROR_UNAVAILABLE, "berthd is stopping");
+		return end_step(workload, error);
+	}
+
 	struct expose_order order = {0};
 	fill_order(&order, workload);
 	bool leaves_guards = order.withdraw && order.guard_fate != GUARD_KEEP;
-	g_autoptr(GError) error = NULL;
 	workload->exposed = EXPOSED_PERHAPS;
 	workload->setup_process = setup_process_start(
 		workload->workloads->context->loop, &order,
@@ -288,6 +295,46 @@ static void start_setup_process(struct workload *workload)
 	schema_clear(&expose_order_schema, &order);
 	if (!workload->setup_process)
 		end_step(workload, error);
+}
+
+/* An engine waits for its release, and most of its volumes have left only a note. A worker removes
+ * that sooner than a process starts. */
+struct note_removal {
+	struct workload *workload;
+	char *directory;
+	bool was_all;
+};
+
+static void remove_note(void *data)
+{
+	struct note_removal *removal = data;
+	removal->was_all = first_use_withdraw(removal->directory);
+}
+
+static void on_note_removed(void *data)
+{
+	g_autofree struct note_removal *removal = data;
+	g_free(removal->directory);
+	if (removal->was_all)
+		end_step(removal->workload, NULL);
+	else
+		start_setup_process(removal->workload);
+}
+
+static void withdraw(struct workload *workload)
+{
+	const struct daemon_context *context = workload->workloads->context;
+	const struct workload_record *record = workload_record(workload);
+	const struct mount_intent *only =
+		schema_list_length(record->volumes) == 1 ? record->volumes->pdata[0] : NULL;
+	if (record->holder.type != HOLDER_ENGINE || !only || only->read_only ||
+	    has_view(record, only) || only->mount_path || workload->unrecorded)
+		return start_setup_process(workload);
+
+	struct note_removal removal = {workload,
+				       expose_directory(context->root, record->uid, only->name)};
+	loop_offload(context->loop, remove_note, on_note_removed,
+		     g_memdup2(&removal, sizeof(removal)));
 }
 
 static void on_targets_checked(const GError *error, void *data)
@@ -331,7 +378,7 @@ void volume_setup_take_step(struct workload *workload, struct work *work)
 	g_autoptr(GError) error = NULL;
 	workload->setup_process_work = work;
 	if (workload->withdrawing)
-		start_setup_process(workload);
+		withdraw(workload);
 	else if (!fs_group_check_resolved(workloads, record, &error))
 		end_step(workload, error);
 	else
