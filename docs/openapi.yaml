@@ -21,6 +21,11 @@ paths:
     get:
       operationId: getStatus
       summary: Show what is unsettled, and why
+      parameters:
+      - name: Prefer
+        in: header
+        description: List 20 unsettled items at most.
+        schema: {type: string, enum: [return=minimal]}
       responses:
         '200':
           description: Done.

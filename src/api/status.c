@@ -3,6 +3,7 @@
 
 #include "api/route.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "view/unsettled.h"
 #include "workload/workloads.h"
 
@@ -15,7 +16,9 @@ static bool get_status(const struct api_call *call, GError **error)
 				   "volumes", (int)table_size(sources->catalog->volumes),
 				   "workloads", (int)workloads_count(sources->workloads));
 	api_add_status_extensions(call->api, status);
-	view_add_unsettled(status, context->board);
+	/* Unlike a query key, a header does not make a daemon that awaits its restart refuse. */
+	bool brief = text_equal(http_header(call->request, "Prefer"), "return=minimal");
+	view_add_unsettled(status, context->board, brief ? STATUS_BRIEF_LISTED : STATUS_MAX_LISTED);
 	return api_reply(call, status);
 }
 

@@ -35,7 +35,7 @@ static json_t *report_json(const struct work_report *report, int64_t to_wall_ms)
 	return json;
 }
 
-void view_add_unsettled(json_t *status, struct workboard *board)
+void view_add_unsettled(json_t *status, struct workboard *board, unsigned int max_listed)
 {
 	g_autoptr(GArray) reports = g_array_new(false, false, sizeof(struct work_report));
 	workboard_report(board, collect, reports);
@@ -47,7 +47,7 @@ void view_add_unsettled(json_t *status, struct workboard *board)
 	for (guint i = 0; i < reports->len; i++) {
 		const struct work_report *report = &g_array_index(reports, struct work_report, i);
 		stalled_count += report->stalled;
-		if (i < STATUS_MAX_LISTED)
+		if (i < max_listed)
 			json_array_append_new(listed, report_json(report, to_wall_ms));
 	}
 	json_object_set_new(status, "unsettledCount", json_integer(reports->len));

@@ -7,5 +7,6 @@
 
 /* The rest are only counted, which keeps the reply quick when much is going on. */
 #define STATUS_MAX_LISTED 200
+#define STATUS_BRIEF_LISTED 20
 
-void view_add_unsettled(json_t *status, struct workboard *board);
+void view_add_unsettled(json_t *status, struct workboard *board, unsigned int max_listed);

@@ -168,6 +168,7 @@ static json_t *exchange(struct cli *cli, struct request *request, int cancel_fd,
 	g_autofree char *target = make_target(cli, request, timeout_ms);
 	g_autofree char *body = request->body ? json_print(request->body) : NULL;
 	request->sent = true;
+	connection.headers = request->brief ? "Prefer: return=minimal\r\n" : NULL;
 	json_t *reply = NULL;
 	if (connection_request(&connection, request->method, target, body, &request->status, error))
 		reply = read_reply(&connection, request->status, error);

@@ -28,6 +28,7 @@ struct request {
 	/* For work that ends with its request. If berthd is stopped meanwhile, the call waits for
 	 * the next one and asks again, within its timeout. */
 	bool outlasts_a_restart;
+	bool brief; /* the reply may leave out what a person would not read */
 
 	/* Set by the call. */
 	int status; /* 0 if no reply came */

@@ -139,8 +139,9 @@ bool connection_request(struct connection *connection, const char *method, const
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_string_printf(text,
 			"%s %s HTTP/1.1\r\nHost: berth\r\nContent-Type: application/json\r\n"
-			"Content-Length: %zu\r\n\r\n%s",
-			method, path, body ? strlen(body) : 0, body ?: "");
+			"Content-Length: %zu\r\n%s\r\n%s",
+			method, path, body ? strlen(body) : 0, connection->headers ?: "",
+			body ?: "");
 	if (!send_all(connection, text, error))
 		return false;
 

@@ -15,6 +15,7 @@ struct connection {
 	int cancel_fd;            /* once readable, it fails every wait; or -1 */
 	void (*tick)(void *data); /* called now and then during a wait; or NULL */
 	void *tick_data;
+	const char *headers; /* further lines for the request, or NULL */
 
 	int fd;
 	GString *input;

@@ -95,7 +95,7 @@ static void print_troubled(const json_t *volume)
 	print_detail("used by:", *holders ? holders : NULL);
 }
 
-static void print_status(const json_t *status)
+static void print_status(const json_t *status, bool brief)
 {
 	output_line("berthd %s on node %s, root %s", json_get_string(status, "version") ?: "?",
 		    json_get_string(status, "node") ?: "?", json_get_string(status, "root") ?: "?");
@@ -113,7 +113,8 @@ static void print_status(const json_t *status)
 	json_array_foreach(json_object_get(status, "unsettled"), index, item)
 		print_unsettled(item);
 	if (unsettled > (json_int_t)index)
-		output_line("and %lld more", unsettled - (json_int_t)index);
+		output_line("and %lld more%s", unsettled - (json_int_t)index,
+			    brief ? "; see \"berth status --all\"" : "");
 	json_array_foreach(json_object_get(status, "troubledVolumes"), index, item)
 		print_troubled(item);
 	json_array_foreach(json_object_get(status, "fullVolumes"), index, item)
@@ -198,7 +199,8 @@ static bool show_status(struct cli *cli, GError **error)
 	gint64 percent = 0;
 	if (cli_has(cli, "full") && !read_percent(cli, &percent, error))
 		return false;
-	struct request request = {"GET", "/v1/status"};
+	struct request request = {"GET", "/v1/status",
+				  .brief = !cli->json && !percent && !cli_has(cli, "all")};
 	json_auto_t *status = cli_has(cli, "timeout") ? client_call_patiently(cli, &request, error)
 						      : client_call(cli, &request, error);
 	if (!status || (percent && !add_volumes(cli, status, percent, error)))
@@ -207,7 +209,7 @@ static bool show_status(struct cli *cli, GError **error)
 	if (cli->json)
 		output_json(status);
 	else
-		print_status(status);
+		print_status(status, request.brief);
 	return !cli_has(cli, "check") || check_status(status, error);
 }
 
@@ -276,6 +278,7 @@ static bool show_events(struct cli *cli, GError **error)
 }
 
 static const struct flag status_flags[] = {
+	{"all", NULL, "list up to 200 unsettled items, not only the first 20"},
 	{"check", NULL, "exit with 1 if anything is stalled, or --full finds a volume"},
 	{"full", "PERCENT",
 	 "also show the volumes that are at least this full, such as 90%, or in other trouble"},

@@ -82,6 +82,19 @@ def test_status_says_whom_a_queued_workload_waits_for(node, driver):
     assert "postgres" in node.cli("status").stdout
 
 
+def test_status_lists_the_oldest_of_a_crowd_and_the_rest_on_request(node, driver):
+    node.create("db")
+    node.acquire("postgres", "db")
+    for number in range(25):
+        node.acquire(f"w{number}", "db", wait=False)
+    wait_until(lambda: node.status()["unsettledCount"] == 25, "all to queue")
+    brief = node.cli("status").stdout
+    assert brief.count("in progress") == 20 and "default/w0:" in brief
+    assert 'and 5 more; see "berth status --all"' in brief
+    assert node.cli("status", "--all").stdout.count("in progress") == 25
+    assert len(node.json("status")["unsettled"]) == 25
+
+
 def test_force_skips_nothing_that_works(node, driver):
     node.create("db")
     node.acquire("w", "db")
