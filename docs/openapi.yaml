@@ -1084,6 +1084,22 @@ paths:
           content:
             application/json: {schema: {$ref: '#/components/schemas/Release'}}
         default: {$ref: '#/components/responses/Failure'}
+  /v1/namespaces/{namespace}/workloads/{name}/found-empty:
+    parameters:
+    - {$ref: '#/components/parameters/namespace'}
+    - {$ref: '#/components/parameters/name'}
+    post:
+      operationId: noteFoundEmpty
+      summary: Say that the volume which a workload is to fill has nothing in it
+      description: >-
+        Without this, a volume whose `subDir` parameter goes by its name is forgotten, and not deleted,
+        if the workload ends before its commit.
+      responses:
+        '200':
+          description: Done.
+          content:
+            application/json: {schema: {type: object}}
+        default: {$ref: '#/components/responses/Failure'}
   /v1/namespaces/{namespace}/workloads/{name}/commit:
     parameters:
     - {$ref: '#/components/parameters/namespace'}

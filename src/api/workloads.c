@@ -87,6 +87,7 @@ static bool shut_down(const struct api_call *call, GError **error)
 
 static const struct api_route routes[] = {
 	{"PUT", WORKLOADS "/{name}" API_WAITS, put_workload, API_READS_CATALOG_IF_NEW},
+	{"POST", WORKLOADS "/{name}/found-empty", api_note_empty, API_READS_CATALOG},
 	{"POST", WORKLOADS "/{name}/commit?timeout&deregister", api_commit_workload,
 	 API_READS_CATALOG},
 	{"POST", "/v1/shutdown?timeout", shut_down},

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "copies/plan.h"
 #include "volume/snapshot/request.h"
+#include "volume/temporary/holders.h"
 
 #define SPARE_STEM_MAX_BYTES 96
 
@@ -148,34 +149,41 @@ static bool advance_commit(struct operation *operation, void *data, GError **err
 	return job_check_part(job, error) && finish(request, error);
 }
 
-static const struct volume *find_filled(const struct catalog *catalog,
-					const struct workload_record *record)
+static const struct volume *find_filled(struct copies_service service, const char *workload_key,
+					GError **error)
 {
+	const struct catalog *catalog = service.volumes->catalog;
+	const struct workload_record *record = workloads_get(service.workloads, workload_key);
+	if (!record || record->releasing)
+		return error_set(error, ERROR_NOT_FOUND,
+				 "workload %s has ended, and what it was filling is deleted",
+				 workload_key);
+	if (!catalog_is_current(catalog, error))
+		return NULL;
 	ARRAY_FOR_EACH(struct mount_intent, intent, record->volumes) {
 		g_autofree char *key = name_join(record->namespace, intent->name);
 		const struct volume *volume = catalog_volume(catalog, key);
 		if (volume && volume->filling && g_str_equal(volume->holder->uid, record->uid))
 			return volume;
 	}
-	return NULL;
+	return error_set(error, ERROR_CONFLICT, "workload %s is filling no volume", record->name);
+}
+
+bool copies_note_empty(struct copies_service service, const char *workload_key, GError **error)
+{
+	const struct volume *volume = find_filled(service, workload_key, error);
+	return volume && holders_note_empty(service.volumes->holders, volume, error);
 }
 
 struct operation *copies_commit(struct copies_service service, const char *workload_key,
 				bool deregister, int64_t deadline_ms, GError **error)
 {
 	static const struct operation_type type = {advance_commit, job_undo, request_free};
-	const struct workload_record *record = workloads_get(service.workloads, workload_key);
-	if (!record || record->releasing)
-		return error_set(error, ERROR_NOT_FOUND,
-				 "workload %s has ended, and what it was filling is deleted",
-				 workload_key);
-	if (!catalog_is_current(service.volumes->catalog, error))
-		return NULL;
-	const struct volume *volume = find_filled(service.volumes->catalog, record);
+	const struct volume *volume = find_filled(service, workload_key, error);
 	if (!volume)
-		return error_set(error, ERROR_CONFLICT, "workload %s is filling no volume",
-				 record->name);
+		return NULL;
 
+	const struct workload_record *record = workloads_get(service.workloads, workload_key);
 	struct request *request = g_new0(struct request, 1);
 	request->outcome.key =
 		name_join(volume->namespace, volume->filling->replaces ?: volume->name);

@@ -10,6 +10,9 @@ struct switch_outcome {
 	char *previous; /* the name under which the one that it replaced goes on, or NULL */
 };
 
+/* The workload has found nothing in the volume that it is to fill. */
+bool copies_note_empty(struct copies_service service, const char *workload_key, GError **error);
+
 /* Releases the workload, and makes the volume that it has filled an ordinary one, in the place of
  * any that it replaces. With `deregister` that volume is forgotten instead, and its data left. */
 struct operation *copies_commit(struct copies_service service, const char *workload_key,

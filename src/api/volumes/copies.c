@@ -64,6 +64,12 @@ static json_t *render_switch(const struct api_call *call, const struct operation
 	return json;
 }
 
+bool api_note_empty(const struct api_call *call, GError **error)
+{
+	return copies_note_empty(service_of(call), call->key, error) &&
+	       api_reply(call, json_object());
+}
+
 bool api_commit_workload(const struct api_call *call, GError **error)
 {
 	bool deregister = false;

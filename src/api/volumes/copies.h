@@ -11,6 +11,7 @@ struct operation *api_acquire_copies(const struct api_call *call,
 				     const struct acquire_request *request, const json_t *json,
 				     GError **error);
 
+api_handler_fn api_note_empty;
 api_handler_fn api_commit_workload;
 api_handler_fn api_revert_volume;
 api_handler_fn api_rename_volume;

@@ -40,6 +40,9 @@ static bool check_empty(struct hold *hold, struct cli *cli, const struct held_vo
 			"name a directory that is in use?",
 			name);
 	}
+	/* Untold, the daemon errs on the side of leaving the directory. */
+	g_autofree char *path = g_strconcat(hold->path, "/found-empty", NULL);
+	json_decref(client_call_patiently(cli, &(struct request){"POST", path}, NULL));
 	return true;
 }
 

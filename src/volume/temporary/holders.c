@@ -23,6 +23,7 @@
 #include "volume/temporary/plan.h"
 
 #define NOTES_NAME "filling"
+#define NOTE_EMPTY "empty"
 #define RECHECK_MS 1000
 /* Nothing announces that a node has been removed. */
 #define OTHER_NODE_RECHECK_MS 5000
@@ -124,6 +125,19 @@ bool holders_note_filling(const struct holders *holders, const struct volume *vo
 	g_autofree char *path = note_path(holders, volume);
 	return directory_make(holders->notes, 0700, error) &&
 	       file_write(path, "", 0600, FILE_VOLATILE, error);
+}
+
+bool holders_note_empty(const struct holders *holders, const struct volume *volume, GError **error)
+{
+	g_autofree char *path = note_path(holders, volume);
+	return file_write(path, NOTE_EMPTY, 0600, FILE_VOLATILE, error);
+}
+
+static bool is_noted_empty(const struct holders *holders, const struct volume *volume)
+{
+	g_autofree char *path = note_path(holders, volume);
+	g_autofree char *text = file_read(path, sizeof(NOTE_EMPTY), NULL, NULL);
+	return text_equal(text, NOTE_EMPTY);
 }
 
 static bool has_note(const struct holders *holders, const struct volume *volume)
@@ -244,6 +258,7 @@ static void run_volume(struct work *work, void *data)
 		.known_unfinished =
 			volume->filling && (g_hash_table_contains(holders->followed, volume->uid) ||
 					    has_note(holders, volume)),
+		.was_empty = volume->filling && is_noted_empty(holders, volume),
 	};
 	enum temporary_step step = temporary_volume_step(volume, &facts);
 	switch (step) {

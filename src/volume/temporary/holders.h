@@ -34,3 +34,5 @@ bool holders_has_ended(const struct holders *holders, const char *namespace,
 /* Before the record of a volume that is to be filled is first written. */
 bool holders_note_filling(const struct holders *holders, const struct volume *volume,
 			  GError **error);
+/* Once its filler has found nothing in it. */
+bool holders_note_empty(const struct holders *holders, const struct volume *volume, GError **error);

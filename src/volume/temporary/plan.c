@@ -5,23 +5,33 @@
 #include "base/each.h"
 #include "base/strmap.h"
 
-bool parameter_fixes_directory(const char *key, const char *value)
+static bool names_directory(const char *key, const char *value)
 {
-	return g_ascii_strcasecmp(key, "subDir") == 0 && *value &&
-	       !strstr(value, ".metadata.name}");
+	return g_ascii_strcasecmp(key, "subDir") == 0 && *value;
 }
 
-/* Until its filler has looked, such a directory may be full of somebody's files. One that berth has
- * named, to keep a replacement apart, is not. */
-static bool may_hold_retained_files(const struct volume *volume)
+bool parameter_fixes_directory(const char *key, const char *value)
 {
-	if (!volume->filling || volume->spec.reclaim_policy != RECLAIM_RETAIN)
+	return names_directory(key, value) && !strstr(value, ".metadata.name}");
+}
+
+/* A directory that every volume of a class gets may be in use even if it was empty. One that is
+ * named after the volume may be that of an earlier one, which was retained or renamed. But a UID is
+ * new, and so is the name that a replacement has while it is filled. */
+static bool may_hold_others_files(const struct volume *volume, bool was_empty)
+{
+	if (!volume->filling)
 		return false;
+	bool has_new_name = volume->filling->replaces;
 	g_autofree const char **keys = strmap_keys(volume->spec.parameters);
 	STRV_FOR_EACH(key, keys) {
 		const char *value = strmap_get(volume->spec.parameters, key);
-		if (parameter_fixes_directory(key, value) &&
-		    !(volume->filling->replaces && g_str_has_suffix(value, volume->name)))
+		if (!names_directory(key, value) || strstr(value, "${pv.metadata.name}"))
+			continue;
+		bool is_own = parameter_fixes_directory(key, value)
+				      ? has_new_name && g_str_has_suffix(value, volume->name)
+				      : has_new_name || was_empty;
+		if (!is_own)
 			return true;
 	}
 	return false;
@@ -44,7 +54,7 @@ enum temporary_step temporary_volume_step(const struct volume *volume,
 		return TEMPORARY_WAIT_CLAIMS;
 	if (volume->filling && !facts->known_unfinished)
 		return TEMPORARY_WAIT_USER;
-	if (may_hold_retained_files(volume))
+	if (may_hold_others_files(volume, facts->was_empty))
 		return TEMPORARY_STEP_FORGET;
 	return facts->has_dependent ? TEMPORARY_WAIT_DEPENDENT : TEMPORARY_STEP_DELETE;
 }

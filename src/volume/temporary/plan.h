@@ -8,6 +8,7 @@ struct temporary_facts {
 	bool reserver_ended;
 	bool has_dependent;    /* another of its holder's was made from it */
 	bool known_unfinished; /* it is being filled, and this node knows of no commit */
+	bool was_empty;        /* its filler has told this node so */
 };
 
 enum temporary_step {

@@ -267,17 +267,39 @@ def test_files_that_a_driver_passes_off_as_a_new_volume_are_left_alone(node, dri
     assert theirs.read_text() == "precious"
 
 
-@pytest.mark.parametrize("directory, is_kept", [("photos", True), ("${pvc.metadata.name}", False)])
-def test_interrupted_fill_spares_a_named_directory_that_is_to_be_retained(node, driver, tmp_path,
-                                                                          directory, is_kept):
-    node.cli("class", "create", "nas", "--plugin", "strict", "--param", f"subDir={directory}",
-             "--retain")
+@pytest.mark.parametrize("verb, directory, is_kept", [
+    ("create", "photos", True), ("create", "${pvc.metadata.name}", True),
+    ("create", "${pv.metadata.name}", False),
+    ("move", "photos", True), ("move", "${pvc.metadata.name}", False)])
+def test_interrupted_fill_spares_a_directory_that_may_be_somebodys(node, driver, tmp_path, verb,
+                                                                   directory, is_kept):
+    node.cli("class", "create", "nas", "--plugin", "strict", "--param", f"subDir={directory}")
+    node.cli("volume", "create", "old")
     attach = driver.hold("ControllerPublishVolume")
-    filling = node.cli_in_background("volume", "create", "db", "--class", "nas", "--from-dir",
-                                     tmp_path)
+    what = ["old"] if verb == "move" else ["db", "--from-dir", tmp_path]
+    filling = node.cli_in_background("volume", verb, *what, "--class", "nas")
     attach.wait()
     filling.kill()
     attach.release()
+    wait_only(node, "old")
+    assert len(driver.backend.volumes) == is_kept
+
+
+@pytest.mark.parametrize("directory, is_kept", [("photos", True), ("${pvc.metadata.name}", False)])
+def test_failed_fill_deletes_a_directory_that_was_empty_unless_all_volumes_get_it(
+        node, driver, directory, is_kept):
+    node.cli("class", "create", "nas", "--plugin", "strict", "--param", f"subDir={directory}")
+    member = tarfile.TarInfo("file")
+    member.size = 1 << 20
+    filling = node.cli_in_background("volume", "create", "db", "--class", "nas", "--from-archive",
+                                     "-", stdin=subprocess.PIPE)
+    filling.process.stdin.write(member.tobuf() + b"x" * 900_000)
+    filling.process.stdin.flush()
+    wait_until(lambda: driver.backend.volumes and (driver.volume("db").path / "file").exists(),
+               "the fill to begin")
+    node.crash()
+    filling.kill()
+    node.start()
     wait_only(node)
     assert len(driver.backend.volumes) == is_kept
 

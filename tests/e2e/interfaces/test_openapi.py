@@ -157,6 +157,7 @@ def tour_storage(tour):
 def tour_copies(tour):
     tour("acquire", "filler", {"fill": {"name": "filled", "spec": {"plugin": "strict"}}})
     assert tour("getVolume", "filled")["state"] == "filling"
+    tour("noteFoundEmpty", "filler")
     tour("commitWorkload", "filler")
     tour("acquire", "reader", {"copies": [{"volume": "filled"}]})
     assert tour("getVolume", "filled")["reservedBy"]
