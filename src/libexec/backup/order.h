@@ -15,6 +15,8 @@
 
 /* Under the root. */
 #define SCHEDULES_FOLDER "schedules"
+/* Ends the name of a file there that stands for a repository which this host has seen. */
+#define SEEN_SUFFIX ".seen"
 /* Ends the name of a file there that, unless it is empty, holds a command that is still to run. */
 #define OWED_SUFFIX ".owed"
 
@@ -58,8 +60,9 @@ struct order {
 	struct backup backup; /* to make, to restore, or whose schedule to prune */
 	char *path;           /* where the volume is mounted */
 	bool block;
-	bool may_init;
-	char **volumes; /* the keys of those to prune */
+	bool may_init;   /* where this host has never seen a repository */
+	bool may_reinit; /* also where it has */
+	char **volumes;  /* the keys of those to prune */
 	int64_t keep;
 };
 

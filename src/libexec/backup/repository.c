@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -31,17 +32,48 @@
 #define DATA_NAME "data"
 #define SUPPLEMENT_NAME "berth-supplement"
 #define IMAGE_NAME "image"
+#define NOTICE_NAME "berth-notice"
 #define HOLE_BYTES 4096
 #define SHORT_ID_LENGTH 8
 /* Keeps a command line within the kernel's limit. The rest go in later runs. */
 #define MAX_FORGOTTEN 10000
 #define REPORT_EVERY_MS 200
 
-static GPtrArray *list_backups(const struct order *order, GError **error)
+static char *seen_path(const struct order *order)
 {
-	json_auto_t *snapshots = restic_ask(
+	g_autofree char *name =
+		text_sha256(strmap_get(order->environment, "RESTIC_REPOSITORY") ?: "");
+	return g_strconcat(order->root, "/" SCHEDULES_FOLDER "/", name, SEEN_SUFFIX, NULL);
+}
+
+static bool was_seen(const struct order *order)
+{
+	g_autofree char *path = seen_path(order);
+	return access(path, F_OK) == 0;
+}
+
+/* A disk that is not mounted looks like a place where no repository has been made yet. If the note
+ * cannot be written, a later call does it: that must not cost a backup. */
+static void note_seen(const struct order *order)
+{
+	g_autofree char *path = seen_path(order);
+	if (!was_seen(order))
+		file_write(path, "", 0600, FILE_DURABLE, NULL);
+}
+
+static json_t *list_snapshots(const struct order *order, GError **error)
+{
+	json_t *snapshots = restic_ask(
 		order, (const char *[]){"snapshots", "--json", "--no-lock", "--tag=berth", NULL},
 		error);
+	if (snapshots)
+		note_seen(order);
+	return snapshots;
+}
+
+static GPtrArray *list_backups(const struct order *order, GError **error)
+{
+	json_auto_t *snapshots = list_snapshots(order, error);
 	return snapshots ? backups_read(snapshots) : NULL;
 }
 
@@ -53,7 +85,7 @@ static GPtrArray *list_or_init(const struct order *order, bool *created, GError 
 	GPtrArray *backups = list_backups(order, &absence);
 	if (backups || !error_is(absence, ERROR_NOT_FOUND))
 		return backups ?: error_set(error, absence->code, "%s", absence->message);
-	if (!order->may_init)
+	if (!order->may_init || (!order->may_reinit && was_seen(order)))
 		return error_set(error, ERROR_FAILED,
 				 "the repository is not there; if a new one is wanted, repeat "
 				 "`berth schedule create`: %s",
@@ -76,9 +108,11 @@ static GPtrArray *list_or_init(const struct order *order, bool *created, GError 
 	*created = restic_run(
 		order, &(struct restic_call){(const char *[]){"init", NULL}, RESTIC_BRIEF_MS},
 		&failure);
-	if (*created)
-		return g_ptr_array_new();
-	return list_backups(order, NULL) ?: error_set(error, ERROR_FAILED, "%s", failure->message);
+	if (!*created)
+		return list_backups(order, NULL)
+			       ?: error_set(error, ERROR_FAILED, "%s", failure->message);
+	note_seen(order);
+	return g_ptr_array_new();
 }
 
 json_t *repository_init(const struct order *order, GError **error)
@@ -113,11 +147,27 @@ static bool forget(const struct order *order, const GPtrArray *ids, int64_t lock
 			  error);
 }
 
+/* Notices go only once a listing shows that their backups have. What stays does no harm. */
+static void forget_disowned(const struct order *order, const json_t *snapshots)
+{
+	g_auto(GStrv) notices = NULL;
+	g_auto(GStrv) disowned = NULL;
+	notices_read(snapshots, order->backup.schedule_uid, &notices, &disowned);
+	g_autoptr(GPtrArray) ids = g_ptr_array_new();
+	STRV_FOR_EACH(id, disowned ?: notices)
+		g_ptr_array_add(ids, (char *)id);
+	if (ids->len > 0)
+		forget(order, ids, RESTIC_PRUNE_LOCK_WAIT_MS, NULL);
+}
+
 json_t *repository_prune(const struct order *order, GError **error)
 {
-	g_autoptr(GPtrArray) backups = list_backups(order, error);
-	if (!backups)
+	json_auto_t *snapshots = list_snapshots(order, error);
+	if (!snapshots)
 		return NULL;
+	forget_disowned(order, snapshots);
+
+	g_autoptr(GPtrArray) backups = backups_read(snapshots);
 	g_autoptr(GHashTable) volumes = g_hash_table_new(g_str_hash, g_str_equal);
 	STRV_FOR_EACH(volume, order->volumes)
 		g_hash_table_add(volumes, (char *)volume);
@@ -293,6 +343,26 @@ static char **backup_arguments(const struct order *order, const GPtrArray *backu
 	return arguments;
 }
 
+static bool disown(const struct order *order, const char *id, GError **error)
+{
+	g_autofree char *text =
+		g_strdup_printf("Snapshot %s lacks files that restic could not read.\n", id);
+	g_autofd int fd = memfd_create("notice", MFD_CLOEXEC);
+	if (fd < 0 || !fd_write_all(fd, text, strlen(text)) || lseek(fd, 0, SEEK_SET) < 0)
+		return error_from_errno(error, "write a notice");
+
+	g_auto(GStrv) arguments = g_strsplit("backup --stdin --force", " ", -1);
+	add_option(&arguments, "stdin-filename", NOTICE_NAME);
+	add_option(&arguments, "host", order->backup.node);
+	g_auto(GStrv) tags = notice_tags(id, order->backup.schedule_uid);
+	STRV_FOR_EACH(tag, tags)
+		add_option(&arguments, "tag", tag);
+	return restic_run(order,
+			  &(struct restic_call){(const char **)arguments, RESTIC_BRIEF_MS,
+						RESTIC_LOCK_WAIT_MS, .input_fd = fd},
+			  error);
+}
+
 json_t *repository_back_up(const struct order *order, GError **error)
 {
 	bool created;
@@ -318,12 +388,20 @@ json_t *repository_back_up(const struct order *order, GError **error)
 				   : error_set(error, ERROR_FAILED,
 					       "restic has not said what it stored");
 
-	/* restic keeps a backup that lacks the files which it could not read. */
+	if (!transfer.id)
+		return NULL;
+
+	/* restic keeps a backup that lacks the files which it could not read. The notice comes
+	 * first, since a removal can wait long for its lock, or be refused. The next prune takes
+	 * the rest. */
+	bool disowned = disown(order, transfer.id, NULL);
 	g_autoptr(GPtrArray) ids = g_ptr_array_new();
 	g_ptr_array_add(ids, transfer.id);
-	if (transfer.id && !forget(order, ids, RESTIC_LOCK_WAIT_MS, NULL))
+	if (!forget(order, ids, disowned ? RESTIC_PRUNE_LOCK_WAIT_MS : RESTIC_LOCK_WAIT_MS, NULL))
 		g_prefix_error(error,
-			       "backup %s is incomplete, and could not be removed: ", transfer.id);
+			       "backup %s is incomplete, and could not be removed%s: ", transfer.id,
+			       disowned ? ", but berth will not restore it"
+					: " or marked as such, so do not restore it");
 	return NULL;
 }
 

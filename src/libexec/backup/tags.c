@@ -3,11 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/each.h"
 #include "base/json.h"
 #include "base/text.h"
 
 #define SETTING_PREFIX "setting."
+#define NOTICE_KEY "incomplete"
 #define ID_LENGTH 64
+#define SHORT_ID_LENGTH 8
 /* Far from an overflow, and exact in any reader of JSON. */
 #define MAX_SERIAL (INT64_C(1) << 52)
 
@@ -71,6 +74,11 @@ static void read_tag(struct backup *backup, const char *tag)
 				    json_parse(value, strlen(value), NULL));
 }
 
+static bool is_id(const char *id)
+{
+	return id && strlen(id) == ID_LENGTH && strspn(id, "0123456789abcdef") == ID_LENGTH;
+}
+
 static struct backup *read_backup(const json_t *snapshot)
 {
 	struct backup *backup = g_new(struct backup, 1);
@@ -83,8 +91,7 @@ static struct backup *read_backup(const json_t *snapshot)
 	json_array_foreach(json_object_get(snapshot, "tags"), index, tag)
 		read_tag(backup, json_string_value(tag) ?: "");
 
-	bool whole = backup->time && backup->id && strlen(backup->id) == ID_LENGTH &&
-		     strspn(backup->id, "0123456789abcdef") == ID_LENGTH;
+	bool whole = backup->time && is_id(backup->id);
 	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
 		whole = whole && G_STRUCT_MEMBER(char *, backup, texts[i].offset);
 	if (!whole)
@@ -99,12 +106,62 @@ static int compare_backups(const void *a, const void *b)
 	return strcmp(first->volume, second->volume) ?: (first->serial > second->serial) - (first->serial < second->serial) ?: strcmp(first->time, second->time);
 }
 
+char **notice_tags(const char *id, const char *schedule_uid)
+{
+	char **tags = NULL;
+	strv_append(&tags, "berth");
+	add_tag(&tags, "", NOTICE_KEY, id);
+	add_tag(&tags, "", "schedule-uid", schedule_uid);
+	return tags;
+}
+
+/* What follows `key=`, not unescaped; or NULL. */
+static const char *find_tag(const json_t *snapshot, const char *key)
+{
+	size_t index;
+	json_t *tag;
+	json_array_foreach(json_object_get(snapshot, "tags"), index, tag) {
+		const char *text = json_string_value(tag) ?: "";
+		if (g_str_has_prefix(text, key) && text[strlen(key)] == '=')
+			return text + strlen(key) + 1;
+	}
+	return NULL;
+}
+
+void notices_read(const json_t *snapshots, const char *schedule_uid, char ***notices,
+		  char ***disowned)
+{
+	size_t i, j;
+	json_t *notice, *snapshot;
+	json_array_foreach(snapshots, i, notice) {
+		const char *named = find_tag(notice, NOTICE_KEY);
+		if (!named || strlen(named) < SHORT_ID_LENGTH ||
+		    !is_id(json_get_string(notice, "id")) ||
+		    (schedule_uid && !text_equal(find_tag(notice, "schedule-uid"), schedule_uid)))
+			continue;
+		strv_append(notices, json_get_string(notice, "id"));
+		json_array_foreach(snapshots, j, snapshot) {
+			const char *id = json_get_string(snapshot, "id");
+			if (is_id(id) && g_str_has_prefix(id, named) &&
+			    text_equal(find_tag(snapshot, "schedule-uid"),
+				       find_tag(notice, "schedule-uid")))
+				strv_append(disowned, id);
+		}
+	}
+}
+
 GPtrArray *backups_read(const json_t *snapshots)
 {
+	g_auto(GStrv) notices = NULL;
+	g_auto(GStrv) disowned = NULL;
+	notices_read(snapshots, NULL, &notices, &disowned);
+
 	GPtrArray *backups = g_ptr_array_new_with_free_func(backup_free);
 	size_t index;
 	json_t *snapshot;
 	json_array_foreach(snapshots, index, snapshot) {
+		if (strv_contains(disowned, json_get_string(snapshot, "id") ?: ""))
+			continue;
 		struct backup *backup = read_backup(snapshot);
 		if (backup)
 			g_ptr_array_add(backups, backup);

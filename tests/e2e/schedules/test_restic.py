@@ -147,6 +147,42 @@ def test_retention_spares_what_others_put_in_the_repository(node, repository, tm
     assert PASSWORD not in shown and str(repository.path) not in shown
 
 
+@pytest.mark.parametrize("has_run", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_only_schedule_create_makes_a_repository_where_one_was(node, repository, tmp_path, has_run):
+    node.cli("volume", "create", "db")
+    create(node, "--volume", "db", "--restic", "offsite")
+    if has_run:
+        node.cli("schedule", "run", "s")
+        node.cli("snapshot", "create", "db", "monday")
+        node.cli("volume", "revert", "db", "monday")
+    repository.path.rename(tmp_path / "away")
+    node.restart()
+    for _ in range(2):
+        assert "the repository is not there" in node.fails("schedule", "run", "s")
+    assert not repository.path.exists()
+    assert "made a new repository" in create(node, "--volume", "db", "--restic", "offsite").stderr
+
+
+@pytest.mark.long
+def test_incomplete_backup_that_cannot_be_removed_is_never_restored(lab, node, gate, repository):
+    need_root()
+    need_programs("setpriv")
+    node.cli("volume", "create", "db")
+    shell(node, "db", "echo monday >day; echo kept >private; chown 12 private; chmod 600 private")
+    create(node, "--volume", "db", "--restic", "offsite")
+    node.cli("schedule", "run", "s")
+    shell(node, "db", "echo tuesday >day; touch private")
+    with gate.having("weak"), gate.having("refuse-forget"):
+        assert "is incomplete" in node.fails("schedule", "run", "s")
+        fresh = lab.node()
+        repository.give_to(fresh)
+        fresh.cli("volume", "create", "db", "--from-restic", "offsite")
+        assert shell(fresh, "db", "cat *") == "monday\nkept\n"
+
+    later = {node.json("schedule", "run", "s")["copies"][0]["backup"] for _ in range(2)}
+    assert set(repository.ids()) == later
+
+
 @pytest.mark.long
 def test_block_volume_comes_back_as_thin_as_it_was(node, repository):
     need_loop_devices()

@@ -1,5 +1,6 @@
 """Schedules, and restic repositories to back up to."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -70,17 +71,26 @@ class ResticGate:
         self.env = {"PATH": f"{self.path}:{os.environ['PATH']}"}
         (self.path / "restic").write_text(f"""#!/bin/sh
             cd {self.path}; echo "$@" >>arguments
+            if [ -e "refuse-$1" ]; then echo "Fatal: 403 Forbidden" >&2; exit 1; fi
+            if [ -e weak ]; then as="setpriv --bounding-set -dac_override,-dac_read_search"; fi
             if mv "before-$1" reached 2>/dev/null; then exec sleep infinity; fi
             if mv "after-$1" running 2>/dev/null; then
                 (cd "$OLDPWD"; {shlex.quote(shutil.which("restic"))} "$@")
                 mv running reached; exec sleep infinity
             fi
-            cd "$OLDPWD"; exec {shlex.quote(shutil.which("restic"))} "$@"
+            cd "$OLDPWD"; exec $as {shlex.quote(shutil.which("restic"))} "$@"
             """)
         (self.path / "restic").chmod(0o755)
 
     def close(self, moment, command):
         (self.path / f"{moment}-{command}").touch()
+
+    @contextlib.contextmanager
+    def having(self, fault):
+        """`refuse-COMMAND`; or `weak`, with which restic cannot read other users' private files."""
+        (self.path / fault).touch()
+        yield
+        (self.path / fault).unlink()
 
     def wait(self):
         __tracebackhide__ = True
