@@ -17,7 +17,9 @@ static bool engines_have_met(const char *key, int64_t *since_us, void *data)
 {
 	const struct daemon *daemon = data;
 	bool saved = known_engines_save_names(daemon->known, key, since_us);
-	bool met = pauses_have_call(known_engines_pauses(daemon->known), strchr(key, '/') + 1) ||
+	const struct pauses *pauses = known_engines_pauses(daemon->known);
+	const char *name = strchr(key, '/') + 1;
+	bool met = pauses_have_call(pauses, false, name) || pauses_have_call(pauses, true, name) ||
 		   known_engines_catch_up(daemon->known, key, since_us);
 	return saved && met;
 }
@@ -26,13 +28,15 @@ static bool check_no_container(const char *key, int64_t *since_us, void *data, G
 {
 	const struct daemon *daemon = data;
 	const char *name = strchr(key, '/') + 1;
-	if (!g_str_has_prefix(key, DEFAULT_NAMESPACE "/") ||
-	    pauses_have_call(known_engines_pauses(daemon->known), name))
+	if (!g_str_has_prefix(key, DEFAULT_NAMESPACE "/"))
 		return true;
-	if (!known_engines_catch_up(daemon->known, key, since_us))
+	if (!known_engines_catch_up_on_volume(daemon->known, key, since_us))
 		return false;
 
 	for (int podman = 0; podman < 2; podman++) {
+		/* An engine that removes a volume has seen to its own containers. */
+		if (pauses_have_call(known_engines_pauses(daemon->known), podman, name))
+			continue;
 		g_auto(GStrv) names = known_engines_containers(daemon->known, podman, name, false);
 		g_autofree char *list = names ? g_strjoinv(", ", names) : NULL;
 		if (list)

@@ -58,6 +58,17 @@ static void create_volume(struct engine_call *call)
 	schema_free(&volume_spec_schema, spec);
 }
 
+/* An engine's own --force never reaches berth. */
+static void explain_refusal(const struct engine_call *call, GError **error)
+{
+	const char *advice = strstr((*error)->message, "add --force to destroy");
+	if (!advice)
+		return;
+	g_autoptr(GError) refusal = g_steal_pointer(error);
+	error_set(error, refusal->code, "%.*srun `berth volume delete --force %s`",
+		  (int)(advice - refusal->message), refusal->message, call->volume);
+}
+
 /* An engine sees every volume, but only its own containers: pruning removes what others need. */
 static void remove_volume(struct engine_call *call)
 {
@@ -77,6 +88,7 @@ static void remove_volume(struct engine_call *call)
 	}
 	if (!volume || stays)
 		return engine_call_succeed(call, NULL);
+	call->explain = explain_refusal;
 	engine_call_await(call,
 			  volume_remove(call->setup->service, call->volume_key, volume->uid,
 					VOLUME_DELETE, clock_now_ms() + CALL_TIMEOUT_MS),

@@ -543,7 +543,8 @@ bool known_engines_save_names(struct known_engines *known, const char *key, int6
 	       has_waited_enough(known, key, *since_us);
 }
 
-bool known_engines_catch_up(struct known_engines *known, const char *key, int64_t *since_us)
+static bool catch_up(struct known_engines *known, const char *key, const char *volume,
+		     int64_t *since_us)
 {
 	if (!known->plugin_socket || !g_str_has_prefix(key, DEFAULT_NAMESPACE "/"))
 		return true;
@@ -556,13 +557,25 @@ bool known_engines_catch_up(struct known_engines *known, const char *key, int64_
 	ARRAY_FOR_EACH(const struct known_engine, engine, known->engines) {
 		/* A Podman whose lists are held up can still meet a volume. */
 		bool held_up = engine->address->podman && error_is(engine->failure, ERROR_TIMEOUT);
-		if (engine->ended_us >= *since_us || (engine->failure && !held_up))
+		if (engine->ended_us >= *since_us || (engine->failure && !held_up) ||
+		    (volume && pauses_have_call(known->pauses, engine->address->podman, volume)))
 			continue;
 		heard = false;
 		if (!engine->round || engine->round->began_us < *since_us)
 			timer_start(engine->timer, 0);
 	}
 	return heard || has_waited_enough(known, key, *since_us);
+}
+
+bool known_engines_catch_up(struct known_engines *known, const char *key, int64_t *since_us)
+{
+	return catch_up(known, key, NULL, since_us);
+}
+
+bool known_engines_catch_up_on_volume(struct known_engines *known, const char *key,
+				      int64_t *since_us)
+{
+	return catch_up(known, key, strchr(key, '/') + 1, since_us);
 }
 
 struct pauses *known_engines_pauses(const struct known_engines *known)

@@ -65,6 +65,10 @@ void known_engines_ask(struct known_engines *known, bool podman);
  * has been surveyed since the first call, which sets *since_us from 0. The operation is notified.
  */
 bool known_engines_catch_up(struct known_engines *known, const char *key, int64_t *since_us);
+/* Likewise for a volume, but without the kind of engine whose own call about it is under way. That
+ * cannot be asked until it has its reply. */
+bool known_engines_catch_up_on_volume(struct known_engines *known, const char *key,
+				      int64_t *since_us);
 /* Likewise, once known_engines_last_volumes would outlast a crash. Told "no such volume" while etcd
  * is away, Docker would forget the volume and make an empty one. */
 bool known_engines_save_names(struct known_engines *known, const char *key, int64_t *since_us);

@@ -78,10 +78,10 @@ bool pauses_cover(const struct pauses *pauses, bool podman, const char *volume)
 	return false;
 }
 
-bool pauses_have_call(const struct pauses *pauses, const char *volume)
+bool pauses_have_call(const struct pauses *pauses, bool podman, const char *volume)
 {
 	ARRAY_FOR_EACH(const struct engine_pause, pause, pauses->all)
-		if (!pause->timer && text_equal(pause->volume, volume))
+		if (pause->podman == podman && !pause->timer && text_equal(pause->volume, volume))
 			return true;
 	return false;
 }

@@ -20,5 +20,5 @@ struct engine_pause *engine_pause_begin(struct pauses *pauses, bool podman, cons
 void engine_pause_end(struct engine_pause *pause);
 
 bool pauses_cover(const struct pauses *pauses, bool podman, const char *volume);
-/* Whether the call itself is still under way, in either kind of engine. */
-bool pauses_have_call(const struct pauses *pauses, const char *volume);
+/* Whether the call itself is still under way. */
+bool pauses_have_call(const struct pauses *pauses, bool podman, const char *volume);

@@ -242,6 +242,21 @@ def test_a_stopped_container_protects_its_volume_while_docker_is_down(lab, node,
     node.cli("volume", "delete", "db")
 
 
+@both
+def test_an_engine_cannot_remove_a_volume_that_the_others_stopped_container_has(lab, node, driver,
+                                                                                kind):
+    creator = known_engine(lab, kind)
+    other = (Docker if kind is Podman else Podman)(lab)
+    other(*CREATE, "later")
+    wait_until(lambda: "db" in drivers(other), "the other engine to meet the volume")
+    other("create", "--name", "web", "-v", "db:/data", "busybox", "date")
+    message = creator("volume", "rm", "db", status=None).stderr
+    assert "refer to volume db: web" in message and "berth volume delete --force db" in message
+    other("rm", "web")
+    creator("volume", "rm", "db")
+    assert [each["name"] for each in node.api.get("volumes")] == ["later"]
+
+
 def test_podman_exports_the_data_to_a_slow_reader(lab, node, driver, tmp_path):
     podman = known_engine(lab, Podman)
     if podman("--version").stdout.split()[-1].startswith("4."):
