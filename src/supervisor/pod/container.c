@@ -228,7 +228,7 @@ void container_update_files(struct process *process)
 					 .files_directory = process->instance_dir.files,
 					 .inputs = present};
 	process_learn_own_secrets(process);
-	if (volumes_write_files(&context, NULL))
+	if (volumes_update_files(&context, kept, NULL))
 		inputs_store(process, present, NULL);
 }
 

@@ -87,16 +87,28 @@ static bool write_decoded(const char *path, const char *base64, mode_t mode, GEr
 	       error_set(error, ERROR_FAILED, "%s", failure->message);
 }
 
-static bool write_file(const struct volume_context *context, const struct pod_volume *volume,
+/* One pass over the files that the inputs call for. */
+struct file_pass {
+	const struct volume_context *context;
+	bool writes;
+	GHashTable *paths; /* a set, which gains each file's; or NULL */
+};
+
+static bool visit_file(const struct file_pass *pass, const struct pod_volume *volume,
 		       const struct pod_file *file, const char *text, bool is_base64,
 		       GError **error)
 {
-	const struct pod_spec *pod = context->spec->pod;
+	const struct pod_spec *pod = pass->context->spec->pod;
 	if (!pod_path_is_inside(file->path) || g_str_equal(file->path, "."))
 		return error_set(error, ERROR_INVALID, "key \"%s\" cannot be the name of a file",
 				 file->path);
 	g_autofree char *path =
-		g_build_filename(context->files_directory, volume->name, file->path, NULL);
+		g_build_filename(pass->context->files_directory, volume->name, file->path, NULL);
+	if (pass->paths)
+		g_hash_table_add(pass->paths, g_canonicalize_filename(path, "/"));
+	if (!pass->writes)
+		return true;
+
 	g_autofree char *parent = g_path_get_dirname(path);
 	const char *octal = file->mode ?: volume->default_mode;
 	mode_t mode = g_ascii_strtoull(octal ?: DEFAULT_FILE_MODE, NULL, 8);
@@ -109,9 +121,10 @@ static bool write_file(const struct volume_context *context, const struct pod_vo
 	       (chmod(path, mode) == 0 || error_from_errno(error, "set the mode of %s", path));
 }
 
-static bool write_source(const struct volume_context *context, const struct pod_volume *volume,
+static bool visit_source(const struct file_pass *pass, const struct pod_volume *volume,
 			 const struct pod_file_source *source, GError **error)
 {
+	const struct volume_context *context = pass->context;
 	json_t *input = pod_input(context->inputs, &source->from), *value;
 	ARRAY_FOR_EACH(const struct pod_file, item, source->items) {
 		g_autofree char *text =
@@ -119,7 +132,7 @@ static bool write_source(const struct volume_context *context, const struct pod_
 				    : g_strdup(json_get_string(input, item->key));
 		g_autofree char *binary_key = g_strconcat(item->key ?: "", BINARY_KEY_SUFFIX, NULL);
 		const char *found = text ?: json_get_string(input, binary_key);
-		if (found && !write_file(context, volume, item, found, !text, error))
+		if (found && !visit_file(pass, volume, item, found, !text, error))
 			return false;
 	}
 	if (schema_list_length(source->items) > 0)
@@ -130,22 +143,40 @@ static bool write_source(const struct volume_context *context, const struct pod_
 		bool is_base64 =
 			source->from.config_map && g_str_has_suffix(key, BINARY_KEY_SUFFIX);
 		g_autofree char *name = g_strndup(key, is_base64 ? strcspn(key, ":") : strlen(key));
-		if (!write_file(context, volume, &(struct pod_file){.path = name},
+		if (!visit_file(pass, volume, &(struct pod_file){.path = name},
 				json_string_value(value), is_base64, error))
 			return false;
 	}
 	return true;
 }
 
-bool volumes_write_files(const struct volume_context *context, GError **error)
+static bool visit_files(const struct file_pass *pass, GError **error)
 {
+	const struct volume_context *context = pass->context;
 	ARRAY_FOR_EACH(const struct pod_mount, mount, context->spec->container->mounts) {
 		const struct pod_volume *volume =
 			pod_find_volume(context->spec->pod, mount->volume);
 		ARRAY_FOR_EACH(const struct pod_file_source, source, volume->files)
-			if (!write_source(context, volume, source, error))
+			if (!visit_source(pass, volume, source, error))
 				return error_prefix(error, "volume %s", volume->name);
 	}
+	return true;
+}
+
+/* It goes by the inputs and not by the directory, where the engine may have made mount points. */
+bool volumes_update_files(const struct volume_context *context, const json_t *earlier,
+			  GError **error)
+{
+	struct volume_context before = *context;
+	before.inputs = earlier;
+	g_autoptr(GHashTable) had = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) has = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	if (!visit_files(&(struct file_pass){&before, .paths = had}, error) ||
+	    !visit_files(&(struct file_pass){context, .writes = true, has}, error))
+		return false;
+	HASH_FOR_EACH(const char, path, had)
+		if (!g_hash_table_contains(has, path) && !file_remove(path, error))
+			return false;
 	return true;
 }
 
@@ -264,7 +295,7 @@ bool volumes_prepare(const struct volume_context *context, const struct pod_vari
 		     GPtrArray **mounts, GError **error)
 {
 	GPtrArray *aliases = NULL;
-	bool prepared = volumes_write_files(context, error);
+	bool prepared = visit_files(&(struct file_pass){context, .writes = true}, error);
 	ARRAY_FOR_EACH(const struct pod_mount, mount, context->spec->container->mounts) {
 		if (prepared && !prepare_mount(context, mount, variables, mounts, &aliases, error))
 			prepared = error_prefix(error, "volume %s", mount->volume);

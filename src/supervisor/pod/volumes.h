@@ -16,8 +16,10 @@ struct volume_context {
 
 /* Where the volume is on the host. The caller frees it. */
 char *volume_source(const struct volume_context *context, const struct pod_volume *volume);
-/* Writes the volumes of files that the container mounts. Each file is replaced atomically. */
-bool volumes_write_files(const struct volume_context *context, GError **error);
+/* Brings the container's volumes of files up to date, from the `earlier` inputs. Each file is
+ * replaced atomically, and one whose key has gone is removed. */
+bool volumes_update_files(const struct volume_context *context, const json_t *earlier,
+			  GError **error);
 /* Makes all that the container mounts, and adds a struct image_mount for each to *mounts. */
 bool volumes_prepare(const struct volume_context *context, const struct pod_variables *variables,
 		     GPtrArray **mounts, GError **error);

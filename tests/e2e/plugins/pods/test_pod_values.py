@@ -138,8 +138,10 @@ def test_a_sub_path_needs_a_value_for_its_variable(node, sub_path):
 
 def test_a_pod_with_fuse_mounts_gets_new_files_and_is_replaced_once_they_are_released(lab, node):
     backend = lab.driver(node, add=False)
-    declared = relay_pod(node, backend, driver(mounts=[mount("c")]),
-                         volumes=[{"name": "c", "files": [{"configMap": "c"}]}])
+    optional = {"secret": "s", "optional": True, "items": [{"key": "token", "path": "a/b"}]}
+    declared = relay_pod(node, backend, driver(mounts=[mount("c")]), volumes=[
+        {"name": "c", "files": [{"secret": "s"}, optional, {"configMap": "c"}]}])
+    node.api.put("secrets/s", {"data": {"token": "hunter2", "user": "me", "level": "0"}})
     node.api.put("configmaps/c", {"data": {"level": "1"}})
     [old] = installed(node, declared)["processes"]
     node.create("db", plugin=NAME)
@@ -150,6 +152,9 @@ def test_a_pod_with_fuse_mounts_gets_new_files_and_is_replaced_once_they_are_rel
     node.api.put("configmaps/c", {"data": {"level": "2"}})
     inside = Path("/proc", (node.root / "supervised" / old["id"] / "pid").read_text(), "root")
     wait_until(lambda: (inside / "c/level").read_text() == "2", "the new file")
+    node.api.put("secrets/s", {"data": {"user": "me"}})
+    wait_until(lambda: {file.name for file in (inside / "c").rglob("*") if file.is_file()} == {
+        "level", "user"}, "the files of the removed key to go")
     node.restart()
     assert "keeps its old pods" in install(node, declared).error["message"]
     assert is_alive(old["pid"])
