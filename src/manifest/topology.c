@@ -50,18 +50,26 @@ static const struct rule class_term_rules[] = {
 	{0},
 };
 
-static json_t *combine(const json_t *topologies, const json_t *expression)
+/* A key that an earlier expression has set must meet this one too. NULL if there is no room. */
+static json_t *combine(const json_t *topologies, const json_t *expression, size_t room)
 {
-	json_t *combined = json_array(), *topology, *choice;
+	const char *key = json_get_string(expression, "key");
+	json_auto_t *combined = json_array();
+	json_t *topology, *choice;
 	size_t i, j;
 	json_array_foreach(topologies, i, topology) {
+		const json_t *earlier = json_object_get(topology, key);
 		json_array_foreach(json_object_get(expression, "values"), j, choice) {
+			if (earlier && !json_equal(earlier, choice))
+				continue;
+			if (json_array_size(combined) == room)
+				return NULL;
 			json_t *longer = json_copy(topology);
-			json_object_set(longer, json_get_string(expression, "key"), choice);
+			json_object_set(longer, key, choice);
 			json_array_append_new(combined, longer);
 		}
 	}
-	return combined;
+	return json_incref(combined);
 }
 
 /* NULL if the term would give more than `room` topologies. */
@@ -70,18 +78,16 @@ static json_t *expand_term(const json_t *term, size_t room)
 	json_auto_t *expressions = json_array();
 	json_array_extend(expressions, json_object_get(term, "expressions"));
 	json_array_extend(expressions, json_object_get(term, "fields"));
-	if (json_array_size(expressions) > TOPOLOGY_MAX_KEYS)
+	if (json_array_size(expressions) > TOPOLOGY_MAX_KEYS || room == 0)
 		return NULL;
 
 	json_auto_t *topologies = json_pack("[{}]");
 	size_t i;
 	json_t *expression;
 	json_array_foreach(expressions, i, expression) {
-		size_t choices = json_array_size(json_object_get(expression, "values"));
-		if (json_array_size(topologies) * choices > room)
-			return NULL;
 		json_auto_t *shorter = topologies;
-		topologies = combine(shorter, expression);
+		if (!(topologies = combine(shorter, expression, room)))
+			return NULL;
 	}
 	return json_incref(topologies);
 }
@@ -103,6 +109,11 @@ static json_t *expand_terms(const struct value *value, const struct rule *rules,
 				TOPOLOGY_MAX_COMBINATIONS, TOPOLOGY_MAX_KEYS);
 		json_array_extend(all, topologies);
 	}
+	/* An empty list would allow every place. */
+	if (json_array_size(terms) > 0 && json_array_size(all) == 0)
+		return value_error(value, error,
+				   "no place can meet this: each term has a key for which no value "
+				   "meets all of its expressions");
 	return json_incref(all);
 }
 

@@ -150,6 +150,28 @@ static void a_storage_class_keeps_its_keys_and_multiplies_out_its_topologies(voi
 		"'allowedTopologies': [{'r': 'x', 'z': '1'}, {'r': 'x', 'z': '2'}]}");
 }
 
+#define ZONES(first, second)                                                                       \
+	"{matchLabelExpressions: [{key: z, values: [" first "]}, {key: z, values: [" second "]}]}"
+#define ZONED_CLASS(terms) CLASS("c", "provisioner: d\nallowedTopologies: [" terms "]")
+
+static void a_key_that_a_term_has_twice_must_meet_both(void **state)
+{
+	assert_converts(ZONED_CLASS(ZONES("a, b", "b, c") ", " ZONES("d", "e")),
+			"/v1/storage-classes/c",
+			"{'plugin': 'd', 'allowedTopologies': [{'z': 'b'}]}");
+
+	/* No topologies at all would mean anywhere. */
+	const char *cases[][2] = {
+		{ZONED_CLASS(ZONES("d", "e")), "no place"},
+		{VOLUME("v", "h",
+			"nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: "
+			"[{key: kubernetes.io/hostname, operator: In, values: [a]}], matchFields: "
+			"[{key: metadata.name, operator: In, values: [b]}]}]}}"),
+		 "no place"},
+	};
+	assert_mistakes(cases, G_N_ELEMENTS(cases));
+}
+
 static void a_persistent_volume_registers_under_its_claims_name(void **state)
 {
 	assert_converts(
@@ -359,6 +381,7 @@ int main(void)
 		cmocka_unit_test(a_plugin_is_one_process_or_several),
 		cmocka_unit_test(a_csi_driver_resets_the_settings_that_it_leaves_out),
 		cmocka_unit_test(a_storage_class_keeps_its_keys_and_multiplies_out_its_topologies),
+		cmocka_unit_test(a_key_that_a_term_has_twice_must_meet_both),
 		cmocka_unit_test(a_persistent_volume_registers_under_its_claims_name),
 		cmocka_unit_test(annotations_give_a_volume_its_owner_and_sub_path),
 		cmocka_unit_test(objects_come_after_what_they_need),
