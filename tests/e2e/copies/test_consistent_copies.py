@@ -1,5 +1,6 @@
 """`berth run --snapshot`, and how a dump gets its copy."""
 
+import os
 import subprocess
 import tarfile
 
@@ -7,6 +8,7 @@ import pytest
 
 from support.copies import dump, mounted, names, wait_only, write
 from support.disks import MIB, Disk, free_bytes
+from support.needs import need_root
 from support.wait import wait_until
 
 
@@ -100,6 +102,40 @@ def test_snapshot_a_volume_and_its_copy_can_be_used_together(node, tmp_path):
     with tarfile.open(tmp_path / "s.tar") as tar:
         assert tar.extractfile("./note").read() == b"monday "
     wait_only(node, "db", snapshots=["db"])
+
+
+@pytest.mark.parametrize("kind", ["volume", "snapshot"])
+def test_dump_leaves_a_local_copy_to_berthd_which_deletes_it_even_after_a_crash(lab, node, kind):
+    need_root()
+    node.cli("volume", "create", "db")
+    with mounted(node, "db") as path:
+        (path / "note").write_bytes(bytes(range(256)) * 16384)
+        if kind == "snapshot":
+            node.cli("snapshot", "create", "db", "db")
+        reader, writer = os.pipe()
+        dumping = node.cli_in_background(kind, "dump", "db", stdout=writer)
+        os.close(writer)
+        with open(reader, "rb") as archive:
+            archive.read(1)
+            [copy] = [each for each in node.api.get("volumes") if each["name"] != "db"]
+            # The driver takes this for a part of the copy, and cannot remove a mount point.
+            obstacle = node.root / f"local/trash/volume-{copy['handle']}~"
+            obstacle.mkdir()
+            lab.run("mount", "-t", "tmpfs", "obstacle", obstacle)
+            archive.read()
+        dumping.wait()
+        assert node.volume(copy["name"])["state"] == "deleting"
+
+    if kind == "snapshot":
+        node.cli("snapshot", "delete", "db")
+    node.cli("volume", "delete", "db")
+    assert names(node) == [copy["name"]]
+    node.crash()
+    lab.run("umount", obstacle)
+    node.start()
+    wait_only(node)
+    for folder in "volumes", "snapshots", "work", "trash":
+        assert os.listdir(node.root / "local" / folder) == []
 
 
 def test_copy_never_gets_the_directory_of_its_source(node, driver, tmp_path):
