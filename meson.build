@@ -22,6 +22,9 @@ if get_option('b_sanitize') == 'none'
     get_option('optimization') == '0' ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],
     language: 'c')
   add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+  # Each program uses a part of each library, and what it does not use would be resident too.
+  add_project_arguments('-ffunction-sections', '-fdata-sections', language: 'c')
+  add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 endif
 
 if get_option('tests')

@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "os/spare.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
@@ -130,11 +131,6 @@ bool directory_make(const char *path, mode_t mode, GError **error)
 	return error_from_errno(error, "create directory %s", path);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 char **directory_list(const char *path, GError **error)
 {
 	g_autoptr(DIR) directory = opendir(path);
@@ -150,8 +146,8 @@ char **directory_list(const char *path, GError **error)
 	if (errno != 0)
 		return error_from_errno(error, "list %s", path);
 
-	g_ptr_array_sort(names, compare_names);
 	g_ptr_array_add(names, NULL);
+	strv_sort((char **)names->pdata);
 	return (char **)g_ptr_array_free(g_steal_pointer(&names), false);
 }
 
