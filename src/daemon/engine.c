@@ -12,15 +12,16 @@
 #include "os/clock.h"
 
 /* An engine that has asked for the change itself cannot be asked about it until it has its reply.
- */
+ * Podman waits only seconds for that, and Docker looks up a name that it does not know. So Docker
+ * waits for Podman, but not Podman for Docker. */
 static bool engines_have_met(const char *key, int64_t *since_us, void *data)
 {
 	const struct daemon *daemon = data;
 	bool saved = known_engines_save_names(daemon->known, key, since_us);
 	const struct pauses *pauses = known_engines_pauses(daemon->known);
 	const char *name = strchr(key, '/') + 1;
-	bool met = pauses_have_call(pauses, false, name) || pauses_have_call(pauses, true, name) ||
-		   known_engines_catch_up(daemon->known, key, since_us);
+	bool met = pauses_have_call(pauses, true, name) ||
+		   known_engines_catch_up_on_volume(daemon->known, key, since_us);
 	return saved && met;
 }
 

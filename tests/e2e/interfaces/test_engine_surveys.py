@@ -86,6 +86,19 @@ def test_podman_of_the_usual_configuration_knows_a_volume_once_it_is_created(lab
     wait_until(lambda: drivers(podman) == {"own": "local"}, "Podman to forget it")
 
 
+def test_podman_knows_a_volume_once_docker_has_created_it(lab):
+    podman = Podman(lab)
+    slow = lab.directory("slow") / "podman"
+    slow.write_text('#!/bin/sh\ncase "$*" in *"volume create"*) sleep 1;; esac\n'
+                    f'exec {shutil.which(podman.program)} "$@"\n')
+    slow.chmod(0o755)
+    node = lab.node(flags=["--volume-plugin-socket", PLUGIN_SOCKET],
+                    env={**variables_of(podman), "PATH": f"{slow.parent}:{os.environ['PATH']}"})
+    lab.driver(node)
+    known_engine(lab, Docker)
+    assert drivers(podman) == {"db": "berth"}
+
+
 def test_forgetting_a_volume_never_takes_podmans_own_whose_name_begins_alike(lab):
     podman = Podman(lab)
     podman("volume", "create", "docs-old")
