@@ -67,8 +67,7 @@ static bool begin(struct request *request, GError **error)
 {
 	struct scheduler *scheduler = request->scheduler;
 	struct order order = {request->task, .backup.id = request->id,
-			      .may_init = request->task == TASK_INIT,
-			      .may_reinit = request->task == TASK_INIT};
+			      .may_init = request->task == TASK_INIT};
 	order.environment = restic_environment(scheduler->catalog, request->secret_key, error);
 	if (!order.environment)
 		return false;

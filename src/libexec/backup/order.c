@@ -33,7 +33,6 @@ const struct schema order_schema = SCHEMA({
 	FIELD_STRING("path", path),
 	FIELD_BOOL("block", block),
 	FIELD_BOOL("mayInit", may_init),
-	FIELD_BOOL("mayReinit", may_reinit),
 	FIELD_STRV("volumes", volumes),
 	FIELD_INT("keep", keep),
 	FIELD_END,

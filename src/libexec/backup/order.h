@@ -60,9 +60,8 @@ struct order {
 	struct backup backup; /* to make, to restore, or whose schedule to prune */
 	char *path;           /* where the volume is mounted */
 	bool block;
-	bool may_init;   /* where this host has never seen a repository */
-	bool may_reinit; /* also where it has */
-	char **volumes;  /* the keys of those to prune */
+	bool may_init;  /* where this host has never seen a repository */
+	char **volumes; /* the keys of those to prune */
 	int64_t keep;
 };
 

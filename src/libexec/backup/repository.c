@@ -85,10 +85,10 @@ static GPtrArray *list_or_init(const struct order *order, bool *created, GError 
 	GPtrArray *backups = list_backups(order, &absence);
 	if (backups || !error_is(absence, ERROR_NOT_FOUND))
 		return backups ?: error_set(error, absence->code, "%s", absence->message);
-	if (!order->may_init || (!order->may_reinit && was_seen(order)))
+	if (!order->may_init || was_seen(order))
 		return error_set(error, ERROR_FAILED,
-				 "the repository is not there; if a new one is wanted, repeat "
-				 "`berth schedule create`: %s",
+				 "the repository is not there; mount its disk or, if a new one is "
+				 "wanted, run `restic init`: %s",
 				 absence->message);
 
 	/* A shell would drop them, so the same file would not open the repository for plain restic.

@@ -148,7 +148,7 @@ def test_retention_spares_what_others_put_in_the_repository(node, repository, tm
 
 
 @pytest.mark.parametrize("has_run", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_only_schedule_create_makes_a_repository_where_one_was(node, repository, tmp_path, has_run):
+def test_no_repository_is_made_where_one_was(node, repository, tmp_path, has_run):
     node.cli("volume", "create", "db")
     create(node, "--volume", "db", "--restic", "offsite")
     if has_run:
@@ -159,8 +159,13 @@ def test_only_schedule_create_makes_a_repository_where_one_was(node, repository,
     node.restart()
     for _ in range(2):
         assert "the repository is not there" in node.fails("schedule", "run", "s")
+    # As configuration management does, again and again.
+    assert "mount its disk" in create(node, "--volume", "db", "--restic", "offsite").stderr
     assert not repository.path.exists()
-    assert "made a new repository" in create(node, "--volume", "db", "--restic", "offsite").stderr
+
+    repository.restic("init")
+    node.cli("schedule", "run", "s")
+    assert len(repository.ids()) == 1
 
 
 @pytest.mark.long
