@@ -82,7 +82,7 @@ static bool begin(struct release *release, struct workload *workload, GError **e
 	g_clear_error(&workload->refusal);
 	const char *who =
 		events_who_removes(release->workloads->context->events, "workload", release->key);
-	g_autofree char *why = g_strconcat("it was asked to be", who ? " by " : NULL, who, NULL);
+	g_autofree char *why = g_strconcat("that was asked for", who ? " by " : NULL, who, NULL);
 	workload_begin_release(workload, why, release->force);
 	return true;
 }
