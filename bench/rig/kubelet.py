@@ -22,6 +22,7 @@ SYSCTLS = {"vm/overcommit_memory": 1, "vm/panic_on_oom": 0, "kernel/panic": 10,
            "kernel/panic_on_oops": 1, "kernel/keys/root_maxkeys": 1000000,
            "kernel/keys/root_maxbytes": 25000000}
 
+CONTAINERD_SOCKET = Path("/run/containerd/containerd.sock")
 CONTAINERD = """version = 2
 root = "{directory}/containerd"
 [plugins."io.containerd.grpc.v1.cri"]
@@ -111,12 +112,17 @@ class Kubelet(Host):
                 archive.add(file, file.name)
         return self.directory / "image.tar"
 
+    def __exit__(self, *details: object) -> None:
+        super().__exit__(*details)
+        # A later dockerd would wait for this containerd, instead of starting its own.
+        CONTAINERD_SOCKET.unlink(missing_ok=True)
+
     def start_containerd(self) -> None:
         self.write("cni/loopback.conf", {"cniVersion": "0.3.1", "name": "lo", "type": "loopback"})
         file = self.write("containerd.toml",
                           CONTAINERD.format(directory=self.directory, image=IMAGE))
         self.helpers.append(self.processes.start("containerd", "--config", file).pid)
-        wait_until(Path("/run/containerd/containerd.sock").exists, "containerd")
+        wait_until(CONTAINERD_SOCKET.exists, "containerd")
         run("ctr", "-n", "k8s.io", "images", "import", self.make_image())
 
     def launch(self) -> None:
